@@ -1,0 +1,3 @@
+from evenhand.cli.app import main
+
+main()

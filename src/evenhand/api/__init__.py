@@ -1,0 +1,1 @@
+"""The jobs that the package and the command offer."""

@@ -1,0 +1,1 @@
+"""Reading tables, preparing each site's rows, and agreeing on one encoding."""

@@ -1,0 +1,15 @@
+"""Encoded rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Design(NamedTuple):
+    """A sparse matrix with the same few entries in every row, however many categories exist."""
+
+    index: np.ndarray  # int32 (rows, entries): the slot of the encoding that each entry fills
+    value: np.ndarray  # float32 (rows, entries)
+
+    def take(self, rows: np.ndarray | slice) -> "Design":
+        return Design(self.index[rows], self.value[rows])

@@ -1,0 +1,1 @@
+"""Real federations over NVIDIA FLARE."""

@@ -1,0 +1,1 @@
+"""Public data sets, partitions and the published experiments."""

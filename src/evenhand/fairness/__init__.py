@@ -1,0 +1,1 @@
+"""Definitions of fairness, their intervals and verdicts."""

@@ -1,0 +1,1 @@
+"""The round loop, the site's host, the local runner and secure sums."""

@@ -1,0 +1,62 @@
+"""What training leaves behind."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.data.design import Design
+from evenhand.data.encoding import Encoding
+from evenhand.data.holdings import SiteData
+from evenhand.learning.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Enough to go on after `round` finished rounds. It holds no rows."""
+
+    round: int
+    sites: tuple[str, ...]
+    encoding: Encoding
+    arrays: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A site's progress on its training rows. A round that it sat out holds NaN."""
+
+    rounds: np.ndarray
+    loss: np.ndarray
+    accuracy: np.ndarray
+    # How far the worst constraint is past its tolerance: 0 when all hold, NaN with none.
+    excess: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sent:
+    """One type of message that left a site."""
+
+    type: str
+    meaning: str
+    count: int
+    numbers: int  # in each message
+    summed: bool  # whether the coordinator needs only the sum over sites
+
+
+@dataclass(frozen=True)
+class TrainedSite:
+    data: SiteData
+    model: Scorer
+    mitigation: str
+    # For the report's comparisons: the same constraints with no federation, and the reverse.
+    alone: Scorer | None
+    unconstrained: Scorer | None
+    curve: Curve
+    sent: tuple[Sent, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    encoding: Encoding
+    design: Design  # of `Holdings.features`, so `Rows.source` indexes it
+    sites: tuple[TrainedSite, ...]

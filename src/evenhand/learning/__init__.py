@@ -1,0 +1,1 @@
+"""Models, the hypernetwork, and what a site does with its own rows."""

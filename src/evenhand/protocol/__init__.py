@@ -1,0 +1,1 @@
+"""What a coordinator and its sites can say to each other."""
