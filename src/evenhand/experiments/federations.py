@@ -1,0 +1,158 @@
+"""The public data sets as federations. Each is a mapping that `evenhand.train` takes."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from evenhand.errors import EvenhandError
+from evenhand.experiments import datasets, partitions
+from evenhand.experiments.partitions import SITE, Split
+
+Setting = Literal["none", "demographic_parity", "equalized_odds", "mixed"]
+PaperData = Literal["adult", "compas"]
+
+_TOLERANCE = 0.01
+_COMPAS_HOLDOUT = 0.15
+_ACS_TEST_ROWS = 3_000
+_LABELS = {
+    "adult": {"label": "income", "positive": ">50K"},
+    "compas": {"label": "two_year_recid", "positive": 1},
+}
+
+
+def adult(setting: Setting = "mixed", *, seed: int = 0) -> dict[str, Any]:
+    """The FHN paper's four sites: two share the government workers and two the rest."""
+    private = ~pl.col("workclass").str.ends_with("-gov")
+    split = partitions.by_attribute(datasets.adult(), private, sites_per_value=2, seed=seed)
+    return paper_sites("adult", split, setting)
+
+
+def compas(
+    setting: Setting = "mixed", *, seed: int = 0, parity_tolerance: float = _TOLERANCE
+) -> dict[str, Any]:
+    """The FHN paper's four sites: two share the ages up to 31 and two the rest."""
+    split = partitions.hold_out(datasets.compas(), _COMPAS_HOLDOUT, seed=seed)
+    split = partitions.by_attribute(split, pl.col("age") > 31, sites_per_value=2, seed=seed)
+    return paper_sites("compas", split, setting, parity_tolerance)
+
+
+def paper_sites(
+    data: PaperData, split: Split, setting: Setting = "mixed", parity_tolerance: float = _TOLERANCE
+) -> dict[str, Any]:
+    """Any partition of Adult or COMPAS, under the FHN paper's constraints on sex."""
+    return {
+        **_LABELS[data],
+        "sensitive": ["sex"],
+        "use_sensitive": True,
+        "data": split.train,
+        "test": split.test,
+        "site_column": SITE,
+        "sites": _constraints(split.train[SITE].unique().to_list(), setting, parity_tolerance),
+    }
+
+
+def skewed(data: PaperData, alpha: float, *, seed: int = 0, sites: int = 5) -> dict[str, Any]:
+    """FairFed's sites, skewed in sex on Adult and in race (white or not) on COMPAS."""
+    if data == "adult":
+        sensitive, favourable, split = "sex", {}, datasets.adult()
+    else:
+        sensitive, favourable = "race", {"favourable": 0}
+        white = pl.when(pl.col("race") == "Caucasian").then(pl.lit("white"))
+        frame = datasets.compas().with_columns(race=white.otherwise(pl.lit("not white")))
+        split = partitions.hold_out(frame, _COMPAS_HOLDOUT, seed=seed)
+    split = partitions.dirichlet(split, sensitive, sites=sites, alpha=alpha, seed=seed)
+    return {
+        **_LABELS[data],
+        **favourable,
+        "sensitive": [sensitive],
+        "use_sensitive": True,
+        "fairness": {"equal_opportunity": _TOLERANCE},
+        "data": split.train,
+        "test": split.test,
+        "site_column": SITE,
+    }
+
+
+def hospitals(tolerance: float = 0.05) -> dict[str, Any]:
+    """The four heart-disease hospitals, from their unedited files, with equal opportunity."""
+    return {
+        "columns": datasets.HOSPITAL_COLUMNS,
+        "label": "num",
+        "positive": [1, 2, 3, 4],
+        "sensitive": ["sex"],
+        "categorical": ["cp", "restecg", "slope", "thal"],
+        "missing": {"chol": [0]},
+        "fairness": {"equal_opportunity": tolerance},
+        "sites": {site: {"data": str(path)} for site, path in datasets.hospitals().items()},
+    }
+
+
+def acs_states() -> list[str]:
+    return datasets.acs()["STATE"].unique().sort().to_list()
+
+
+def acs(
+    rows: int | None = 500,
+    *,
+    seed: int = 0,
+    states: Sequence[str] | None = None,
+    detailed: bool = False,
+    setting: Setting = "mixed",
+) -> dict[str, Any]:
+    """One site for each state, with `rows` to train on and up to 3,000 to test on.
+
+    A state that is short of rows keeps at least half of them for training. `rows=None` takes
+    every row and the usual holdout. `detailed` keeps each occupation and place of birth as a
+    category; otherwise occupations are grouped and the place of birth is dropped.
+    """
+    frame = datasets.acs()
+    if not detailed:
+        frame = frame.drop("POBP").with_columns(pl.col("OCCP") // 400)
+    if states is not None:
+        if unknown := sorted(set(states) - set(frame["STATE"].unique())):
+            raise EvenhandError(f"The ACS file has no state {', '.join(unknown)}.")
+        frame = frame.filter(pl.col("STATE").is_in(list(states)))
+    tables = {"data": frame}
+    if rows is not None:
+        splits = [_sample_state(state, rows, seed) for state in frame.partition_by("STATE")]
+        tables = {
+            "data": pl.concat(split.train for split in splits),
+            "test": pl.concat(split.test for split in splits),
+        }
+    return {
+        "label": "PINCP",
+        "sensitive": ["SEX"],
+        "categorical": ["COW", "MAR", "OCCP", "RELP", "RAC1P", *(["POBP"] if detailed else [])],
+        **tables,
+        "site_column": "STATE",
+        "sites": _constraints(frame["STATE"].unique().to_list(), setting, _TOLERANCE),
+    }
+
+
+def _sample_state(frame: pl.DataFrame, rows: int, seed: int) -> Split:
+    """Keyed by the state, so its rows do not depend on which other states take part."""
+    rng = np.random.default_rng([seed, zlib.crc32(frame["STATE"][0].encode())])
+    order = rng.permutation(frame.height)
+    train = min(rows, max(frame.height - _ACS_TEST_ROWS, frame.height // 2))
+    return Split(frame[order[:train]], frame[order[train:][-_ACS_TEST_ROWS:]])
+
+
+def _constraints(names: Sequence[str], setting: Setting, parity_tolerance: float) -> dict[str, Any]:
+    """In the mixed setting the sorted sites alternate, starting with demographic parity."""
+    parity, odds = {"demographic_parity": parity_tolerance}, {"equalized_odds": _TOLERANCE}
+    cycles: dict[str, list[dict[str, float]]] = {
+        "none": [{}],
+        "demographic_parity": [parity],
+        "equalized_odds": [odds],
+        "mixed": [parity, odds],
+    }
+    if setting not in cycles:
+        raise EvenhandError(f"There is no setting {setting!r}. Use one of: {', '.join(cycles)}.")
+    cycle = cycles[setting]
+    return {
+        name: {"fairness": dict(cycle[position % len(cycle)])}
+        for position, name in enumerate(sorted(names))
+    }
