@@ -17,7 +17,7 @@ PaperData = Literal["adult", "compas"]
 _TOLERANCE = 0.01
 _COMPAS_HOLDOUT = 0.15
 _ACS_TEST_ROWS = 3_000
-_LABELS = {
+_LABELS: dict[str, dict[str, Any]] = {
     "adult": {"label": "income", "positive": ">50K"},
     "compas": {"label": "two_year_recid", "positive": 1},
 }

@@ -1,0 +1,1 @@
+"""Evenhand beside its peers. Run `python -m benchmarks --help`."""

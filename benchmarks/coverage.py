@@ -1,0 +1,137 @@
+"""How often the 95% interval holds a population's known gap, and how wide it is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from benchmarks.tables import print_table
+from scipy.stats import binom
+
+from evenhand.fairness.counts import gap, rates, spread
+from evenhand.fairness.definitions import DEFINITIONS, Definition
+from evenhand.fairness.intervals import best_case, worst_case
+from evenhand.fairness.tally import Tally, tally
+from evenhand.fairness.verdicts import TAIL, Estimate, estimate
+
+TRIALS = 4000
+
+
+@dataclass(frozen=True)
+class Population:
+    """Groups of fixed sizes, each with its own true and false positive rates."""
+
+    name: str
+    sizes: tuple[int, ...]
+    true_positive: tuple[float, ...]
+    false_positive: tuple[float, ...]
+    favourable: float = 0.4
+    most_rows_per_unit: int = 1
+
+    def cells(self) -> np.ndarray:
+        selected = np.stack([self.false_positive, self.true_positive], axis=1)
+        label = np.array([1 - self.favourable, self.favourable])
+        return np.stack([1 - selected, selected], axis=2) * label[:, None]
+
+    def draw(self, rng: np.random.Generator) -> Tally:
+        """A unit's rows are copies of each other, the hardest case for an interval."""
+        names = tuple(map(str, range(len(self.sizes))))
+        counts = rng.multinomial(self.sizes, self.cells().reshape(-1, 4))
+        if self.most_rows_per_unit == 1:
+            return Tally("group", names, counts.reshape(-1, 2, 2))
+        units = np.repeat(np.arange(counts.size), counts.ravel())
+        copies = np.minimum(rng.geometric(0.15, len(units)), self.most_rows_per_unit)
+        unit = np.repeat(np.arange(len(units)), copies)
+        cell = units[unit]
+        return tally("group", names, cell // 4, cell % 4 >= 2, cell % 2 == 1, unit)
+
+
+def _steps(first: float, last: float, groups: int) -> tuple[float, ...]:
+    return tuple(np.linspace(first, last, groups))
+
+
+POPULATIONS = (
+    Population("2 groups of 200, equal at 0.3", (200, 200), (0.3, 0.3), (0.3, 0.3)),
+    Population("2 groups of 200, 0.25 and 0.35", (200, 200), (0.25, 0.35), (0.25, 0.35)),
+    Population("2 groups of 5,000, equal", (5000, 5000), (0.7, 0.7), (0.2, 0.2)),
+    Population("2 groups of 5,000, far apart", (5000, 5000), (0.8, 0.4), (0.4, 0.1)),
+    Population("500 beside 8", (500, 8), (0.8, 0.5), (0.3, 0.1)),
+    Population("2 groups of 10", (10, 10), (0.9, 0.4), (0.5, 0.2)),
+    Population("rates near 0", (300, 60), (0.01, 0.06), (0.002, 0.02)),
+    Population("rates near 1", (300, 60), (0.999, 0.93), (0.99, 0.9)),
+    Population("8 groups of 2,000, equal", (2000,) * 8, (0.7,) * 8, (0.2,) * 8),
+    Population("8 groups of 2,000, two camps", (2000,) * 8, (0.7, 0.6) * 4, (0.3, 0.2) * 4),
+    Population(
+        "6 groups, 3,000 down to 4",
+        (3000, 800, 200, 50, 12, 4),
+        _steps(0.8, 0.4, 6),
+        _steps(0.3, 0.1, 6),
+    ),
+    Population("30 groups of 40", (40,) * 30, _steps(0.9, 0.3, 30), _steps(0.5, 0.1, 30)),
+    Population("2 x 300 units of up to 40 rows", (300, 300), (0.7, 0.5), (0.3, 0.2), 0.4, 40),
+    Population("100 units beside 8, up to 40 rows", (100, 8), (0.7, 0.5), (0.3, 0.2), 0.4, 40),
+)
+
+
+def simulate(population: Population, trials: int) -> dict[str, tuple[float, float]]:
+    """By definition: the coverage and mean width, over the trials in which there was a gap."""
+    rng = np.random.default_rng(0)
+    samples = [population.draw(rng) for _ in range(trials)]
+    figures = {}
+    for name, definition in DEFINITIONS.items():
+        found = [estimate(definition, [sample]) for sample in samples]
+        found = [one for one in found if one.comparisons]
+        whole = float(gap(definition, population.cells()))
+        truth = [
+            _compared_gap(definition, population, one) if one.left_out else whole for one in found
+        ]
+        low, high = np.array([(one.low, one.high) for one in found]).T
+        covered = (low - 1e-12 <= truth) & (truth <= high + 1e-12)
+        figures[name] = (float(covered.mean()), float((high - low).mean()))
+    return figures
+
+
+def _compared_gap(definition: Definition, population: Population, found: Estimate) -> float:
+    """An interval speaks for the groups that it does not name as left out."""
+    gaps = [
+        float(spread(rates(one.rate, population.cells())[one.members], definition.is_ratio))
+        for one in found.comparisons
+    ]
+    return max(gaps)
+
+
+def least_exact_coverage(sizes: tuple[int, int], is_ratio: bool, steps: int = 50) -> float:
+    """The least coverage over a grid of true rates, summed over every outcome of two groups."""
+    hits = np.stack(np.meshgrid(*(np.arange(size + 1) for size in sizes), indexing="ij"), axis=-1)
+    ends = [
+        bound(hits / sizes, np.array(sizes), TAIL, is_ratio)[..., 0, 1]
+        for bound in (best_case, worst_case)
+    ]
+    low, high = np.minimum(*ends), np.maximum(*ends)
+    grid = (np.arange(steps) + 0.5) / steps
+    first, second = (binom.pmf(np.arange(size + 1), size, grid[:, None]) for size in sizes)
+    least = 1.0
+    for i, j in np.ndindex(steps, steps):
+        truth = spread(grid[[i, j]], is_ratio)
+        least = min(least, first[i] @ ((low <= truth) & (truth <= high)) @ second[j])
+    return float(least)
+
+
+def run() -> None:
+    rows = []
+    for population in POPULATIONS:
+        figures = simulate(population, TRIALS)
+        weakest = min(figures, key=lambda name: figures[name][0])
+        rows.append([population.name, *figures["demographic_parity"], figures[weakest][0], weakest])
+    print_table(
+        f"Simulated coverage, {TRIALS:,} trials each",
+        ["Population", "Parity: coverage", "Parity: mean width", "Least coverage", "Which"],
+        rows,
+    )
+    print_table(
+        "Exact coverage of two groups, least over 2,500 pairs of true rates",
+        ["Group sizes", "Difference", "Ratio"],
+        [
+            [f"{sizes[0]} and {sizes[1]}"]
+            + [least_exact_coverage(sizes, is_ratio) for is_ratio in (False, True)]
+            for sizes in ((1, 1), (3, 3), (3, 300), (10, 10), (10, 100), (40, 40), (200, 200))
+        ],
+    )
