@@ -80,7 +80,7 @@ def _download(source: Source, url: str) -> Path:
             pooch.Unzip([source.name], extract_dir=".")(str(download), "download", None)
         else:
             download.replace(path)
-    except (OSError, BadZipFile, KeyError) as error:
+    except (OSError, BadZipFile) as error:
         raise EvenhandError(f"Could not get {source.name} from {url}: {error}. {way_out}") from None
     finally:
         download.unlink(missing_ok=True)
