@@ -1,0 +1,121 @@
+"""The main job on generated data."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import get_args
+
+from evenhand.api.run import Run
+from evenhand.api.train import train
+from evenhand.config.names import quoted, suggestion
+from evenhand.config.plan import MethodName
+from evenhand.errors import EvenhandError
+from evenhand.store.folder import RunFolder
+
+TEMPLATE = "template"
+
+_FEDERATION = """\
+# SYNTHETIC DATA. These lenders do not exist, and their applicants were drawn at random.
+# To train on your own tables, copy this file and change its names:
+#     evenhand train federation.toml --out my-run
+
+label = "repaid"          # the column to predict
+positive = "yes"          # a prediction of "yes" approves the loan
+sensitive = ["sex"]       # whose groups are compared; the models never read this column
+drop = ["age"]            # other columns that no model may read
+method = "{method}"
+model = "additive"        # or "logistic", "mlp"
+holdout = 0.2             # each site is judged on rows that training never saw
+"""
+
+_OWN_CONSTRAINTS = """
+[sites.city-bank]
+data = "city-bank.csv"    # relative to this file
+# The shares of women and of men who are approved may differ by 8 points at most.
+fairness = { demographic_parity = 0.08 }
+guarantee = 0.95          # train with a margin, and check on rows set aside for that alone
+
+[sites.credit-union]
+data = "credit-union.csv"
+# Of those who would repay, women and men are approved about equally often.
+fairness = { equal_opportunity = 0.03 }
+
+[sites.online-lender]
+data = "online-lender.csv"
+sensitive = ["age"]       # a site may protect other groups than its neighbours
+groups = { age = [35] }   # under 35, and 35 or over
+decision = { share = 0.4 }               # it can fund 40% of its applicants
+favourable = "yes"                       # the outcome that is good for the applicant
+fairness = { selection_ratio = 0.8 }     # the four-fifths rule
+
+[sites.village-coop]
+data = "village-coop.csv"
+# With 500 applicants it gains most from the others, and can prove least about its fairness.
+fairness = { equalized_odds = 0.05 }
+"""
+
+_ONE_CONSTRAINT = """\
+# This method cannot give each site a constraint of its own, so all share one: of those who would
+# repay, women and men are approved about equally often.
+fairness = { equal_opportunity = 0.03 }
+
+[sites.city-bank]
+data = "city-bank.csv"    # relative to this file
+
+[sites.credit-union]
+data = "credit-union.csv"
+
+[sites.online-lender]
+data = "online-lender.csv"
+
+[sites.village-coop]
+data = "village-coop.csv"
+"""
+
+
+def demo(
+    out: str | os.PathLike[str] = "evenhand-demo",
+    *,
+    method: str | None = None,
+    seed: int = 0,
+    force: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+    trainer: Callable[..., Run] = train,
+) -> Run:
+    """Trains a synthetic lending federation, and leaves its files in `out`/template.
+
+    `trainer` is called like `train`. The deployed demo passes its own.
+    """
+    method = method or "fhn"
+    if method not in (known := get_args(MethodName)):
+        raise EvenhandError(f"{quoted(method)} is no method. {suggestion(method, known)}")
+    folder = RunFolder(out)
+    folder.check_free(force=force)
+    with tempfile.TemporaryDirectory(prefix="evenhand-") as scratch:
+        federation = write_template(Path(scratch), method)
+        template = {f"{TEMPLATE}/{f.name}": f.read_bytes() for f in Path(scratch).iterdir()}
+        run = trainer(
+            federation, folder.path, method=method, seed=seed, force=force, progress=progress
+        )
+    with folder.writing():
+        folder.commit(template)
+    return run
+
+
+def write_template(folder: Path, method: str) -> Path:
+    """Writes the lenders' tables and a federation file that `method` can honour."""
+    from evenhand.api.lending import LENDERS, applicants
+    from evenhand.config import load_federation
+    from evenhand.methods import refusal
+    from evenhand.store.files import write_file
+    from evenhand.store.spreadsheet import write_csv
+
+    for lender in LENDERS:
+        write_csv(folder / f"{lender.name}.csv", applicants(lender))
+    path, head = folder / "federation.toml", _FEDERATION.format(method=method)
+    write_file(path, head + _OWN_CONSTRAINTS)
+    federation = load_federation(path)
+    if any(refusal(federation.plan(), settings) for settings in federation.all_settings()):
+        write_file(path, head + _ONE_CONSTRAINT)
+    return path

@@ -1,0 +1,74 @@
+"""The demo's data: four lenders that do not exist, and applicants drawn at random."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Lender:
+    name: str
+    applicants: int
+    women: float  # their share of the applicants
+    income: float  # the median, in thousands
+    strictness: float  # lowers the log-odds of repaying
+    debt_weight: float  # how much debt matters here
+
+
+LENDERS = (
+    Lender("city-bank", 24_000, women=0.48, income=52, strictness=0.0, debt_weight=4.0),
+    Lender("credit-union", 8_000, women=0.55, income=44, strictness=-0.3, debt_weight=2.5),
+    Lender("online-lender", 8_000, women=0.42, income=40, strictness=0.3, debt_weight=6.0),
+    Lender("village-coop", 500, women=0.3, income=36, strictness=-0.5, debt_weight=3.0),
+)
+
+
+def applicants(lender: Lender) -> pl.DataFrame:
+    """Repaying depends on neither sex nor age, but income, contract and credit history do.
+
+    So a model that reads neither column still treats the groups differently.
+    """
+    rng = np.random.default_rng(list(lender.name.encode()))
+    count = lender.applicants
+    female = rng.random(count) < lender.women
+    age = (19 + rng.gamma(3.5, 6.5, count)).clip(max=85).astype(int)
+    part_time = rng.random(count) < np.where(female, 0.5, 0.08)
+    freelance = rng.random(count) < 0.15
+    contract = np.select([part_time, freelance], ["part-time", "self-employed"], "full-time")
+    history = ((age - 18) * rng.beta(4, 2, count)).round(1)
+    income = lender.income * rng.lognormal(0.15 - 0.3 * part_time - 0.12 * female, 0.35)
+    loan = rng.lognormal(2.3, 0.6, count)
+    debt = rng.beta(2.5, 5, count)
+    late = rng.poisson(rng.gamma(0.8, 0.9, count))
+    housing = rng.choice(["rent", "mortgage", "own"], count, p=[0.45, 0.4, 0.15])
+    purpose = rng.choice(["car", "home", "education", "business", "other"], count)
+
+    log_odds = (
+        0.9
+        - lender.strictness
+        + 2.0 * np.log(income / 45)
+        - 0.7 * np.log(loan / 10)
+        - 1.5 * lender.debt_weight * (debt - 0.3)
+        - 1.0 * late.clip(max=4)
+        + 0.6 * np.log((1 + history) / 15)
+        + 0.5 * (housing == "own")
+        - 0.5 * (purpose == "business")
+    )
+    repaid = rng.logistic(size=count) < log_odds
+    undeclared = rng.random(count) < 0.02
+    return pl.DataFrame(
+        {
+            "sex": np.where(female, "female", "male"),
+            "age": age,
+            "income": pl.Series((income * 10).astype(int) * 100).set(pl.Series(undeclared), None),
+            "contract": contract,
+            "housing": housing,
+            "credit_history_years": history,
+            "late_payments": late,
+            "debt_to_income": debt.round(2),
+            "loan_amount": (loan * 10).astype(int) * 100,
+            "purpose": purpose,
+            "repaid": np.where(repaid, "yes", "no"),
+        }
+    )

@@ -1,0 +1,84 @@
+"""Everything that a finished run holds, on its way to or from the run folder."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from evenhand.config import Federation
+from evenhand.config.plan import Plan
+from evenhand.data.holdings import Holdings
+from evenhand.evidence.details import details, merge_details
+from evenhand.evidence.judging import Json, federation_entry
+from evenhand.evidence.results import merge_results, results
+from evenhand.federation.outcome import Checkpoint, Outcome
+from evenhand.store import folder as files
+from evenhand.store.checkpoints import checkpoint_bytes
+from evenhand.store.folder import RunFolder
+from evenhand.store.manifest import Manifest, describe, only
+from evenhand.store.models import Models
+
+
+@dataclass(frozen=True)
+class Record:
+    manifest: Manifest
+    results: Json
+    details: Json
+    models: Models
+
+    @classmethod
+    def of(cls, federation: Federation, plan: Plan, holdings: Holdings, outcome: Outcome) -> Self:
+        return cls(
+            describe(federation, plan, holdings),
+            results(plan, holdings, outcome),
+            details(plan, holdings, outcome),
+            Models.of(outcome),
+        )
+
+    def merged(self, other: Self) -> "Record":
+        """This run with the other's sites too. They must share one encoding."""
+        hashes = self.manifest["hashes"] | other.manifest["hashes"]
+        return Record(
+            self.manifest | {"hashes": hashes},
+            merge_results(self.results, other.results),
+            merge_details(self.details, other.details),
+            self.models.merged(other.models),
+        )
+
+    def noting(self, **entries: Any) -> Self:
+        """The same run, with these entries of its manifest replaced."""
+        return replace(self, manifest=self.manifest | entries)
+
+    def write(
+        self,
+        folder: RunFolder,
+        checkpoint: Checkpoint | None = None,
+        extras: Mapping[str, bytes | str] | None = None,
+    ) -> None:
+        """Call it inside `folder.writing()`. With no checkpoint, the folder keeps any it has."""
+        contents: dict[str, bytes | str] = {
+            files.MANIFEST: _readable(self.manifest),
+            files.RESULTS: _readable(self.results),
+            files.DETAILS: json.dumps(self.details, allow_nan=False, separators=(",", ":")),
+            files.MODELS: self.models.to_bytes(),
+            files.REPORT: report(self.results, self.details, self.manifest),
+        }
+        if checkpoint is not None:
+            contents[files.CHECKPOINT] = checkpoint_bytes(checkpoint)
+        folder.commit({**contents, **(extras or {})})
+
+
+def report(results: Json, details: Json, manifest: Manifest, site: str | None = None) -> str:
+    """With `site`, the report names no other site and holds nothing of their rows or settings."""
+    from evenhand.report.html import render
+
+    if site is not None:
+        sites = {site: results["sites"][site]}
+        results = results | {"sites": sites, "federation": federation_entry(sites)}
+        details = details | {"sites": {site: details["sites"][site]}}
+        manifest = only(manifest, site)
+    return render(results, details, manifest)
+
+
+def _readable(stored: Json) -> str:
+    return json.dumps(stored, allow_nan=False, indent=1) + "\n"

@@ -1,0 +1,154 @@
+"""A finished run. Its parts are read when they are first needed."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evenhand.config import Federation, SiteSettings, load_federation, validated
+from evenhand.config.names import listed, name_key, quoted, suggestion
+from evenhand.config.plan import Plan
+from evenhand.errors import EvenhandError
+from evenhand.store import folder as files
+from evenhand.store.folder import RunFolder
+
+if TYPE_CHECKING:
+    from evenhand.api.classifier import SiteClassifier
+    from evenhand.api.record import Record
+    from evenhand.api.site_model import SiteModel
+    from evenhand.federation.outcome import Checkpoint
+    from evenhand.store.models import Models
+
+
+class Run:
+    """Get one from `evenhand.train`, `evenhand.join` or `evenhand.load`."""
+
+    def __init__(self, folder: RunFolder | None) -> None:
+        self._folder = folder
+
+    def __repr__(self) -> str:
+        where = "in memory" if self.path is None else f"in {self.path}"
+        return f"<Run of {self.manifest['plan']['method']} {where}: {listed(self.sites)}>"
+
+    @property
+    def path(self) -> Path | None:
+        """The run folder, unless the run is only in memory."""
+        return None if self._folder is None else self._folder.path
+
+    @property
+    def sites(self) -> tuple[str, ...]:
+        return tuple(self._models.scorers)
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """The settings, seed, versions and data hashes."""
+        return self._stored.read_json(files.MANIFEST)
+
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        """The content of results.json."""
+        return self._stored.read_json(files.RESULTS)
+
+    def model(self, site: str | None = None) -> SiteClassifier:
+        """A site's model as a scikit-learn classifier. A run of one site needs no name."""
+        from evenhand.api.classifier import SiteClassifier
+
+        return SiteClassifier(self._site_model(self._site_name(site)))
+
+    def report(self, site: str | None = None) -> str:
+        """The HTML report, of every site or of one alone."""
+        from evenhand.api.record import report
+
+        name = None if site is None else self._site_name(site)
+        return report(self.results, self._details, self.manifest, name)
+
+    def save(self, out: str | os.PathLike[str], *, force: bool = False) -> Run:
+        """Writes the run to a run folder, and returns the run that is there."""
+        folder = RunFolder(out)
+        folder.check_free(force=force)
+        with folder.writing():
+            self._record.write(folder, self._checkpoint)
+        return finished(self._record, self._checkpoint, folder)
+
+    # The rest serves the other jobs of the API.
+
+    @property
+    def _stored(self) -> RunFolder:
+        assert self._folder is not None, "a run in memory has all its parts already"
+        return self._folder
+
+    @cached_property
+    def _details(self) -> dict[str, Any]:
+        return self._stored.read_json(files.DETAILS)
+
+    @cached_property
+    def _models(self) -> Models:
+        from evenhand.store.models import Models
+
+        return Models.read(self._stored)
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint | None:
+        from evenhand.store.checkpoints import read_checkpoint
+
+        stored = self._stored.holds(files.CHECKPOINT)
+        return read_checkpoint(self._stored, files.CHECKPOINT)[0] if stored else None
+
+    @property
+    def _record(self) -> Record:
+        from evenhand.api.record import Record
+
+        return Record(self.manifest, self.results, self._details, self._models)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return validated(Plan, self.manifest["plan"], files.MANIFEST)
+
+    @cached_property
+    def _federation(self) -> Federation:
+        return load_federation(self.manifest["settings"], needs_data=False)
+
+    def _settings(self, site: str) -> SiteSettings:
+        if site in self.manifest["joined"]:
+            return validated(SiteSettings, self.manifest["joined"][site], files.MANIFEST)
+        return self._federation.site(site)
+
+    def _site_name(self, site: str | None) -> str:
+        if site is None:
+            if len(self.sites) == 1:
+                return self.sites[0]
+            raise EvenhandError(f"Say whose model to use with --site: {listed(self.sites)}.")
+        for name in self.sites:
+            if name_key(name) == name_key(str(site)):
+                return name
+        raise EvenhandError(
+            f"{self.path or 'The run'} has no site {quoted(site)}. "
+            f"{suggestion(str(site), self.sites)}"
+        )
+
+    def _site_model(self, site: str) -> SiteModel:
+        from evenhand.api.site_model import SiteModel
+        from evenhand.data.holdings import LabelValues
+
+        models, labels = self._models, LabelValues(**self.manifest["labels"])
+        scorer, typical = models.scorers[site], models.typical[site]
+        return SiteModel(site, self._settings(site), labels, models.encoding, scorer, typical)
+
+
+def load(run: str | os.PathLike[str] | Run) -> Run:
+    """Opens a run folder. Nothing in the folder is executed, and the training data is not needed."""
+    if isinstance(run, Run):
+        return run
+    opened = Run(RunFolder(run))
+    _ = opened.manifest
+    return opened
+
+
+def finished(record: Record, checkpoint: Checkpoint | None, folder: RunFolder | None = None) -> Run:
+    """A run whose parts are at hand, so that none is read back."""
+    run = Run(folder)
+    run.manifest, run.results, run._details = record.manifest, record.results, record.details
+    run._models, run._checkpoint = record.models, checkpoint
+    return run

@@ -1,0 +1,51 @@
+"""evenhand demo"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from evenhand.cli.console import say
+from evenhand.cli.options import Force, Method, Seed
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to write.")] = Path(
+        "evenhand-demo"
+    ),
+    method: Method = None,
+    seed: Seed = 0,
+    force: Force = False,
+    deployed: Annotated[
+        bool,
+        typer.Option(
+            "--deployed", help="Run the coordinator and each site as a process, on loopback."
+        ),
+    ] = False,
+) -> None:
+    """Train four synthetic lenders, with no files and no network."""
+    from evenhand.api import demo as api
+    from evenhand.cli.progress import progress_bar
+    from evenhand.cli.results_table import show
+    from evenhand.store.folder import REPORT
+
+    how: dict[str, Any] = {}
+    if deployed:
+        from evenhand.deploy.demo import run_deployed
+
+        how["trainer"] = run_deployed
+    with progress_bar("Training") as advance:
+        run = api.demo(out, method=method, seed=seed, force=force, progress=advance, **how)
+
+    say("Synthetic data: four lenders that do not exist, with applicants drawn at random.")
+    show(run.results)
+    template = out / api.TEMPLATE
+    predict = ["evenhand", "predict", out, template / "village-coop.csv", "--site", "village-coop"]
+    say(f"Report:   {out / REPORT}")
+    say(f"Template: {template / 'federation.toml'}")
+    say(f"Try next: {shlex.join(map(str, predict))} --explain --out decisions.csv")

@@ -1,0 +1,50 @@
+"""evenhand train"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evenhand.cli.console import note, say
+from evenhand.cli.options import Force, Method, Seed
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(train)
+
+
+def train(
+    federation: Annotated[Path, typer.Argument(metavar="FEDERATION", help="The federation file.")],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to write.")],
+    method: Method = None,
+    seed: Seed = 0,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the unfinished run in --out.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Train a model for every site, on this machine."""
+    import evenhand
+    from evenhand.cli.progress import progress_bar
+    from evenhand.store.folder import REPORT, UNFINISHED, RunFolder
+
+    try:
+        with progress_bar("Training") as advance:
+            run = evenhand.train(
+                federation,
+                out,
+                method=method,
+                seed=seed,
+                resume=resume,
+                force=force,
+                progress=advance,
+            )
+    except KeyboardInterrupt:
+        if RunFolder(out).holds(UNFINISHED):
+            note(f"Stopped, with progress saved in {out}. Continue with --resume.")
+        raise
+
+    from evenhand.cli.results_table import show
+
+    show(run.results)
+    say(f"Report: {out / REPORT}")

@@ -1,0 +1,90 @@
+"""Writing a file so that a crash or a full disk leaves the old one, never half of the new."""
+
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from evenhand.errors import EvenhandError
+
+
+@contextmanager
+def synced(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which is on the disk when the block ends."""
+    with path.open("xb") as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only if the block ends without an error."""
+    with explaining_failure(path):
+        if path.exists() and not path.is_file():
+            # A pipe or a device must not be replaced, and a folder is refused by `open`.
+            with path.open("wb") as file:
+                yield file
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".evenhand-{secrets.token_hex(6)}.partial")
+        try:
+            with synced(partial) as file:
+                if target.exists():
+                    partial.chmod(target.stat().st_mode)
+                yield file
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: bytes | str) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def explaining_failure(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise EvenhandError(
+            f"Cannot write {path}: {error.strerror or error}. Make room or choose another place."
+        ) from error
+
+
+def sync_folder(path: Path) -> None:
+    """Makes the renames in a folder survive a power cut. Windows has no such call."""
+    if sys.platform != "win32":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other writers out of a folder. The lock ends with the process, however that ends."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise EvenhandError(
+                f"Another Evenhand process is writing to {folder}. Wait for it to end."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)

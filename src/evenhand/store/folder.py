@@ -1,0 +1,158 @@
+"""The run folder, whose files change together or not at all.
+
+New files are written to a hidden folder inside it. Renaming that folder commits them, and they
+then move into place one by one. A reader prefers a committed file that has yet to move, so a kill
+at any moment leaves either the old run or the new. Files that Evenhand did not write stay as
+they are.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from evenhand.errors import EvenhandError
+from evenhand.store.files import explaining_failure, locked, sync_folder, synced
+
+FORMAT = 1
+
+MANIFEST = "manifest.json"
+RESULTS = "results.json"
+DETAILS = "details.json"
+REPORT = "report.html"
+MODELS = "models.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+UNFINISHED = "unfinished.safetensors"
+
+_OWN_FILES = (MANIFEST, RESULTS, DETAILS, REPORT, MODELS, CHECKPOINT, UNFINISHED)
+_STAGED = ".evenhand-staged"
+_COMMITTED = ".evenhand-committed"
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    def holds(self, name: str) -> bool:
+        return (self.path / _COMMITTED / name).is_file() or (self.path / name).is_file()
+
+    @property
+    def finished(self) -> bool:
+        return self.holds(MANIFEST) and self.holds(MODELS)
+
+    @property
+    def started(self) -> bool:
+        return self.finished or self.holds(UNFINISHED)
+
+    def check_spared(self, out: Path) -> None:
+        """Refuses an output that would overwrite a part of this run."""
+        if out.resolve() in [(self.path / name).resolve() for name in _OWN_FILES]:
+            raise EvenhandError(f"{out} is a part of the run. Choose another --out.")
+
+    def read(self, name: str) -> bytes:
+        for place in (self.path / _COMMITTED, self.path):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                return (place / name).read_bytes()
+        if self.holds(MANIFEST):
+            raise EvenhandError(f"{self.path} has no {name}. Copy the whole run folder.")
+        if self.holds(UNFINISHED):
+            raise EvenhandError(
+                f"{self.path} holds an unfinished run. Finish it with `evenhand train --resume`."
+            )
+        raise EvenhandError(
+            f"{self.path} {'is not a run' if self.path.exists() else 'does not exist'}. "
+            "Give the folder that `evenhand train --out` wrote."
+        )
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        content = self.read(name)
+        with self.parsing(name):
+            return self.versioned(json.loads(content))
+
+    def versioned(self, stored: dict[str, Any]) -> dict[str, Any]:
+        if stored["format"] > FORMAT:
+            raise EvenhandError(
+                f"{self.path} has format {stored['format']}, which is newer than the {FORMAT} that "
+                "this Evenhand reads. Upgrade Evenhand."
+            )
+        return stored
+
+    @contextmanager
+    def parsing(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except EvenhandError:
+            raise
+        except (ValueError, LookupError, TypeError) as error:
+            raise EvenhandError(
+                f"{self.path / name} is damaged ({error}). Restore it from a copy, or train again "
+                "with --force."
+            ) from error
+
+    def check_free(self, *, force: bool) -> None:
+        """Refuses a place where a new run may not go."""
+        if self.started:
+            if force:
+                return
+            if self.holds(UNFINISHED):
+                raise EvenhandError(
+                    f"{self.path} holds an unfinished run. Continue it with `train --resume`, "
+                    "start again with --force, or choose another --out."
+                )
+            raise EvenhandError(
+                f"{self.path} already holds a run. Replace it with --force, or change --out."
+            )
+        if self.path.exists() and not self.path.is_dir():
+            raise EvenhandError(
+                f"{self.path} is a file, and a run is a folder. Choose another --out."
+            )
+        if self.path.exists() and any(not e.name.startswith(".") for e in self.path.iterdir()):
+            raise EvenhandError(
+                f"{self.path} is not empty and is not a run, so not even --force writes to it. "
+                "Choose a new or empty folder for --out."
+            )
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Makes this process the folder's one writer, and tidies up after a killed one."""
+        created = not self.path.exists()
+        with explaining_failure(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+        with locked(self.path):
+            try:
+                self._settle()
+                yield
+            finally:
+                if created and not any(self.path.iterdir()):
+                    self.path.rmdir()
+
+    def commit(self, files: Mapping[str, bytes | str]) -> None:
+        """Adds or replaces files, by their paths inside the folder. Call it inside `writing`."""
+        staged = self.path / _STAGED
+        try:
+            with explaining_failure(self.path):
+                for name, content in files.items():
+                    (staged / name).parent.mkdir(parents=True, exist_ok=True)
+                    with synced(staged / name) as file:
+                        file.write(content.encode() if isinstance(content, str) else content)
+                sync_folder(staged)
+                staged.rename(self.path / _COMMITTED)
+                sync_folder(self.path)
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+        self._settle()
+
+    def _settle(self) -> None:
+        committed = self.path / _COMMITTED
+        with explaining_failure(self.path):
+            if committed.exists():
+                for file in [path for path in committed.rglob("*") if path.is_file()]:
+                    target = self.path / file.relative_to(committed)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    file.replace(target)
+                sync_folder(self.path)
+                shutil.rmtree(committed)
+            shutil.rmtree(self.path / _STAGED, ignore_errors=True)

@@ -1,0 +1,41 @@
+"""The one CSV writer. Users' text stays text when a spreadsheet opens the file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from evenhand.store.files import replacing
+
+_FORMULA = r"^\s*[=+\-@]"
+# A signed number, or a bare sign, cannot call anything, and must read back unchanged.
+_HARMLESS = r"(?i)^\s*([+-]\p{Sc}?([\d.,' ]+(e[+-]?\d+)?[%\p{Sc}]?|inf|infinity)|[+-]+)\s*$"
+
+
+def write_csv(path: Path, frames: pl.DataFrame | Iterable[pl.DataFrame]) -> int:
+    """Writes one frame, or many with the same columns, all or nothing. Returns the rows written.
+
+    Text that would start a formula gets a leading apostrophe, in the header too.
+    """
+    rows = 0
+    with replacing(path) as file:
+        for position, frame in enumerate([frames] if isinstance(frames, pl.DataFrame) else frames):
+            if position == 0:
+                names = _inert(pl.Series(frame.columns, dtype=pl.String))
+                header = names.to_frame().transpose().write_csv(include_header=False)
+                file.write(header.encode())
+            body = pl.DataFrame([_inert(column) for column in frame])
+            file.write(body.write_csv(include_header=False).encode())
+            rows += frame.height
+    return rows
+
+
+def _inert(column: pl.Series) -> pl.Series:
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String)
+    risky = text.str.contains(_FORMULA).fill_null(False)
+    if not risky.any():
+        return text
+    escaped = ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text)
+    return escaped.alias(column.name)

@@ -1,0 +1,104 @@
+"""Generated federations, and ways to run the command line."""
+
+import io
+import json
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from unittest import mock
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+SITES = ("east", "north", "south")
+
+
+def people(rows=600, seed=0, *, women=0.45, shift=0.0):
+    """Rows whose label `y` rises with `income`, which is higher for men.
+
+    An unconstrained model therefore has a wide gap by `sex`. `shift` moves the label's log-odds.
+    """
+    rng = np.random.default_rng(seed)
+    female = rng.random(rows) < women
+    income = rng.normal(np.where(female, -0.5, 0.5))
+    skill = rng.normal(size=rows)
+    colour = rng.choice(["red", "blue", "green"], rows)
+    logit = 1.5 * income + 1.5 * skill + 0.8 * (colour == "red") - 0.5 + shift
+    return pl.DataFrame(
+        {
+            "income": (50 + 10 * income).round(2),
+            "skill": skill.round(3),
+            "colour": colour,
+            "sex": np.where(female, "female", "male"),
+            "race": rng.choice(["a", "b", "c"], rows, p=[0.5, 0.3, 0.2]),
+            "y": (rng.random(rows) < expit(logit)).astype(int),
+        }
+    )
+
+
+def federation(tables=None, *, sites=None, **keys):
+    """Settings for `evenhand.train` over frames. `sites` holds each site's own keys."""
+    if tables is None:
+        tables = {name: people(seed=seed) for seed, name in enumerate(SITES)}
+    entries = {
+        name: {"data": table} | (sites or {}).get(name, {}) for name, table in tables.items()
+    }
+    defaults = {"label": "y", "sensitive": ["sex"], "fairness": {"demographic_parity": 0.05}}
+    return defaults | keys | {"sites": entries}
+
+
+def write_federation(folder, tables=None, **keys):
+    """The same federation as CSV files and a federation file, whose path is returned."""
+    folder.mkdir(parents=True, exist_ok=True)
+    settings = federation(tables, **keys)
+    for position, (name, entry) in enumerate(settings["sites"].items()):
+        for key in entry.keys() & {"data", "test"}:
+            stem = name if name.isalnum() else f"site{position}"
+            file_name = f"{stem}.csv" if key == "data" else f"{stem}-test.csv"
+            entry[key].write_csv(folder / file_name)
+            entry[key] = file_name
+    return write_toml(folder / "federation.toml", settings)
+
+
+def write_toml(path, settings):
+    path.write_text("".join(f"{_pair(*item)}\n" for item in settings.items()), encoding="utf-8")
+    return path
+
+
+def _pair(key, value):
+    return f"{json.dumps(key, ensure_ascii=False)} = {_toml(value)}"
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{ " + ", ".join(_pair(*item) for item in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def cli(*arguments):
+    """Runs a command in this process. Returns its `returncode`, `stdout` and `stderr`."""
+    from evenhand.cli.app import main
+
+    argv = ["evenhand", *map(str, arguments)]
+    stdout, stderr, status = io.StringIO(), io.StringIO(), 0
+    with mock.patch.object(sys, "argv", argv), redirect_stdout(stdout), redirect_stderr(stderr):
+        try:
+            main()
+        except SystemExit as stop:
+            status = stop.code or 0
+    return subprocess.CompletedProcess(argv, status, stdout.getvalue(), stderr.getvalue())
+
+
+def cli_process(*arguments, **options):
+    """Runs a command in a process of its own."""
+    command = [sys.executable, "-m", "evenhand", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def refusal(*arguments):
+    """The message of a command that must be refused as a user's mistake."""
+    result = cli(*arguments)
+    assert result.returncode == 2, result
+    assert result.stderr.count("Error: ") == 1, result.stderr
+    return result.stderr
