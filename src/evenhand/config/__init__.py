@@ -1,0 +1,16 @@
+"""The federation file and its settings. Nothing here imports a numerical library."""
+
+from evenhand.config.federation import Federation, load_federation
+from evenhand.config.mistakes import validated
+from evenhand.config.settings import Decision, Latest, Reading, SiteSettings, Value
+
+__all__ = [
+    "Decision",
+    "Federation",
+    "Latest",
+    "Reading",
+    "SiteSettings",
+    "Value",
+    "load_federation",
+    "validated",
+]

@@ -1,0 +1,44 @@
+"""Matching the names that people type, and naming things in messages."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+
+_LISTED = 12
+_QUOTED_CHARACTERS = 80
+
+
+def name_key(name: str) -> str:
+    """What is left of a name once letter case, spacing and Unicode form are set aside."""
+    return " ".join(unicodedata.normalize("NFKC", name).lower().split())
+
+
+def quoted(value: object) -> str:
+    """A user's text for a message: short, on one line, with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= _QUOTED_CHARACTERS else text[:_QUOTED_CHARACTERS] + "...")
+
+
+def listed(values: Iterable[object]) -> str:
+    values = list(values)
+    shown = ", ".join(quoted(value) for value in values[:_LISTED])
+    return shown if len(values) <= _LISTED else f"{shown} and {len(values) - _LISTED:,} more"
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    by_key = {name_key(other): other for other in known}
+    close = difflib.get_close_matches(name_key(name), by_key, n=1)
+    return by_key[close[0]] if close else None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them when none is near."""
+    known = list(known)
+    close = nearest(name, known)
+    if close is not None:
+        return f"Did you mean {quoted(close)}?"
+    return f"Choose from {listed(known)}." if known else ""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
