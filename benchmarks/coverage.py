@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from benchmarks.tables import print_table
 from scipy.stats import binom
 
+from benchmarks.tables import print_table
 from evenhand.fairness.counts import gap, rates, spread
 from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.intervals import best_case, worst_case

@@ -1,10 +1,17 @@
 """Guarantees: train with a margin, then test the one candidate on rows kept for that alone."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
 from scipy.special import ndtri
 
 from evenhand.fairness.counts import rows_in
-from evenhand.fairness.definitions import Definition
+from evenhand.fairness.definitions import DEFINITIONS, Definition
+from evenhand.fairness.intervals import worst_case
+from evenhand.fairness.tally import Tally
+from evenhand.fairness.verdicts import Estimate, estimate
 
 # The margin is sized so that a candidate passes about nine times in ten.
 _PASSING_QUANTILE = 1.28
@@ -38,3 +45,55 @@ def _standard_error(definition: Definition, cells: np.ndarray) -> float:
         sizes = np.sort(rows_in(rate.denominator, counts))
         errors.append(np.sqrt(variance * (1 / sizes[sizes > 0][:2]).sum()))
     return float(max(errors))
+
+
+Finding = Literal["passed", "no constraint", "too few rows", "not shown"]
+
+
+@dataclass(frozen=True)
+class Check:
+    finding: Finding
+    estimates: dict[str, Estimate]  # by constraint; `worst` is the bound that was tested
+
+
+def check(constraints: Mapping[str, float], confidence: float, reserved: Sequence[Tally]) -> Check:
+    """Whether the reserved rows show, at `confidence`, that every constraint holds.
+
+    This is an intersection-union test. A model that breaks a tolerance does so in some one pair of
+    groups, and passes only if that pair's bound is wrong, so each bound is taken at the full level.
+    That holds for a single look: a second candidate would need fresh rows.
+    """
+    tail = 1 - confidence
+    estimates = {name: estimate(DEFINITIONS[name], reserved, tail) for name in constraints}
+    if not constraints:
+        return Check("no constraint", estimates)
+    failed = [
+        name
+        for name, found in estimates.items()
+        if not (_covers(found, reserved) and found.verdict(constraints[name]) == "met")
+    ]
+    if not failed:
+        return Check("passed", estimates)
+    if all(_could_pass(estimates[name], constraints[name], reserved, tail) for name in failed):
+        return Check("not shown", estimates)
+    return Check("too few rows", estimates)
+
+
+def _covers(found: Estimate, reserved: Sequence[Tally]) -> bool:
+    """A guarantee speaks for every group, so none may be left out."""
+    expected = len(reserved) * len(found.definition.rates)
+    return not found.left_out and len(found.comparisons) == expected > 0
+
+
+def _could_pass(found: Estimate, tolerance: float, reserved: Sequence[Tally], tail: float) -> bool:
+    """Whether these many rows would have been enough, had every group had the same rate."""
+    if not _covers(found, reserved):
+        return False
+    definition = found.definition
+    for one in found.comparisons:
+        equal = np.full_like(one.rates, np.average(one.rates, weights=one.sizes))
+        bounds = worst_case(equal, one.sizes, tail, definition.is_ratio)
+        pairs = bounds[np.triu_indices(len(equal), 1)]
+        if any(definition.excess(end, tolerance) > 0 for end in (pairs.min(), pairs.max())):
+            return False
+    return True

@@ -1,0 +1,85 @@
+"""The table that closes `train`, `join` and `audit`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich import box
+from rich.segment import Segments
+from rich.table import Table
+from rich.text import Text
+
+from evenhand.cli.console import out, say, visible
+from evenhand.config.names import counted
+from evenhand.evidence.judging import Json
+from evenhand.report import wording
+
+_SITES_LISTED = 60
+_SITES_EXPLAINED = 10
+_UNLIMITED_WIDTH = 1000
+_COLOURS = {"met": "green", "violated": "bold red", "inconclusive": "yellow", "undefined": "dim"}
+
+
+def show(results: Json) -> None:
+    sites = results["sites"]
+    urgent = wording.by_attention(sites)
+    listed = list(sites) if len(sites) <= _SITES_LISTED else urgent[:_SITES_LISTED]
+    table = _table({name: sites[name] for name in listed})
+    # In a file or a pipe a row stays on one line.
+    options = out.options if out.is_terminal else out.options.update_width(_UNLIMITED_WIDTH)
+    out.print(Segments(out.render(table, options)), crop=False)
+    if len(sites) > _SITES_EXPLAINED:
+        counts = Counter(wording.worst_verdict(site) or "not judged" for site in sites.values())
+        tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.most_common())
+        say(f"\n{counted(len(sites), 'site')}, by their least favourable verdict: {tally}.")
+        if len(sites) > len(listed):
+            say(f"The table lists the {len(listed)} that most need attention.")
+    explained = set(urgent[:_SITES_EXPLAINED])
+    for name in filter(explained.__contains__, sites):
+        if lines := list(_explanation(sites[name])):
+            say(f"\n{visible(name)}")
+            for line in lines:
+                say(f"  {visible(line)}")
+    if unexplained := sum(bool(sites[name].get("warnings")) for name in urgent[_SITES_EXPLAINED:]):
+        say(f"\nThe JSON results hold the warnings of {counted(unexplained, 'more site')}.")
+    for warning in results.get("warnings", ()):
+        say(f"\nWarning: {visible(warning)}")
+
+
+def _table(sites: Json) -> Table:
+    entries = [entry for site in sites.values() for entry in site.get("fairness", {}).values()]
+    trained = any("train" in entry for entry in entries)
+    favourable = dict.fromkeys(wording.favourable(site) for site in sites.values())
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("Site", overflow="fold")
+    table.add_column("Accuracy", justify="right", no_wrap=True)
+    table.add_column("Constraint", overflow="fold", min_width=19)
+    for heading in ["Train", "Test"] if trained else ["Gap"]:
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("95% interval", justify="right", no_wrap=True)
+    table.add_column("Verdict" + (f" on {visible(*favourable)}" if len(favourable) == 1 else ""))
+    for name, site in sites.items():
+        opening = [visible(name), wording.figure(site.get("accuracy"))]
+        for definition, entry in site.get("fairness", {}).items():
+            gaps = [entry.get("train"), entry["test"]] if trained else [entry["test"]]
+            ends = [wording.figure(entry[end]) for end in ("low", "high") if entry[end] is not None]
+            verdict = Text(entry["verdict"], _COLOURS[entry["verdict"]])
+            if len(favourable) > 1:
+                verdict.append(f" on {visible(wording.favourable(site))}")
+            if notes := wording.notes(site, entry):
+                verdict.append(f" ({', '.join(notes)})")
+            constraint = f"{definition} = {entry['tolerance']:g}"
+            table.add_row(*opening, constraint, *map(wording.figure, gaps), "-".join(ends), verdict)
+            opening = ["", ""]
+        if not site.get("fairness"):
+            table.add_row(*opening, "none")
+    return table
+
+
+def _explanation(site: Json) -> Iterator[str]:
+    for definition, entry in site.get("fairness", {}).items():
+        if sentence := wording.to_settle(entry):
+            yield f"{definition} is inconclusive. {sentence}"
+    if sentence := wording.guarantee(site):
+        yield sentence
+    for warning in site.get("warnings", ()):
+        yield f"Warning: {warning}"

@@ -1,0 +1,125 @@
+"""Warnings about figures that are correct and could still mislead."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from evenhand.config import Decision
+from evenhand.config.names import counted, listed, quoted
+from evenhand.data.holdings import Grouping
+from evenhand.evidence.judging import Json
+from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.fairness.tally import Tally
+from evenhand.fairness.verdicts import Estimate
+
+CONSTANT_OPENING = "The decisions are"
+
+_NEARLY_NOBODY = 0.02
+_FEW = 0.05
+_SMALL_GROUP = 30
+_ROUNDING = 1e-9
+
+
+def constant(
+    decided: np.ndarray, label: np.ndarray | None, decision: Decision, rows: str
+) -> str | None:
+    """Whether nearly all rows get one decision, beyond what the operating point asks for."""
+    if not len(decided):
+        return None
+    flagged = np.count_nonzero(decided) / len(decided)
+    rarer = min(flagged, 1 - flagged)
+    if decision.share is not None:
+        is_constant = rarer <= min(_NEARLY_NOBODY, decision.share / 4, (1 - decision.share) / 4)
+    else:
+        positives = flagged if label is None else np.count_nonzero(label) / len(label)
+        is_constant = rarer <= _NEARLY_NOBODY or rarer < min(
+            _FEW, positives / 3, (1 - positives) / 3
+        )
+    if not is_constant:
+        return None
+    kind, many = ("constant", "all") if rarer == 0 else ("nearly constant", f"{1 - rarer:.1%} of")
+    return (
+        f"{CONSTANT_OPENING} {kind}: {many} {rows} are decided "
+        f"{'positive' if flagged > 0.5 else 'negative'}, so a small gap says little about fairness."
+    )
+
+
+def about_accuracy(site: Json, decision: Decision) -> Iterator[str]:
+    """At a chosen operating point accuracy is not the aim, so the majority guess is no rival."""
+    accuracy, majority = site["accuracy"], site["majority_accuracy"]
+    chosen = decision.share is not None or decision.cost_ratio is not None
+    if accuracy is not None and accuracy <= majority and not chosen:
+        yield (
+            f"Accuracy is {accuracy:.3f}, no better than always guessing the commoner label "
+            f"({majority:.3f})."
+        )
+
+
+def about_training(fairness: Json, mitigation: str) -> Iterator[str]:
+    for name, entry in fairness.items():
+        gap, tolerance = entry["train"], entry["tolerance"]
+        if gap is not None and DEFINITIONS[name].excess(gap, tolerance) > _ROUNDING:
+            cause = "Training did not enforce it" if mitigation == "none" else "Training fell short"
+            yield (
+                f"{name} is not met even on the training rows: {gap:.3f} against a tolerance of "
+                f"{tolerance:g}. {cause}."
+            )
+
+
+def about_ungrouped(splits: Sequence[Sequence[Grouping]]) -> Iterator[str]:
+    for same in zip(*splits, strict=True):
+        rows = sum(int(np.count_nonzero(grouping.codes < 0)) for grouping in same)
+        if rows and same[0].name:
+            yield (
+                f"{counted(rows, 'row')} with no value for {quoted(same[0].name)} "
+                f"{'is' if rows == 1 else 'are'} in no group, and so in no gap."
+            )
+
+
+def about_groups(
+    estimates: Mapping[str, Estimate], tallies: Sequence[Tally], rows: str
+) -> Iterator[str]:
+    """Names the groups that a gap leaves out, and those on which it has little to go on."""
+    if estimates:
+        for tally in tallies:
+            if len(tally.groups) == 1:
+                yield (
+                    f"{quoted(tally.name)} has one group only, {quoted(tally.groups[0])}, so "
+                    "there is nothing to compare it with."
+                )
+    for name, found in estimates.items():
+        left_out: dict[tuple[str, str], list[str]] = {}
+        for one in found.left_out:
+            left_out.setdefault((one.grouping, one.rate.name), []).append(one.group)
+        for (grouping, rate), groups in left_out.items():
+            yield (
+                f"{name} leaves out {quoted(grouping)} = {listed(groups)}: the {rate} is "
+                f"undefined, with no {rows} to measure it on."
+            )
+        for comparison in found.comparisons:
+            small = np.flatnonzero(comparison.sizes < _SMALL_GROUP)
+            if len(small):
+                tally, sizes = comparison.tally, comparison.sizes
+                smallest = small[sizes[small].argmin()]
+                count = max(round(sizes[smallest]), 1)
+                basis = counted(count, "row" if tally.effective is None else "independent unit")
+                others = counted(len(small) - 1, "more group")
+                yield (
+                    f"Few {rows}: the {comparison.rate.name} of {quoted(tally.name)} = "
+                    f"{quoted(tally.groups[comparison.members[smallest]])} rests on {basis}"
+                    + (f", and that of {others} on under {_SMALL_GROUP}" if len(small) > 1 else "")
+                    + "."
+                )
+
+
+def about_guarantee(guarantee: Json) -> Iterator[str]:
+    rows = counted(guarantee["rows"], "reserved row")
+    confidence = f"{guarantee['confidence'] * 100:g}% confidence"
+    reasons = {
+        "no constraint": "the site has no constraint to guarantee",
+        "too few rows": f"too little data. With {rows}, some group is too small to show the "
+        f"tolerance at {confidence}, even if all groups had the same rate",
+        "not shown": f"the {rows} do not show, at {confidence}, that the tolerance holds",
+    }
+    if guarantee["finding"] in reasons:
+        yield f"No guarantee: {reasons[guarantee['finding']]}."

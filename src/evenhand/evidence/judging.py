@@ -1,0 +1,127 @@
+"""The entries of results.json that need only decisions, so that `train` and `audit` share them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, SupportsFloat
+
+import numpy as np
+
+from evenhand.config.names import name_key
+from evenhand.data.holdings import Grouping
+from evenhand.fairness.counts import rates
+from evenhand.fairness.definitions import DEFINITIONS, RATES, SHARE_SELECTED
+from evenhand.fairness.settling import rows_to_settle
+from evenhand.fairness.tally import Tally, pool, tally
+from evenhand.fairness.verdicts import Estimate, estimate
+
+FORMAT = 1
+
+Json = dict[str, Any]
+
+
+def number(value: float | np.ndarray) -> float | None:
+    """JSON has no NaN: what is undefined is null."""
+    return None if math.isnan(value) else float(value)
+
+
+def share(part: SupportsFloat, whole: SupportsFloat) -> float | None:
+    return float(part) / float(whole) if whole else None
+
+
+def tally_groupings(
+    groupings: Sequence[Grouping],
+    label: np.ndarray,
+    decided: np.ndarray,
+    favours_positive: bool,
+    unit: np.ndarray | None,
+) -> list[Tally]:
+    """`label` and `decided` say which rows are positive; tallies count the favourable ones."""
+    favourable, selected = (label, decided) if favours_positive else (~label, ~decided)
+    return [
+        tally(grouping.name, grouping.shown, grouping.codes, favourable, selected, unit)
+        for grouping in groupings
+        if grouping.groups
+    ]
+
+
+def tallies_of(site: Json) -> list[Tally]:
+    """The held-out tallies, back from a site's entry in the results."""
+    return [Tally.from_json(name, groups) for name, groups in site.get("groups", {}).items()]
+
+
+def performance(label: np.ndarray, decided: np.ndarray, score: np.ndarray | None) -> Json:
+    """Of the positive class, whichever is favourable."""
+    rows, positives, flagged = len(label), np.count_nonzero(label), np.count_nonzero(decided)
+    hits = np.count_nonzero(label & decided)
+    return {
+        "accuracy": share(np.count_nonzero(label == decided), rows),
+        "majority_accuracy": share(max(positives, rows - positives), rows),
+        "recall": share(hits, positives),
+        "precision": share(hits, flagged),
+        "auc": None if score is None else _auc(label, score),
+        "share_positive": share(flagged, rows),
+    }
+
+
+def _auc(label: np.ndarray, score: np.ndarray) -> float | None:
+    """The chance that a positive row outscores a negative one, with a tie counting as half."""
+    negatives, positives = np.sort(score[~label]), np.sort(score[label])
+    below, not_above = (negatives.searchsorted(positives, side) for side in ("left", "right"))
+    return share((below.sum() + not_above.sum()) / 2, len(negatives) * len(positives))
+
+
+def interval(found: Estimate) -> Json:
+    return {"test": number(found.gap), "low": number(found.low), "high": number(found.high)}
+
+
+def judge(found: Estimate, tolerance: float, tallies: Sequence[Tally]) -> Json:
+    """One constraint's entry. The keys after `verdict` appear only where they apply."""
+    entry = {"tolerance": tolerance, **interval(found), "verdict": found.verdict(tolerance)}
+    if entry["verdict"] == "inconclusive":
+        entry["more_rows"] = [more._asdict() for more in rows_to_settle(found, tolerance)]
+    if found.left_out:
+        entry["left_out"] = [
+            {"grouping": one.grouping, "group": one.group, "rate": one.rate.name}
+            for one in found.left_out
+        ]
+    if len(tallies) > 1:
+        parts = {one.name: found.within(one.name) for one in tallies}
+        entry["columns"] = {
+            name: interval(part) | {"verdict": part.verdict(tolerance)}
+            for name, part in parts.items()
+        }
+    return entry
+
+
+def group_entries(tallies: Sequence[Tally], labelled: bool = True) -> Json:
+    """Each group's counts and rates. Without labels, only how many rows were selected is known."""
+    entries = {}
+    for one in tallies:
+        groups = entries[one.name] = one.to_json()
+        for rate in RATES if labelled else (SHARE_SELECTED,):
+            for entry, value in zip(groups.values(), rates(rate, one.counts).tolist(), strict=True):
+                entry.setdefault("rates", {})[rate.name] = number(value)
+        if not labelled:
+            for entry in groups.values():
+                del entry["counts"]
+                entry.pop("effective", None)
+    return entries
+
+
+def federation_entry(sites: dict[str, Json]) -> Json:
+    """All sites' held-out rows together. Gaps need a sensitive column that every site has."""
+    scored = [site for site in sites.values() if site.get("accuracy") is not None]
+    rows = sum(site["rows"]["test"] for site in scored)
+    by_grouping: dict[str, list[Tally]] = {}
+    for site in sites.values():
+        for one in tallies_of(site):
+            by_grouping.setdefault(name_key(one.name), []).append(one)
+    pooled = [pool(same, name_key) for same in by_grouping.values() if len(same) == len(sites)]
+    return {
+        "rows": {"test": rows},
+        "accuracy": share(sum(site["accuracy"] * site["rows"]["test"] for site in scored), rows),
+        "fairness": {
+            name: interval(estimate(definition, pooled)) for name, definition in DEFINITIONS.items()
+        },
+        "groups": group_entries(pooled),
+    }

@@ -1,0 +1,116 @@
+"""results.json: what the held-out rows say about each site's model."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from evenhand.config.plan import Plan
+from evenhand.data.design import Design
+from evenhand.data.holdings import Holdings, LabelValues
+from evenhand.evidence import cautions
+from evenhand.evidence.judging import (
+    FORMAT,
+    Json,
+    federation_entry,
+    group_entries,
+    judge,
+    number,
+    performance,
+)
+from evenhand.evidence.scoring import Scored, score
+from evenhand.fairness.counts import gap
+from evenhand.fairness.definitions import DEFINITIONS, Definition
+from evenhand.fairness.guarantee import check
+from evenhand.fairness.tally import Tally
+from evenhand.fairness.verdicts import estimate
+from evenhand.federation.outcome import Outcome, TrainedSite
+
+
+def results(plan: Plan, holdings: Holdings, outcome: Outcome) -> Json:
+    sites = {site.data.name: _site(site, outcome.design, holdings.labels) for site in outcome.sites}
+    return {
+        "format": FORMAT,
+        "method": plan.method,
+        "sites": sites,
+        "federation": federation_entry(sites),
+        "warnings": list(dict.fromkeys((*holdings.warnings, *outcome.encoding.warnings))),
+    }
+
+
+def merge_results(run: Json, joined: Json) -> Json:
+    """A run's results with more sites. Those that it had are unchanged."""
+    sites = dict(sorted((run["sites"] | joined["sites"]).items()))
+    warnings = list(dict.fromkeys((*run["warnings"], *joined["warnings"])))
+    return run | {"sites": sites, "federation": federation_entry(sites), "warnings": warnings}
+
+
+def _site(trained: TrainedSite, design: Design, labels: LabelValues) -> Json:
+    site, settings = trained.data, trained.data.settings
+    train, test = (score(trained.model, design, site, rows) for rows in (site.train, site.test))
+    estimates = {name: estimate(DEFINITIONS[name], test.tallies) for name in settings.fairness}
+    fairness = {
+        name: {"tolerance": tolerance, "train": _worst_gap(DEFINITIONS[name], train.tallies)}
+        | judge(estimates[name], tolerance, test.tallies)
+        for name, tolerance in settings.fairness.items()
+    }
+    favourable = labels.positive if site.favours_positive else labels.negative
+    entry: Json = {
+        "rows": {"train": len(site.train), "test": len(site.test)},
+        **performance(site.test.label, test.decided, test.logits),
+        "favourable": favourable if settings.favourable is None else settings.favourable,
+        "fairness": fairness,
+    }
+    warnings = [
+        *_about_decisions(trained, train, test),
+        *cautions.about_accuracy(entry, settings.decision),
+        *cautions.about_training(fairness, trained.mitigation),
+    ]
+    if settings.guarantee is not None:
+        guarantee = _guarantee(trained, design, settings.guarantee)
+        entry["rows"]["reserved"] = guarantee["rows"]
+        entry |= {"guaranteed": guarantee["finding"] == "passed", "guarantee": guarantee}
+        warnings += cautions.about_guarantee(guarantee)
+    splits = [rows.groupings for rows in (site.train, site.test, site.reserved) if rows is not None]
+    warnings += cautions.about_groups(estimates, test.tallies, "held-out rows")
+    warnings += [*cautions.about_ungrouped(splits), *trained.warnings, *site.warnings]
+    return entry | {
+        "warnings": list(dict.fromkeys(warnings)),
+        "groups": group_entries(test.tallies),
+    }
+
+
+def _worst_gap(definition: Definition, tallies: Sequence[Tally]) -> float | None:
+    least_fair = np.fmin if definition.is_ratio else np.fmax
+    gaps = [gap(definition, one.counts) for one in tallies]
+    return number(least_fair.reduce(gaps, initial=np.nan))
+
+
+def _about_decisions(trained: TrainedSite, train: Scored, test: Scored) -> Iterator[str]:
+    site, decision = trained.data, trained.data.settings.decision
+    if warning := cautions.constant(train.decided, site.train.label, decision, "training rows"):
+        remedies = "set an operating point with `decision`"
+        if site.settings.fairness and trained.mitigation != "none":
+            yield (
+                f"{warning} No useful model that meets the constraints was found: loosen a "
+                f"tolerance, add rows, or {remedies}."
+            )
+        else:
+            yield f"{warning} To flag the likeliest rows, {remedies}."
+    elif warning := cautions.constant(test.decided, site.test.label, decision, "held-out rows"):
+        yield warning
+
+
+def _guarantee(trained: TrainedSite, design: Design, confidence: float) -> Json:
+    site = trained.data
+    assert site.reserved is not None
+    reserved = score(trained.model, design, site, site.reserved)
+    checked = check(site.settings.fairness, confidence, reserved.tallies)
+    return {
+        "confidence": confidence,
+        "rows": len(site.reserved),
+        "finding": checked.finding,
+        "fairness": {
+            name: {"reserved": number(found.gap), "bound": number(found.worst)}
+            for name, found in checked.estimates.items()
+        },
+    }

@@ -1,0 +1,32 @@
+"""A model's decisions on some of a site's rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.data.design import Design
+from evenhand.data.holdings import Rows, SiteData
+from evenhand.evidence.judging import tally_groupings
+from evenhand.fairness.tally import Tally
+from evenhand.learning.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Scored:
+    logits: np.ndarray
+    decided: np.ndarray  # bool: decided positive
+    tallies: list[Tally]
+
+
+def score(model: Scorer, design: Design, site: SiteData, rows: Rows) -> Scored:
+    group = None
+    if model.groups:
+        position = {name: index for index, name in enumerate(model.groups)}
+        group = np.array([*(position.get(name, -1) for name in rows.joint.groups), -1])
+        group = group[rows.joint.codes]
+    logits = model.logits(design.take(rows.source), group)
+    decided = logits > model.threshold
+    # Training rows get no interval, so their units need no counting.
+    unit = None if rows is site.train else rows.unit
+    tallies = tally_groupings(rows.groupings, rows.label, decided, site.favours_positive, unit)
+    return Scored(logits, decided, tallies)

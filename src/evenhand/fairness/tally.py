@@ -1,0 +1,122 @@
+"""All that a verdict needs to know of a set of decisions: counts, and how independent they are."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.fairness.counts import confusion, divide, rates, rows_in
+from evenhand.fairness.definitions import RATES, Rate
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Decisions counted by the groups of one sensitive column, or of one intersection."""
+
+    name: str
+    groups: tuple[str, ...]
+    counts: np.ndarray  # [group, label is favourable, selected]
+    # By rate, each group's effective sample size. None when every row is its own unit.
+    effective: dict[str, np.ndarray] | None = None
+
+    def sizes(self, rate: Rate) -> np.ndarray:
+        """How many independent observations each group's rate rests on."""
+        if self.effective is None:
+            return rows_in(rate.denominator, self.counts)
+        return self.effective[rate.name]
+
+    def to_json(self) -> dict[str, Any]:
+        groups: dict[str, Any] = {
+            group: {"rows": sum(map(sum, counts)), "counts": counts}
+            for group, counts in zip(self.groups, self.counts.tolist(), strict=True)
+        }
+        for rate, sizes in (self.effective or {}).items():
+            for group, size in zip(self.groups, sizes.tolist(), strict=True):
+                groups[group].setdefault("effective", {})[rate] = size
+        return groups
+
+    @classmethod
+    def from_json(cls, name: str, groups: dict[str, Any]) -> "Tally":
+        entries = list(groups.values())
+        counts = np.array([entry["counts"] for entry in entries], dtype=np.int64).reshape(-1, 2, 2)
+        effective = None
+        if entries and "effective" in entries[0]:
+            effective = {
+                rate: np.array([entry["effective"][rate] for entry in entries])
+                for rate in entries[0]["effective"]
+            }
+        return cls(name, tuple(groups), counts, effective)
+
+
+def tally(
+    name: str,
+    groups: tuple[str, ...],
+    codes: np.ndarray,
+    favourable_label: np.ndarray,
+    selected: np.ndarray,
+    unit: np.ndarray | None = None,
+) -> Tally:
+    """`codes` indexes `groups`, with -1 for none. Rows that share a `unit` are one person."""
+    counts = confusion(codes, len(groups), favourable_label, selected)
+    if unit is None or not counts.any():
+        return Tally(name, groups, counts)
+    known = codes >= 0
+    keys, part = np.unique(
+        unit[known].astype(np.int64) * len(groups) + codes[known], return_inverse=True
+    )
+    part_counts = confusion(part, len(keys), favourable_label[known], selected[known])
+    part_unit = np.unique(keys // len(groups), return_inverse=True)[1]
+    effective = {
+        rate.name: _effective_sizes(rate, counts, part_counts, part_unit, keys % len(groups))
+        for rate in RATES
+    }
+    return Tally(name, groups, counts, effective)
+
+
+def _effective_sizes(
+    rate: Rate,
+    counts: np.ndarray,
+    part_counts: np.ndarray,
+    part_unit: np.ndarray,
+    part_group: np.ndarray,
+) -> np.ndarray:
+    """A part is the rows that one unit has in one group.
+
+    Kish's size (Σm)² / Σm² takes a unit's rows to be copies of each other, so units of equal size
+    count once each. It is too large when the units with many rows are also the unusual ones, so the
+    cluster-robust size is used where that is smaller. A unit with rows in several groups is shared
+    out between them, which bounds the covariance that it causes.
+    """
+    rows = rows_in(rate.denominator, part_counts)
+    share_of_unit = divide(rows, np.bincount(part_unit, rows)[part_unit])
+
+    def sum_of_squares(terms: np.ndarray) -> np.ndarray:
+        return np.bincount(part_group, np.nan_to_num(divide(terms**2, share_of_unit)), len(counts))
+
+    total, value = rows_in(rate.denominator, counts), rates(rate, counts)
+    residual = rows_in(rate.numerator, part_counts) - value[part_group] * rows
+    kish = divide(total**2, sum_of_squares(rows))
+    robust = divide(total**2 * value * (1 - value), sum_of_squares(residual))
+    return np.nan_to_num(np.fmin(kish, robust))
+
+
+def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
+    """Several sites' tallies as one, matching groups by `key`. No unit is at two sites."""
+    names = [group for one in tallies for group in one.groups]
+    _, first, codes = np.unique(list(map(key, names)), return_index=True, return_inverse=True)
+    groups = tuple(names[index] for index in first)
+    stacked = np.concatenate([one.counts for one in tallies])
+    counts = np.zeros((len(groups), 2, 2), dtype=np.int64)
+    np.add.at(counts, codes, stacked)
+    if all(one.effective is None for one in tallies):
+        return Tally(tallies[0].name, groups, counts)
+    effective = {}
+    for rate in RATES:
+        sizes = np.concatenate([one.sizes(rate) for one in tallies])
+        variance = np.nan_to_num(divide(rows_in(rate.denominator, stacked) ** 2, sizes))
+        pooled = divide(
+            rows_in(rate.denominator, counts) ** 2, np.bincount(codes, variance, len(groups))
+        )
+        effective[rate.name] = np.nan_to_num(pooled)
+    return Tally(tallies[0].name, groups, counts, effective)

@@ -1,0 +1,26 @@
+"""The tables of a comparison, a frontier or a reproduction, ready to print."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+    def markdown(self) -> str:
+        """For Evenhand's own text only: cells are not escaped."""
+        lines = [f"| {' | '.join(cells)} |" for cells in (self.header, *self.rows)]
+        lines.insert(1, "|---" * len(self.header) + "|")
+        return "\n\n".join([f"### {self.title}", "\n".join(lines), self.note]).strip() + "\n"
+
+
+def figure(mean: float | None, deviation: float | None = None, *, signed: bool = False) -> str:
+    """A mean, with its standard deviation if there is one."""
+    if mean is None or math.isnan(mean):
+        return "undefined"
+    text = f"{mean:+.3f}" if signed else f"{mean:.3f}"
+    return text if deviation is None else f"{text} ±{deviation:.3f}"

@@ -1,0 +1,171 @@
+"""Verdicts in plain words, for the report and the terminal. All of it is text, never markup."""
+
+from collections.abc import Iterable
+
+from evenhand.config.names import counted
+from evenhand.evidence.cautions import CONSTANT_OPENING
+from evenhand.evidence.judging import Json
+from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.fairness.verdicts import Estimate
+
+# Most in need of attention first.
+VERDICTS = ("violated", "undefined", "inconclusive", "met")
+
+_NAMED = 4
+_ASKS = {
+    "demographic_parity": "every group is given {0} equally often",
+    "equal_opportunity": "among people whose true label is {0}, every group is given it equally "
+    "often",
+    "predictive_equality": "among people whose true label is not {0}, every group is given it "
+    "equally often",
+    "equalized_odds": "among people with the same true label, every group is given {0} equally "
+    "often",
+    "accuracy_parity": "the decision to give or withhold {0} is right equally often in every group",
+    "predictive_parity": "a decision of {0} is right equally often in every group",
+    "selection_ratio": "no group is given {0} much less often than the group given it most",
+}
+
+
+def named(value: object) -> str:
+    return f"“{value}”"
+
+
+def figure(value: float | None) -> str:
+    return "–" if value is None or value != value else f"{value:.3f}"
+
+
+def percent(value: float | None) -> str:
+    return "–" if value is None or value != value else f"{value:.1%}"
+
+
+def title(definition: str) -> str:
+    return definition.replace("_", " ").capitalize()
+
+
+def bound(definition: str, tolerance: float) -> str:
+    return f"{'≥' if DEFINITIONS[definition].is_ratio else '≤'} {tolerance:g}"
+
+
+def series(items: Iterable[str]) -> str:
+    """'a, b and c', cut short when there are many."""
+    parts = list(items)
+    if len(parts) > _NAMED:
+        parts[_NAMED - 1 :] = [f"{len(parts) - _NAMED + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def favourable(site: Json) -> str:
+    return named(site["favourable"]) if "favourable" in site else "the favourable decision"
+
+
+def asks(definition: str, site: Json) -> str:
+    return f"Asks that {_ASKS[definition].format(favourable(site))}."
+
+
+def extremes(found: Estimate) -> str:
+    """The two groups that make the gap."""
+    if not found.comparisons:
+        return ""
+    widest = next(one for one in found.comparisons if (one.gap == found.gap).any())
+    order = widest.rates.argsort()
+    ends = [
+        f"{percent(widest.rates[end])} for {named(widest.tally.groups[widest.members[end]])}"
+        for end in (order[0], order[-1])
+    ]
+    return f"By {widest.tally.name}, the {widest.rate.name} runs from {ends[0]} to {ends[1]}."
+
+
+def conclusion(definition: str, entry: Json) -> str:
+    if entry["verdict"] == "undefined":
+        return "There is no gap to judge: the held-out rows do not give two rates to compare."
+    is_ratio = DEFINITIONS[definition].is_ratio
+    limit = f"the {'floor' if is_ratio else 'tolerance'} of {entry['tolerance']:g}"
+    inside, outside = ("above", "below") if is_ratio else ("within", "past")
+    ending = {
+        "met": f"all of it {inside} {limit}",
+        "violated": f"all of it {outside} {limit}",
+        "inconclusive": f"so these rows cannot tell whether it is {inside} {limit}",
+    }[entry["verdict"]]
+    return (
+        f"The {'ratio' if is_ratio else 'gap'} is {figure(entry['test'])}. In the population it "
+        f"lies between {figure(entry['low'])} and {figure(entry['high'])} with 95% confidence, "
+        f"{ending}."
+    )
+
+
+def to_settle(entry: Json) -> str:
+    """Empty unless the verdict is inconclusive."""
+    if "more_rows" not in entry:
+        return ""
+    if not entry["more_rows"]:
+        if entry.get("left_out") and entry["high"] == 1:
+            return "Settling it needs rows on which the undefined rate can be measured."
+        return (
+            "The figure is so near its tolerance that no practical number of rows would settle it."
+        )
+    wanted = series(
+        f"{more['rows']:,} more of {more['grouping']} {named(more['group'])}"
+        for more in entry["more_rows"]
+    )
+    return f"Rows that would settle it, if the rates hold: about {wanted}."
+
+
+def not_covered(entry: Json) -> str:
+    """The groups, and the sensitive columns, of which a verdict says nothing."""
+    groups = [
+        f"the {one['rate']} of {one['grouping']} {named(one['group'])}"
+        for one in entry.get("left_out", ())
+    ]
+    columns = [
+        name for name, part in entry.get("columns", {}).items() if part["verdict"] == "undefined"
+    ]
+    missing = series(groups or columns)
+    return f"This says nothing of {missing}, for lack of rows." if missing else ""
+
+
+def guarantee(site: Json) -> str:
+    if not site.get("guaranteed") or "guarantee" not in site:
+        return ""
+    checked = site["guarantee"]
+    return (
+        f"Guaranteed: {counted(checked['rows'], 'row')} reserved for this one check show, at "
+        f"{checked['confidence'] * 100:g}% confidence, that every constraint holds."
+    )
+
+
+def notes(site: Json, entry: Json | None) -> list[str]:
+    """A few words for a table, where there is no room for the warnings themselves."""
+    found = [
+        "constant" if is_constant(site) else "",
+        "groups left out" if entry and not_covered(entry) else "",
+        {True: "guaranteed", False: "not guaranteed", None: ""}[site.get("guaranteed")],
+    ]
+    return list(filter(None, found))
+
+
+def worst_verdict(site: Json) -> str | None:
+    return min(
+        (entry["verdict"] for entry in site.get("fairness", {}).values()),
+        key=VERDICTS.index,
+        default=None,
+    )
+
+
+def by_attention(sites: Json) -> list[str]:
+    """Site names: violations, then constant models, then by verdict and by excess."""
+
+    def urgency(name: str) -> tuple[int, bool, float]:
+        site = sites[name]
+        excesses = [
+            DEFINITIONS[definition].excess(entry["test"], entry["tolerance"])
+            for definition, entry in site.get("fairness", {}).items()
+            if entry["test"] is not None
+        ]
+        rank = VERDICTS.index(worst_verdict(site) or "met")
+        return min(rank, 1), not is_constant(site), rank - max(excesses, default=-1)
+
+    return sorted(sites, key=urgency)
+
+
+def is_constant(site: Json) -> bool:
+    return any(text.startswith(CONSTANT_OPENING) for text in site.get("warnings", ()))

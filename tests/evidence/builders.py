@@ -1,0 +1,85 @@
+"""Holdings and outcomes whose models are written down, so that the right figures are known."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from evenhand.config import SiteSettings
+from evenhand.config.plan import Plan
+from evenhand.data.encoding import CategoryFeature, CurveFeature, Encoding, LinearFeature
+from evenhand.data.holdings import Grouping, Holdings, LabelValues, Rows, SiteData
+from evenhand.federation.outcome import Curve, Outcome, Sent, TrainedSite
+from evenhand.learning.scorer import Scorer
+
+ENCODING = Encoding(
+    (
+        CurveFeature("merit", 0, (-4.0, 0.0, 4.0)),
+        LinearFeature("noise", 4, 0.0, 1.0),
+        CategoryFeature("district", 6, ("east", "west")),
+    )
+)
+
+
+def scorer(east=0.0, threshold=0.0):
+    """The logit is `merit`, plus `east` for those who live there."""
+    table = np.array([-4, 0, 4, 0, 0, 0, east, 0, 0, 0], np.float32)[:, None]
+    return Scorer(table, np.zeros(1), np.zeros(0), threshold, (), np.zeros((0, 1)))
+
+
+@dataclass
+class Site:
+    """Nine in ten of the first group live in the east, and one in ten of the others."""
+
+    rows: int = 2000
+    shares: dict = field(default_factory=lambda: {"f": 0.5, "m": 0.5})
+    settings: dict = field(default_factory=dict)
+    model: Scorer = field(default_factory=scorer)
+    unconstrained: Scorer = field(default_factory=lambda: scorer(east=1.0))
+    column: str = "sex"
+    favours_positive: bool = True
+
+
+def build(sites, seed=0):
+    """The arguments of `results` and `details`. Each site holds out its last quarter."""
+    rng = np.random.default_rng(seed)
+    columns, trained, start = [], [], 0
+    for name, site in sites.items():
+        codes = rng.choice(len(site.shares), site.rows, p=list(site.shares.values()))
+        merit = rng.normal(0, 1.2, site.rows).clip(-4, 4)
+        east = rng.random(site.rows) < np.where(codes == 0, 0.9, 0.1)
+        columns.append((merit, rng.normal(size=site.rows), np.where(east, "east", "west")))
+        grouping = Grouping(site.column, tuple(site.shares), codes.astype(np.int32))
+        label = rng.random(site.rows) < 1 / (1 + np.exp(-merit))
+        order = np.arange(site.rows)
+        rows = Rows(start + order, label, grouping, (grouping,), None)
+        start += site.rows
+        defaults = {"sensitive": [site.column], "fairness": {"demographic_parity": 0.1}}
+        settings = SiteSettings(**defaults | site.settings)
+        train, test = np.split(order, [site.rows - site.rows // 4])
+        data = SiteData(
+            name,
+            settings,
+            rows.take(train),
+            rows.take(test),
+            None,
+            site.favours_positive,
+            {"no label": 3},
+            (),
+            {f"{name}.csv": "ab" * 32},
+        )
+        if settings.guarantee:
+            data = replace(data, train=rows.take(train[::2]), reserved=rows.take(train[1::2]))
+        steps = np.arange(1, 6)
+        curve = Curve(steps, 0.5 + 0.2 / steps, 0.75 - 0.1 / steps, np.full(5, np.nan))
+        sent = (Sent("Update", "The weights after local training", 5, 11, False),)
+        trained.append(
+            TrainedSite(
+                data, site.model, "lagrangian", scorer(), site.unconstrained, curve, sent, ()
+            )
+        )
+    features = pl.DataFrame(
+        dict(zip(ENCODING.names, map(np.concatenate, zip(*columns, strict=True)), strict=True))
+    )
+    holdings = Holdings(tuple(t.data for t in trained), features, LabelValues("grant", "deny"), ())
+    return Plan(), holdings, Outcome(ENCODING, ENCODING.transform(features), tuple(trained))

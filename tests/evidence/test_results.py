@@ -1,0 +1,151 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats.contingency import association, crosstab
+from sklearn import metrics
+
+from evenhand.config import Decision
+from evenhand.evidence import cautions
+from evenhand.evidence.details import details, merge_details
+from evenhand.evidence.results import merge_results, results
+from tests.evidence.builders import Site, build, scorer
+
+
+def one(site):
+    return results(*build({"north": site}))["sites"]["north"]
+
+
+def test_figures_match_scikit_learn_on_the_held_out_rows():
+    plan, holdings, outcome = build({"north": Site(model=scorer(east=0.5, threshold=0.25))})
+    site = results(plan, holdings, outcome)["sites"]["north"]
+    frame, rows = holdings.features, holdings.sites[0]
+    logits = (frame["merit"] + 0.5 * (frame["district"] == "east")).to_numpy()
+    label, decided = rows.test.label, logits[1500:] > 0.25
+    assert site["rows"] == {"train": 1500, "test": 500}
+    assert site["accuracy"] == pytest.approx(metrics.accuracy_score(label, decided))
+    assert site["recall"] == pytest.approx(metrics.recall_score(label, decided))
+    assert site["precision"] == pytest.approx(metrics.precision_score(label, decided))
+    assert site["auc"] == pytest.approx(metrics.roc_auc_score(label, logits[1500:]))
+    assert site["share_positive"] == decided.mean()
+    assert site["majority_accuracy"] == pytest.approx(max(label.mean(), 1 - label.mean()))
+    for key, split in (("train", rows.train), ("test", rows.test)):
+        shares = [(logits[split.source] > 0.25)[split.joint.codes == g].mean() for g in (0, 1)]
+        assert site["fairness"]["demographic_parity"][key] == pytest.approx(np.ptp(shares))
+
+
+def test_the_ratio_is_of_the_favourable_decision():
+    settings = {"fairness": {"selection_ratio": 0.8}, "favourable": "deny"}
+    denying = one(Site(model=scorer(east=1.5), settings=settings, favours_positive=False))
+    granting = one(Site(model=scorer(east=1.5)))
+    granted = [group["rates"]["share selected"] for group in granting["groups"]["sex"].values()]
+    assert (denying["favourable"], granting["favourable"]) == ("deny", "grant")
+    ratio = denying["fairness"]["selection_ratio"]["test"]
+    assert ratio == pytest.approx((1 - max(granted)) / (1 - min(granted)))
+
+
+def test_one_group_has_no_gap():
+    site = one(Site(shares={"f": 1}))
+    assert site["fairness"]["demographic_parity"] == {
+        "tolerance": 0.1,
+        **dict.fromkeys(["train", "test", "low", "high"]),
+        "verdict": "undefined",
+    }
+    assert "one group only" in site["warnings"][0]
+
+
+def test_met_names_a_group_that_the_held_out_rows_lack():
+    site = one(Site(20000, shares={"f": 0.5, "m": 0.5, "x": 0}))
+    entry = site["fairness"]["demographic_parity"]
+    assert (entry["verdict"], entry["left_out"][0]["group"]) == ("met", "x")
+    assert "leaves out 'sex' = 'x'" in site["warnings"][0]
+
+
+def test_a_tiny_group_is_named_with_the_rows_that_it_lacks():
+    site = one(Site(20000, shares={"f": 0.002, "m": 0.998}))
+    entry = site["fairness"]["demographic_parity"]
+    assert (entry["verdict"], entry["more_rows"][0]["group"]) == ("inconclusive", "f")
+    assert any(
+        f"'f' rests on {site['groups']['sex']['f']['rows']} rows" in w for w in site["warnings"]
+    )
+
+
+def test_warnings_of_a_useless_or_unfair_model_and_none_of_a_good_one():
+    assert one(Site())["warnings"] == []
+    useless = " ".join(one(Site(model=scorer(threshold=-9)))["warnings"])
+    assert "constant" in useless and "no better than" in useless
+    assert "not met even on the training rows" in one(Site(model=scorer(east=2)))["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("flagged", "positives", "share", "warned"),
+    [
+        (0, 0.5, None, True),
+        (0.99, 0.95, None, True),
+        (0.03, 0.11, None, True),
+        (0.04, 0.05, None, False),
+        (0.15, 0.11, 0.15, False),
+        (0.01, 0.11, 0.01, False),
+        (0, 0.11, 0.01, True),
+    ],
+)
+def test_constant_is_judged_against_the_operating_point(flagged, positives, share, warned):
+    rank = np.arange(1000) / 1000
+    warning = cautions.constant(rank < flagged, rank < positives, Decision(share=share), "rows")
+    assert ("constant" in (warning or "")) == warned
+
+
+@pytest.mark.parametrize(
+    ("rows", "east", "finding"),
+    [(8000, 0, "passed"), (8000, 1, "not shown"), (200, 0, "too few rows")],
+)
+def test_the_guarantee(rows, east, finding):
+    site = one(Site(rows, model=scorer(east), settings={"guarantee": 0.95}))
+    assert site["guaranteed"] is (finding == "passed")
+    assert site["guarantee"]["finding"] == finding
+    assert site["rows"]["reserved"] == rows * 3 // 8
+    assert any("too little data" in text for text in site["warnings"]) == (rows == 200)
+
+
+def test_a_join_gives_what_judging_all_sites_together_would():
+    plan, holdings, outcome = build({"a": Site(), "b": Site(600), "c": Site(900)})
+    parts = [replace(outcome, sites=outcome.sites[kept]) for kept in (slice(1, 3), slice(1))]
+    for make, merge in ((results, merge_results), (details, merge_details)):
+        run, joined = (json.loads(json.dumps(make(plan, holdings, part))) for part in parts)
+        assert json.dumps(merge(run, joined)) == json.dumps(make(plan, holdings, outcome))
+
+
+def test_federation_wide_figures_pool_the_rows():
+    plan, holdings, outcome = build({"a": Site(), "b": Site(600, {"F": 0.2, "M": 0.8})})
+    federation = results(plan, holdings, outcome)["federation"]
+    tests = [site.test for site in holdings.sites]
+    decided = np.concatenate([holdings.features["merit"].to_numpy()[t.source] > 0 for t in tests])
+    codes = np.concatenate([t.joint.codes for t in tests])
+    assert federation["accuracy"] == pytest.approx(
+        (decided == np.concatenate([t.label for t in tests])).mean()
+    )
+    assert federation["fairness"]["demographic_parity"]["test"] == pytest.approx(
+        abs(decided[codes == 0].mean() - decided[codes == 1].mean())
+    )
+
+
+def test_sites_that_protect_different_columns_have_no_pooled_gap():
+    federation = results(*build({"a": Site(), "b": Site(column="race")}))["federation"]
+    assert federation["fairness"]["demographic_parity"]["test"] is None
+
+
+def test_details_find_the_proxy_the_effects_and_the_calibration():
+    plan, holdings, outcome = build({"north": Site(20000)})
+    site = details(plan, holdings, outcome)["sites"]["north"]
+    district = holdings.features["district"].to_numpy()[:15000]
+    expected = association(crosstab(district, holdings.sites[0].train.joint.codes).count)
+    (name, strength), *others = site["proxies"]["sex"]
+    assert (name, strength) == ("district", pytest.approx(expected, abs=0.002))
+    assert max(strength for _, strength in others) < 0.03
+    assert site["effects"][0]["feature"] == "merit"
+    assert site["effects"][0]["curve"] == pytest.approx([-4, 0, 4], abs=0.03)
+    # Labels were drawn with the model's own scores as their chances.
+    rows, scores, positives = np.sum(list(site["calibration"]["sex"].values()), axis=0).T
+    assert rows.sum() == 5000
+    assert (np.abs(scores - positives) <= 2 * np.sqrt(rows)).all()

@@ -1,0 +1,135 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+from evenhand.cli.results_table import show
+from evenhand.evidence.details import details
+from evenhand.evidence.results import results
+from evenhand.report.html import FULL_SECTIONS, render
+from tests.evidence.builders import Site, build, scorer
+
+MARKUP = "</style><script>alert(1)</script>\"'[bold]{{ 7*7 }}&amp;"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.ids, self._text = set(), [], [], []
+        self.feed(html)
+        self.text = " ".join("".join(self._text).split())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.links += [value for name, value in attrs if name in ("href", "src")]
+        self.ids += [value for name, value in attrs if name == "id"]
+
+    def handle_data(self, data):
+        self._text.append(data)
+
+
+def stored(sites):
+    built = build(sites)
+    return json.loads(json.dumps([results(*built), details(*built)], allow_nan=False))
+
+
+def test_the_report_opens_with_the_verdict_and_has_every_part_in_order():
+    manifest = {"command": "evenhand train loans.toml", "versions": {"evenhand": "0.1.0"}}
+    page = Page(render(*stored({"north": Site(20000)}), manifest))
+    parts = [
+        "every group is given “grant” equally often",
+        "all of it within the tolerance of 0.1",
+        "Gaps against the tolerance",
+        "Rates and counts per group",
+        "Each pair of groups",
+        "Calibration per group",
+        "What fairness cost",
+        "That is levelling down",
+        "Training alone, with the same constraints",
+        "Definitions that the site did not choose",
+        "Training curves",
+        "What each feature does",
+        "“district” can stand in for “sex”",
+        "no label",
+        "The weights after local training",
+        "evenhand train loans.toml",
+    ]
+    positions = [page.text.index(part) for part in parts]
+    assert positions == sorted(positions)
+    assert {link.removeprefix("#") for link in page.links} <= set(page.ids)
+
+
+def test_lifting_a_group_is_not_called_levelling_down():
+    text = Page(render(*stored({"north": Site(unconstrained=scorer(east=-1))}))).text
+    assert "no group is worse off" in text and "levelling down" not in text
+
+
+def test_a_verdict_says_which_group_it_does_not_cover():
+    text = Page(render(*stored({"north": Site(20000, {"f": 0.5, "m": 0.5, "x": 0})}))).text
+    assert "This says nothing of the share selected of sex “x”" in text
+
+
+def test_names_stay_text_in_the_report_and_the_terminal(capsys):
+    site = Site(shares={f"a{MARKUP}": 0.5, "b\x1b[2J\u202e": 0.5}, column=f"c{MARKUP}")
+    run = stored({f"s{MARKUP}": site})
+    page = Page(render(*run, {"command": MARKUP, "settings": {"label": MARKUP}}))
+    show(run[0])
+    terminal = capsys.readouterr().out
+    assert "script" not in page.tags
+    assert all(f"{letter}{MARKUP}" in page.text for letter in "sac")
+    assert f"s{MARKUP}" in terminal
+    assert not set("\x1b\u202e") & set(page.text + terminal)
+
+
+@pytest.mark.parametrize(
+    "site",
+    [
+        Site(3),
+        Site(4),
+        Site(shares={"f": 1}),
+        Site(settings={"fairness": {}, "guarantee": 0.9}),
+        Site(
+            model=scorer(threshold=9),
+            settings={"fairness": {"selection_ratio": 0.8}, "favourable": 1},
+        ),
+        Site(
+            shares={str(g): 1 / 40 for g in range(40)}, settings={"fairness": {"equalized_odds": 0}}
+        ),
+    ],
+    ids=[
+        "none held out",
+        "one held out",
+        "one group",
+        "no constraint",
+        "none selected",
+        "40 groups",
+    ],
+)
+def test_awkward_sites_show_no_missing_value_as_a_number(site, capsys):
+    run = stored({"odd": site, "plain": Site(200)})
+    html = render(*run)
+    show(run[0])
+    for text in (html.partition("<body>")[2], capsys.readouterr().out):
+        assert "odd" in text and "nan" not in text and " None" not in text
+
+
+def test_results_alone_or_part_of_them_make_a_report():
+    run, _ = stored({"north": Site(model=scorer(east=2))})
+    site = run["sites"]["north"]
+    assert "Each pair of groups" in render(run)
+    shared = {"a": {}, "b": {"accuracy": 0.75}, "c": {"fairness": site["fairness"]}}
+    text = Page(render({"sites": shared})).text
+    assert "75.0%" in text and "all of it past the tolerance" in text
+
+
+def test_of_many_sites_the_worst_get_sections_and_any_can_be_asked_for(capsys):
+    sites = {f"site-{index:03}": Site(200) for index in range(100)}
+    run = stored(sites | {"unfair": Site(model=scorer(east=2))})
+    page = Page(render(*run))
+    assert sum(name.startswith("site-") for name in page.ids) == FULL_SECTIONS
+    assert page.text.index("Site unfair") < page.text.index("Site site-")
+    assert all(name in page.text for name in sites)
+    alone = Page(render(*run, site="site-099")).text
+    assert "Site site-099" in alone and "unfair" not in alone
+    show(run[0])
+    assert capsys.readouterr().out.splitlines()[2].startswith("unfair")
