@@ -5,7 +5,9 @@ from typing import Annotated, get_args
 
 import typer
 
+from evenhand.config.names import quoted
 from evenhand.config.plan import MethodName
+from evenhand.errors import EvenhandError
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
 Method = Annotated[
@@ -13,3 +15,26 @@ Method = Annotated[
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same models.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the run that is in --out.")]
+Fairness = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=TOLERANCE",
+        help="A constraint, such as demographic_parity=0.05. Repeat it for several.",
+    ),
+]
+
+
+def parse_fairness(given: list[str]) -> dict[str, float]:
+    constraints: dict[str, float] = {}
+    for text in given:
+        name, _, tolerance = (part.strip() for part in text.partition("="))
+        if name in constraints:
+            raise EvenhandError(f"--fairness names {quoted(name)} twice. Give it one tolerance.")
+        try:
+            constraints[name] = float(tolerance)
+        except ValueError:
+            raise EvenhandError(
+                f"--fairness {quoted(text)} has no number for a tolerance. Write it as "
+                "NAME=TOLERANCE, such as demographic_parity=0.05."
+            ) from None
+    return constraints
