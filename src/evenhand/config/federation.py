@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, PrivateAttr
+from pydantic import AfterValidator, Field, PrivateAttr
 
 from evenhand.config.mistakes import validated
 from evenhand.config.names import name_key, quoted, suggestion
@@ -48,9 +48,9 @@ class Federation(SiteEntry):
     method: MethodName = "fhn"
     model: ModelName = "additive"
     track: DefinitionName | None = None
-    training: Training = Training()
+    training: Training = Training.model_validate({})
     site_column: str | None = None
-    sites: dict[str, SiteEntry] = {}
+    sites: dict[str, SiteEntry] = Field(default_factory=dict)
 
     _origin: str = PrivateAttr("settings")
     _settings: dict[str | None, SiteSettings] = PrivateAttr(default_factory=dict)

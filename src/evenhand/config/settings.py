@@ -106,6 +106,13 @@ class Reading(Table):
             ) from None
         return encoding
 
+    def missing_in(self, column: str) -> tuple[Value, ...]:
+        """The user's own marks for a missing value in a column."""
+        if not isinstance(self.missing, dict):
+            return self.missing
+        key = name_key(column)
+        return next((marks for name, marks in self.missing.items() if name_key(name) == key), ())
+
 
 class SiteKeys(Reading):
     """The keys that stand at the top of the file as defaults, and under a site as its own."""

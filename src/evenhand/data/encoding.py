@@ -149,5 +149,5 @@ class Encoding:
         features = []
         for entry in stored["features"]:
             fields = {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()}
-            features.append(_KINDS[fields.pop("kind")](**fields))
+            features.append(_KINDS[str(fields.pop("kind"))](**fields))
         return cls(tuple(features), tuple(stored["warnings"]))

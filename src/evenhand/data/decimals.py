@@ -1,0 +1,82 @@
+"""The one kind of cell that cannot be read alone: `1,234` and `1.234`."""
+
+import numpy as np
+import polars as pl
+
+from evenhand.config.names import quoted
+from evenhand.errors import EvenhandError
+
+
+def _number(digits: str) -> str:
+    return rf"^[\p{{Sc}}\s+−-]*(?:{digits})[\p{{Sc}}\s%]*$"
+
+
+_AMBIGUOUS = _number(r"[1-9]\d{0,2}[.,]\d{3}")
+_SHOWS = {
+    ".": _number(r"(\d[\d,\s'’]*)?\.\d+([eE][+-]?\d+)?|[1-9]\d{0,2}(,\d{3}){2,}"),
+    ",": _number(r"(\d[\d.\s'’]*)?,\d+([eE][+-]?\d+)?|[1-9]\d{0,2}(\.\d{3}){2,}"),
+}
+
+
+class DecimalMarks:
+    """Rewrites one table's ambiguous numbers, by what its other numbers show."""
+
+    def __init__(self, where: str, declared: str | None) -> None:
+        self._where, self._declared = where, declared
+        self._shown: dict[str, set[str]] = {".": set(), ",": set()}
+        self._chosen: dict[str, str] = {}
+
+    def settle(self, columns: list[pl.Series], separator: str | None) -> list[pl.Series]:
+        """The columns that had to change. `separator` is None unless the table is a text file."""
+        columns = [column for column in columns if column.dtype == pl.String]
+        if not columns:
+            return []
+        names, height = [column.name for column in columns], len(columns[0])
+        stacked = pl.concat(columns)
+        marked = stacked.str.contains(r"[.,]\d")
+        cells, owner = stacked.filter(marked), marked.arg_true().to_numpy() // max(height, 1)
+        if cells.is_empty():
+            return []
+        ambiguous = cells.str.contains(_AMBIGUOUS).to_numpy()
+        for mark, pattern in _SHOWS.items():
+            telling = cells.str.contains(pattern).to_numpy() & ~ambiguous
+            self._shown[mark].update(names[i] for i in np.unique(owner[telling]))
+        with_comma = ambiguous & cells.str.contains(",", literal=True).to_numpy()
+        examples = dict(zip(owner[with_comma].tolist(), cells.filter(with_comma), strict=True))
+        changed = []
+        for i in np.unique(owner[ambiguous]).tolist():
+            mark = self._mark(names[i], examples.get(i), separator)
+            self._chosen.setdefault(names[i], mark)
+            if mark == "," or i in examples:
+                changed.append(_rewritten(columns[i], mark))
+        for name, mark in self._chosen.items():
+            if mark != self._mark(name, None, separator):
+                raise self._unclear(name, "later rows use another decimal mark than the first")
+        return changed
+
+    def _mark(self, name: str, comma_example: str | None, separator: str | None) -> str:
+        own = [mark for mark, columns in self._shown.items() if name in columns]
+        anywhere = [mark for mark, columns in self._shown.items() if columns]
+        # Outside a text file, 1.234 may be a true number that became text among other text.
+        if self._declared and (separator or own or comma_example or name in self._chosen):
+            return self._chosen.get(name, self._declared)
+        if len(own) == 1:
+            return own[0]
+        if own:
+            raise self._unclear(name, "some numbers have a decimal point and others a comma")
+        if separator not in (",", None) and len(anywhere) == 1:
+            return anywhere[0]
+        if comma_example is None or (separator == "," and anywhere != [","]) or anywhere == ["."]:
+            return "."
+        raise self._unclear(name, f"in {quoted(comma_example)} the comma could mean either")
+
+    def _unclear(self, name: str, why: str) -> EvenhandError:
+        return EvenhandError(
+            f"{self._where}, column {quoted(name)}: thousands cannot be told from decimals, since "
+            f'{why}. Set the key `decimal` to "," or ".", or write numbers as 1234.5.'
+        )
+
+
+def _rewritten(column: pl.Series, mark: str) -> pl.Series:
+    plain = column.str.replace("." if mark == "," else ",", "", literal=True).str.replace(",", ".")
+    return plain.zip_with(column.str.contains(_AMBIGUOUS).fill_null(False), column)

@@ -1,0 +1,142 @@
+"""From a label column to positive, negative or missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from evenhand.config import Value
+from evenhand.config.names import listed, quoted, suggestion
+from evenhand.data import cells
+from evenhand.data.holdings import LabelValues
+from evenhand.errors import EvenhandError
+
+# The (negative, positive) pairs that need no `positive`.
+_PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"))
+_PAIRED = {key for pair in _PAIRS for key in pair}
+_PUNCTUATION = " .,;:!'\""
+
+
+@dataclass(frozen=True)
+class Labels:
+    codes: np.ndarray  # int8 for each row: 1 positive, 0 negative, -1 missing
+    values: LabelValues
+    positives: frozenset[str]  # canonical text
+    found: cells.Categories
+    where: str
+
+    def favours_positive(self, favourable: Value | None) -> bool:
+        """Whether `favourable` is the positive class, as it is by default."""
+        if favourable is None:
+            return True
+        key, negative = cells.value_keys([favourable, self.values.negative])
+        if key in self.positives or key == negative or key in self.found.keys:
+            return key in self.positives
+        if (self.codes != 0).all() and key:
+            return False  # No negative row shows how that class is written.
+        raise EvenhandError(
+            f"{self.where}: `favourable` is {quoted(favourable)}, which is no value of the label. "
+            f"{suggestion(str(favourable), self.found.spellings)}"
+        )
+
+
+def read_labels(
+    column: pl.Series,
+    positive: Sequence[Value] | None,
+    where: str,
+    *,
+    both_classes: bool = False,
+) -> Labels:
+    """One site's rows may hold one class only; a whole federation needs `both_classes`."""
+    where = f"{where}, column {quoted(column.name)}"
+    named = cells.value_keys(positive or ())
+    found = _without_missing(cells.categories(column), named)
+    keys, spellings = found.keys.to_list(), found.spellings.to_list()
+    pair = next((pair for pair in _PAIRS if {*keys, *named} <= {*pair}), None)
+    if positive is None:
+        if pair is None:
+            raise EvenhandError(
+                f"{where} holds {listed(spellings)}. Say which of these are positive in the key "
+                "`positive`, as one value or a list."
+            )
+        named = [pair[1]]
+    _check_lookalikes(keys, spellings, named, where)
+    is_positive = np.array([key in named for key in keys], bool)
+    if not is_positive.any() and (len(keys) > 1 or (both_classes and keys)):
+        wanted = listed(positive or named)
+        raise EvenhandError(
+            f"{where} holds {listed(spellings)}, and never the positive value {wanted}. Check "
+            "the key `positive`; a model needs rows of both classes."
+        )
+    if both_classes and keys and is_positive.all():
+        raise EvenhandError(
+            f"{where} holds only {listed(spellings)}, so every row is positive. Check the key "
+            "`positive`; a model needs rows of both classes."
+        )
+    codes = np.append(is_positive, -1).astype(np.int8)[found.codes]
+    values = _written_as(column, found, positive or named, named, pair)
+    return Labels(codes, values, frozenset(named), found, where)
+
+
+def check_same_words(labels: Labels, files: Sequence[tuple[str, slice]]) -> None:
+    """Refuses a file that seems all negative only because it has other words for its classes."""
+    codes = labels.found.codes
+    held = [(name, set(np.unique(codes[rows]).tolist()) - {-1}) for name, rows in files]
+    positive = {code for code, key in enumerate(labels.found.keys) if key in labels.positives}
+    beside_positive = set().union(*(own for _, own in held if own & positive))
+    for name, own in held:
+        if len(own) > 1 and positive and not own & positive and not own <= beside_positive:
+            spellings = labels.found.spellings
+            raise EvenhandError(
+                f"{name} has the labels {listed(spellings.gather(sorted(own)))}, none of them "
+                f"positive, while other files have {listed(spellings.gather(sorted(beside_positive)))}"
+                ". List every positive value in the key `positive`."
+            )
+
+
+def _without_missing(found: cells.Categories, named: list[str]) -> cells.Categories:
+    """`NA` is no class. `None` is one, as in None/Mild/Severe, except among numbers or yes/no."""
+    marks = {*cells.MISSING_NUMBER} - {*named}
+    words = set(found.keys.filter(cells.is_text(found.keys)))
+    others = set(found.keys) - marks
+    if words - _PAIRED or len(others) < 2:
+        marks -= {"none", "-"}
+    return found.without(found.keys.is_in(list(marks)).to_numpy())
+
+
+def _check_lookalikes(keys: list[str], spellings: list[str], named: list[str], where: str) -> None:
+    bare = {key.strip(_PUNCTUATION) for key in named}
+    for key, spelling in zip(keys, spellings, strict=True):
+        if key not in named and key.strip(_PUNCTUATION) in bare:
+            raise EvenhandError(
+                f"{where} holds {listed(spellings)}. {quoted(spelling)} differs from a positive "
+                "value only in punctuation. List both in the key `positive`, or correct the file."
+            )
+
+
+def _written_as(
+    column: pl.Series,
+    found: cells.Categories,
+    given: Sequence[Value],
+    named: list[str],
+    pair: tuple[str, str] | None,
+) -> LabelValues:
+    """The first positive value that occurs, and the commonest negative one."""
+    spelling = dict(zip(found.keys, found.spellings, strict=True))
+    counts = dict(zip(spelling, np.bincount(found.codes + 1)[1:].tolist(), strict=True))
+    positive = next((key for key in named if key in spelling), named[0])
+    spelling.setdefault(positive, str(given[0]))
+    negatives = [key for key in counts if key not in named]
+    if negatives:
+        negative = max(negatives, key=counts.__getitem__)
+    else:
+        others = [key for key in pair or () if key not in named]
+        negative = others[0] if others else f"not {spelling[positive]}"
+    keys = pl.Series([positive, negative])
+    if column.dtype == pl.Boolean:
+        return LabelValues(positive == "true", negative == "true")
+    for dtype in (pl.Int64, pl.Float64):
+        if not (typed := keys.cast(dtype, strict=False)).has_nulls():
+            return LabelValues(*typed)
+    return LabelValues(spelling[positive], spelling.get(negative, negative))
