@@ -16,7 +16,7 @@ _MOST_SHARE_OF_TIME = 0.05
 class Checkpointing:
     """Call `on_round` between rounds, inside a `with` block.
 
-    A round cannot be saved half done, so Ctrl-C and SIGTERM wait for its end. A second one does not.
+    Half a round cannot be saved, so a first Ctrl-C or SIGTERM waits for the round's end.
     """
 
     def __init__(self, save: Callable[[Checkpoint], None]) -> None:

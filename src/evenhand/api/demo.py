@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
-from evenhand.api.run import Run
+from evenhand.api.run import Run, load
 from evenhand.api.train import train
 from evenhand.config.names import quoted, suggestion
 from evenhand.config.plan import MethodName
@@ -14,6 +14,7 @@ from evenhand.errors import EvenhandError
 from evenhand.store.folder import RunFolder
 
 TEMPLATE = "template"
+NOTE = "Synthetic data: four lenders that do not exist, with applicants drawn at random."
 
 _FEDERATION = """\
 # SYNTHETIC DATA. These lenders do not exist, and their applicants were drawn at random.
@@ -99,8 +100,8 @@ def demo(
             federation, folder.path, method=method, seed=seed, force=force, progress=progress
         )
     with folder.writing():
-        folder.commit(template)
-    return run
+        run._record.noting(note=NOTE).write(folder, extras=template)
+    return load(out)
 
 
 def write_template(folder: Path, method: str) -> Path:

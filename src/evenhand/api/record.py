@@ -9,13 +9,14 @@ from evenhand.config import Federation
 from evenhand.config.plan import Plan
 from evenhand.data.holdings import Holdings
 from evenhand.evidence.details import details, merge_details
-from evenhand.evidence.judging import Json, federation_entry
+from evenhand.evidence.judging import Json
 from evenhand.evidence.results import merge_results, results
 from evenhand.federation.outcome import Checkpoint, Outcome
+from evenhand.report.html import render
 from evenhand.store import folder as files
 from evenhand.store.checkpoints import checkpoint_bytes
 from evenhand.store.folder import RunFolder
-from evenhand.store.manifest import Manifest, describe, only
+from evenhand.store.manifest import Manifest, describe
 from evenhand.store.models import Models
 
 
@@ -61,23 +62,11 @@ class Record:
             files.RESULTS: _readable(self.results),
             files.DETAILS: json.dumps(self.details, allow_nan=False, separators=(",", ":")),
             files.MODELS: self.models.to_bytes(),
-            files.REPORT: report(self.results, self.details, self.manifest),
+            files.REPORT: render(self.results, self.details, self.manifest),
         }
         if checkpoint is not None:
             contents[files.CHECKPOINT] = checkpoint_bytes(checkpoint)
         folder.commit({**contents, **(extras or {})})
-
-
-def report(results: Json, details: Json, manifest: Manifest, site: str | None = None) -> str:
-    """With `site`, the report names no other site and holds nothing of their rows or settings."""
-    from evenhand.report.html import render
-
-    if site is not None:
-        sites = {site: results["sites"][site]}
-        results = results | {"sites": sites, "federation": federation_entry(sites)}
-        details = details | {"sites": {site: details["sites"][site]}}
-        manifest = only(manifest, site)
-    return render(results, details, manifest)
 
 
 def _readable(stored: Json) -> str:

@@ -17,9 +17,9 @@ from evenhand.store.folder import RunFolder
 if TYPE_CHECKING:
     from evenhand.api.classifier import SiteClassifier
     from evenhand.api.record import Record
-    from evenhand.api.site_model import SiteModel
     from evenhand.federation.outcome import Checkpoint
     from evenhand.store.models import Models
+    from evenhand.store.site_model import SiteModel
 
 
 class Run:
@@ -59,10 +59,13 @@ class Run:
 
     def report(self, site: str | None = None) -> str:
         """The HTML report, of every site or of one alone."""
-        from evenhand.api.record import report
+        from evenhand.report.html import render
+        from evenhand.store.manifest import only
 
-        name = None if site is None else self._site_name(site)
-        return report(self.results, self._details, self.manifest, name)
+        if site is None:
+            return render(self.results, self._details, self.manifest)
+        name = self._site_name(site)
+        return render(self.results, self._details, only(self.manifest, name), name)
 
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> Run:
         """Writes the run to a run folder, and returns the run that is there."""
@@ -110,6 +113,10 @@ class Run:
     def _federation(self) -> Federation:
         return load_federation(self.manifest["settings"], needs_data=False)
 
+    def _check_spared(self, out: Path) -> None:
+        if self._folder is not None:
+            self._folder.check_spared(out)
+
     def _settings(self, site: str) -> SiteSettings:
         if site in self.manifest["joined"]:
             return validated(SiteSettings, self.manifest["joined"][site], files.MANIFEST)
@@ -129,8 +136,8 @@ class Run:
         )
 
     def _site_model(self, site: str) -> SiteModel:
-        from evenhand.api.site_model import SiteModel
         from evenhand.data.holdings import LabelValues
+        from evenhand.store.site_model import SiteModel
 
         models, labels = self._models, LabelValues(**self.manifest["labels"])
         scorer, typical = models.scorers[site], models.typical[site]
@@ -138,7 +145,7 @@ class Run:
 
 
 def load(run: str | os.PathLike[str] | Run) -> Run:
-    """Opens a run folder. Nothing in the folder is executed, and the training data is not needed."""
+    """Opens a run folder. Nothing in it is executed, and the training data is not needed."""
     if isinstance(run, Run):
         return run
     opened = Run(RunFolder(run))

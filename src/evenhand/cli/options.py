@@ -15,6 +15,10 @@ Method = Annotated[
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same models.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the run that is in --out.")]
+TextEncoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The file's text encoding, if not UTF-8.")
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The Excel sheet to read.")]
 Fairness = Annotated[
     list[str] | None,
     typer.Option(

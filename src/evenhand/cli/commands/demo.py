@@ -42,7 +42,7 @@ def demo(
     with progress_bar("Training") as advance:
         run = api.demo(out, method=method, seed=seed, force=force, progress=advance, **how)
 
-    say("Synthetic data: four lenders that do not exist, with applicants drawn at random.")
+    say(api.NOTE)
     show(run.results)
     template = out / api.TEMPLATE
     predict = ["evenhand", "predict", out, template / "village-coop.csv", "--site", "village-coop"]

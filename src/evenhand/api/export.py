@@ -1,0 +1,26 @@
+"""A site's model for serving without Evenhand."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from evenhand.api.run import Run, load
+from evenhand.errors import EvenhandError
+from evenhand.store.files import write_file
+
+
+def export(
+    run: str | os.PathLike[str] | Run, out: str | os.PathLike[str], *, site: str | None = None
+) -> None:
+    """Writes an ONNX model that takes raw columns, and returns `prediction` and `score`."""
+    run = load(run)
+    model = run._site_model(run._site_name(site))
+    run._check_spared(Path(out))
+    if find_spec("onnx") is None:
+        raise EvenhandError(
+            "Exporting needs the extra `onnx`. In Evenhand's source folder, run: "
+            "pip install '.[onnx]'"
+        )
+    from evenhand.store.onnx_model import onnx_bytes
+
+    write_file(Path(out), onnx_bytes(model))

@@ -1,0 +1,69 @@
+"""Decisions for new rows."""
+
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from evenhand.api.predictor import Predictor
+from evenhand.api.run import Run, load
+from evenhand.config import Reading, validated
+from evenhand.data.tables import describe, read_batches
+from evenhand.errors import EvenhandError
+from evenhand.store.spreadsheet import write_csv
+
+
+def predict(
+    run: str | os.PathLike[str] | Run,
+    data: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    site: str | None = None,
+    keep: Sequence[str] = (),
+    explain: bool = False,
+    on_warning: Callable[[str], None] = warnings.warn,
+    **reading: Any,
+) -> Any:
+    """One row of `prediction` and `score` for each row of a file or frame, in order.
+
+    Without `site`, a run with a `site_column` gives each row its own site's model. `keep` copies
+    columns, and `explain` adds each decision's main reasons. `reading` replaces the site's keys
+    for reading a table, such as `encoding` or `sheet`.
+
+    Returns a pandas frame for a pandas frame, and otherwise a Polars frame. With `out`, it streams
+    the rows to that CSV file instead, and returns their number.
+    """
+    run = load(run)
+    if out is not None:
+        _check_out(run, data, Path(out))
+    predictor = Predictor(run, site, [keep] if isinstance(keep, str) else keep, explain)
+    own = predictor.reading.model_dump(include=set(Reading.model_fields))
+    given = {key: value for key, value in reading.items() if value is not None}
+    batches = read_batches(
+        data,
+        validated(Reading, own | given, "options"),
+        expect=predictor.columns,
+        only_for="`predict`",
+    )
+    decided = (predictor.decide(batch, describe(data)) for batch in batches)
+    result = _like(data, pl.concat(decided)) if out is None else write_csv(Path(out), decided)
+    for warning in predictor.warnings():
+        on_warning(f"{describe(data)}: {warning}")
+    return result
+
+
+def _check_out(run: Run, data: Any, out: Path) -> None:
+    run._check_spared(out)
+    if isinstance(data, str | os.PathLike) and out.resolve() == Path(data).resolve():
+        raise EvenhandError(f"--out is the input file {out}. Choose another name.")
+    if out.suffix.lower() in (".parquet", ".xlsx", ".xls", ".tsv"):
+        raise EvenhandError(f"`predict` writes CSV, so name --out {out.with_suffix('.csv')}.")
+
+
+def _like(data: Any, decided: pl.DataFrame) -> Any:
+    if not hasattr(data, "iloc"):
+        return decided
+    return type(data)({column.name: column.to_numpy() for column in decided}, index=data.index)

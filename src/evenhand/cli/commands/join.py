@@ -1,0 +1,61 @@
+"""evenhand join"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from evenhand.cli.console import say
+from evenhand.cli.options import Fairness, RunArgument, Sheet, TextEncoding, parse_fairness
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(join)
+
+
+def join(
+    run: RunArgument,
+    site: Annotated[str, typer.Option(metavar="NAME", help="The new site's name.")],
+    data: Annotated[Path, typer.Option(metavar="FILE", help="Its rows.")],
+    test: Annotated[Path | None, typer.Option(metavar="FILE", help="Its held-out rows.")] = None,
+    fairness: Fairness = None,
+    sensitive: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Whose groups to compare. Repeatable."),
+    ] = None,
+    favourable: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="The label that is good for the person.")
+    ] = None,
+    encoding: TextEncoding = None,
+    sheet: Sheet = None,
+    settings: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="Any other keys of a site, such as `decision`."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace a site that joined under this name.")
+    ] = False,
+) -> None:
+    """Give a new site a model. What is not given comes from the federation's defaults."""
+    import evenhand
+    from evenhand.cli.progress import progress_bar
+    from evenhand.cli.results_table import show
+    from evenhand.config import validated
+    from evenhand.config.federation import read_toml
+    from evenhand.config.settings import SiteKeys
+    from evenhand.store.folder import REPORT
+
+    keys: dict[str, Any] = {}
+    if settings is not None:
+        keys = validated(SiteKeys, read_toml(settings), str(settings)).model_dump(
+            exclude_unset=True
+        )
+    given = {"sensitive": sensitive, "favourable": favourable, "encoding": encoding, "sheet": sheet}
+    keys |= {key: value for key, value in given.items() if value}
+    if fairness:
+        keys["fairness"] = parse_fairness(fairness)
+    with progress_bar("Joining"):
+        joined = evenhand.join(run, site, data, test, force=force, **keys)
+    name = joined._site_name(site)
+    show({"method": joined.results["method"], "sites": {name: joined.results["sites"][name]}})
+    say(f"Report: {run / REPORT}")

@@ -1,0 +1,51 @@
+"""evenhand predict"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evenhand.cli.console import note, warn
+from evenhand.cli.options import RunArgument, Sheet, TextEncoding
+from evenhand.config.names import counted
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(predict)
+
+
+def predict(
+    run: RunArgument,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, Parquet or Excel.")],
+    out: Annotated[Path, typer.Option(metavar="OUT.csv", help="One row for each row of FILE.")],
+    site: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Whose model. Default: the row's `site_column`."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable."),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add each decision's main reasons.")
+    ] = False,
+    encoding: TextEncoding = None,
+    sheet: Sheet = None,
+) -> None:
+    """Decide each row of a table with a site's model."""
+    import evenhand
+
+    warnings: list[str] = []
+    rows = evenhand.predict(
+        run,
+        file,
+        out,
+        site=site,
+        keep=keep or (),
+        explain=explain,
+        encoding=encoding,
+        sheet=sheet,
+        on_warning=warnings.append,
+    )
+    warn(warnings)
+    note(f"Wrote {counted(rows, 'row')} to {out}.")

@@ -1,0 +1,151 @@
+"""A site's model as one ONNX graph, from raw columns to decisions."""
+
+import re
+from importlib.metadata import version
+
+import numpy as np
+import polars as pl
+from onnx import TensorProto, helper
+
+from evenhand.config import SiteSettings
+from evenhand.config.names import name_key
+from evenhand.data import cells
+from evenhand.data.encoding import LINEAR_LIMIT, CategoryFeature, CurveFeature, LinearFeature
+from evenhand.data.groups import GroupFinder
+from evenhand.store.onnx_cells import NUMBER, TEXT, as_number, holds, position
+from evenhand.store.onnx_graph import Graph
+from evenhand.store.site_model import SiteModel, scores
+
+_INDEX = TensorProto.INT64
+# One column's part of a group's name. A part that holds the joining sign is in brackets.
+_PART = r"\((.*? & .*?)\)|((?:(?! & ).)*)"
+
+
+def onnx_bytes(model: SiteModel) -> bytes:
+    """Follows `Scorer.logits`, in double precision."""
+    scorer, graph = model.scorer, Graph(_input_types(model))
+    table = scorer.table.astype(np.float64)
+    terms = []
+    for feature in model.encoding.features:
+        weights = table[feature.start : feature.start + feature.slots]
+        marks = _marks(model.settings, feature.name)
+        if isinstance(feature, CategoryFeature):
+            terms.append(_category(graph, feature, weights, marks))
+        elif isinstance(feature, CurveFeature):
+            terms.append(_curve(graph, feature, weights, as_number(graph, feature.name, marks)))
+        else:
+            terms.append(_linear(graph, feature, weights, as_number(graph, feature.name, marks)))
+    if scorer.groups:
+        offsets = np.vstack([np.zeros(len(scorer.bias)), scorer.group_offsets])
+        terms.append(_rows_of(graph, offsets, _group(graph, model)))
+    first = graph.apply("Sum", *terms, scorer.bias.astype(np.float64))
+    logit = graph.apply("Gather", first, [0], axis=1)
+    if scorer.output.size:
+        hidden = graph.apply("Gather", first, np.arange(1, len(scorer.bias)), axis=1)
+        output = scorer.output.astype(np.float64)[:, None]
+        logit = graph.apply(
+            "Add", logit, graph.apply("MatMul", graph.apply("Relu", hidden), output)
+        )
+
+    outcomes = model.outcomes.to_numpy()
+    positive = graph.apply("Cast", graph.apply("Greater", logit, scorer.threshold), to=_INDEX)
+    label_type = helper.np_dtype_to_tensor_dtype(outcomes.dtype)
+    graph.output("prediction", graph.apply("Gather", outcomes, positive), label_type)
+    graph.output("score", graph.apply("Sigmoid", logit), NUMBER)
+    metadata = {
+        "site": model.name,
+        "positive": str(model.labels.positive),
+        "threshold": repr(float(scores(np.array(scorer.threshold)))),
+    }
+    return graph.to_bytes(version("evenhand"), metadata)
+
+
+def _input_types(model: SiteModel) -> dict[str, int]:
+    numeric = {name for name in model.columns if isinstance(_rule(model.settings, name), tuple)}
+    numeric -= set(model.encoding.names)
+    numeric |= {f.name for f in model.encoding.features if not isinstance(f, CategoryFeature)}
+    return {name: NUMBER if name in numeric else TEXT for name in model.columns}
+
+
+def _rule(settings: SiteSettings, column: str) -> tuple[float, ...] | dict:
+    return next(
+        (r for name, r in settings.groups.items() if name_key(name) == name_key(column)), {}
+    )
+
+
+def _marks(settings: SiteSettings, column: str) -> list[str]:
+    return list(dict.fromkeys([*cells.MISSING, *cells.value_keys(settings.missing_in(column))]))
+
+
+def _rows_of(graph: Graph, table: np.ndarray, index: str) -> str:
+    return graph.apply("Gather", table, graph.apply("Reshape", index, [-1]))
+
+
+def _category(graph: Graph, feature: CategoryFeature, weights: np.ndarray, marks: list[str]) -> str:
+    other = len(feature.categories)
+    found = position(graph, feature.name, feature.categories)
+    slot = graph.apply("Where", graph.apply("Less", found, 0), other, found)
+    missing = holds(graph, feature.name, marks)
+    return _rows_of(graph, weights, graph.apply("Where", missing, other + 1, slot))
+
+
+def _curve(graph: Graph, feature: CurveFeature, weights: np.ndarray, number: str) -> str:
+    """Each segment adds the part of its rise that lies below the number."""
+    knots = np.array(feature.knots)
+    along = graph.apply("Div", graph.apply("Sub", number, knots[:-1]), np.diff(knots))
+    rise = graph.apply(
+        "MatMul", graph.apply("Clip", along, 0.0, 1.0), np.diff(weights[:-1], axis=0)
+    )
+    known = graph.apply("Add", rise, weights[0])
+    return graph.apply("Where", graph.apply("IsNaN", number), weights[-1], known)
+
+
+def _linear(graph: Graph, feature: LinearFeature, weights: np.ndarray, number: str) -> str:
+    centred = graph.apply("Sub", number, float(feature.centre))
+    standard = graph.apply("Div", centred, float(feature.scale))
+    known = graph.apply(
+        "Mul", graph.apply("Clip", standard, -LINEAR_LIMIT, LINEAR_LIMIT), weights[0]
+    )
+    return graph.apply("Where", graph.apply("IsNaN", number), weights[1], known)
+
+
+def _group(graph: Graph, model: SiteModel) -> str:
+    """One more than the position of each row's group, so 0 where it has none."""
+    inputs = {name_key(name): name for name in graph.inputs}
+    by_column = zip(
+        *(_parts(g, len(model.group_columns)) for g in model.scorer.groups), strict=True
+    )
+    members = []
+    for name, parts in zip(model.group_columns, by_column, strict=True):
+        levels, found = _levels(graph, model.settings, inputs[name_key(name)], parts)
+        member = [[False, *(level == part for part in parts)] for level in (*levels, None)]
+        members.append(_rows_of(graph, np.array(member, np.float64), found))
+    return graph.apply("ArgMax", graph.apply("Min", *members), axis=1)
+
+
+def _parts(group: str, count: int) -> list[str]:
+    if count == 1:
+        return [group]
+    found = re.fullmatch(" & ".join([f"(?:{_PART})"] * count), group)
+    assert found is not None
+    return [part for part in found.groups() if part is not None]
+
+
+def _levels(
+    graph: Graph, settings: SiteSettings, column: str, parts: tuple[str, ...]
+) -> tuple[list[str | None], str]:
+    """The names of a sensitive column's bands or values, and each row's position in them or -1."""
+    rule, marks = _rule(settings, column), _marks(settings, column)
+    probes: list[float] | list[str]
+    if isinstance(rule, tuple):
+        probes = [float(np.nextafter(rule[0], -np.inf)), *map(float, rule)]
+        number = as_number(graph, column, marks)
+        reached = graph.apply("Cast", graph.apply("GreaterOrEqual", number, probes[1:]), to=_INDEX)
+        found, missing = graph.apply("ReduceSum", reached, [1]), graph.apply("IsNaN", number)
+    else:
+        probes = sorted({*parts, *cells.value_keys(v for values in rule.values() for v in values)})
+        found, missing = position(graph, column, probes), holds(graph, column, marks)
+    alone = settings.model_copy(update={"sensitive": (column,)})
+    named, _ = GroupFinder(pl.DataFrame({column: probes})).groupings(alone)
+    levels = [(*named.groups, None)[code] for code in named.codes]
+    return levels, graph.apply("Where", missing, -1, found)
