@@ -20,6 +20,7 @@ from evenhand.data.messages import (
     Columns,
     Histograms,
 )
+from evenhand.data.summaries import Summariser
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_CATEGORIES, MAX_WIDTH, PRIVACY_FLOOR, check_limit
 from evenhand.protocol.sites import Sites
@@ -33,7 +34,7 @@ def default_knots(rows: int) -> int:
     return round(np.interp(np.log(rows), np.log([300, 3_000, 25_000]), [8, 12, 32]))
 
 
-def agree_encoding(plan: Plan, sites: Sites) -> Encoding:
+def agree_encoding(plan: Plan, sites: Sites | Summariser) -> Encoding:
     agreement = _Agreement(sites)
     knots = plan.training.knots or default_knots(agreement.rows)
     agreement.refine(knots)
@@ -90,7 +91,7 @@ def _stray_text(name: str, count: int) -> str:
 
 
 class _Agreement:
-    def __init__(self, sites: Sites) -> None:
+    def __init__(self, sites: Sites | Summariser) -> None:
         self._sites = sites
         self._left_out: dict[str, list[str]] = {}
         self._notes: list[str] = []

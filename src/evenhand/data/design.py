@@ -8,7 +8,8 @@ import numpy as np
 class Design(NamedTuple):
     """A sparse matrix with the same few entries in every row, however many categories exist."""
 
-    index: np.ndarray  # int32 (rows, entries): the slot of the encoding that each entry fills
+    # int32 (rows, entries): the slot of the encoding that each entry fills.
+    index: np.ndarray  # type: ignore[assignment]
     value: np.ndarray  # float32 (rows, entries)
 
     def take(self, rows: np.ndarray | slice) -> "Design":

@@ -12,7 +12,7 @@ import numpy as np
 from evenhand.limits import PRIVACY_FLOOR
 
 _POWERS = 2.0 ** np.r_[-320:-64:16, -64:64, 64:321:16]
-# A bin holds its left edge, so zero has one to itself. Values beyond the ends count in the end bins.
+# A bin holds its left edge, so zero has one to itself. The end bins take what lies beyond.
 FIRST_EDGES = np.concatenate([-_POWERS[::-1], [0.0], _POWERS])
 
 _TAIL = 0.002
@@ -44,7 +44,7 @@ class Histogram:
 
     @property
     def varies(self) -> bool:
-        return np.count_nonzero(self.counts) > 1
+        return bool(np.count_nonzero(self.counts) > 1)
 
     def knots(self, most: int) -> tuple[float, ...]:
         """Round numbers at quantiles. A value that many rows share gets a knot of its own."""

@@ -87,12 +87,22 @@ def check_same_words(labels: Labels, files: Sequence[tuple[str, slice]]) -> None
     beside_positive = set().union(*(own for _, own in held if own & positive))
     for name, own in held:
         if len(own) > 1 and positive and not own & positive and not own <= beside_positive:
-            spellings = labels.found.spellings
+            here, there = (labels.found.spellings.gather(sorted(c)) for c in (own, beside_positive))
             raise EvenhandError(
-                f"{name} has the labels {listed(spellings.gather(sorted(own)))}, none of them "
-                f"positive, while other files have {listed(spellings.gather(sorted(beside_positive)))}"
-                ". List every positive value in the key `positive`."
+                f"{name} has the labels {listed(here)}, none of them positive, while other files "
+                f"have {listed(there)}. List every positive value in the key `positive`."
             )
+
+
+def likely_positive(column: pl.Series) -> list[str]:
+    """The spellings of the rarer class, for two classes of which neither is plainly positive."""
+    found = _without_missing(cells.categories(column), [])
+    classes = found.keys.str.strip_chars(_PUNCTUATION)
+    if classes.n_unique() != 2 or any({*found.keys} <= {*pair} for pair in _PAIRS):
+        return []
+    rows = classes.gather(found.codes[found.codes >= 0])
+    rarer = min(sorted(classes.unique(), reverse=True), key=lambda name: (rows == name).sum())
+    return found.spellings.filter(classes == rarer).to_list()
 
 
 def _without_missing(found: cells.Categories, named: list[str]) -> cells.Categories:

@@ -1,7 +1,7 @@
 """From a federation's files to each site's training, held-out and reserved rows."""
 
 from collections.abc import Collection
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -115,7 +115,7 @@ class _Splitter:
         check_same_words(
             self.labels, [(f.where, slice(f.rows.start, f.rows.stop)) for f in sources.files]
         )
-        self._favours_positive = cache(lambda value, _type: self.labels.favours_positive(value))
+        self._favours_positive = lru_cache(typed=True)(self.labels.favours_positive)
 
     def site(self, source: SiteSource) -> SiteData | None:
         """None for a site of a shared table that has no row to train on."""
@@ -157,7 +157,7 @@ class _Splitter:
             train=train,
             test=test,
             reserved=reserved,
-            favours_positive=self._favours_positive(settings.favourable, type(settings.favourable)),
+            favours_positive=self._favours_positive(settings.favourable),
             set_aside=set_aside,
             warnings=tuple(warnings),
             hashes=_hashes(source),

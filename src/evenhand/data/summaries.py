@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -26,6 +26,7 @@ from evenhand.data.messages import (
 from evenhand.data.times import DATE
 from evenhand.limits import PRIVACY_FLOOR
 from evenhand.protocol.messages import Message
+from evenhand.protocol.sites import Reply
 
 # Fewer filled cells than this say nothing about the kind of a site's column.
 _TELLING = 20
@@ -58,6 +59,13 @@ class Summariser:
         if isinstance(request, AskHistograms):
             return self._histograms(request)
         raise TypeError(f"{type(request).__name__} is no request about the encoding")
+
+    def total(self, request: Message, reply: type[Reply]) -> Reply:
+        """With `broadcast`, lets one host stand for a whole federation."""
+        return cast(Reply, self.handle(request))
+
+    def broadcast(self, request: Message, reply: type[Reply]) -> list[Reply]:
+        return [self.total(request, reply)]
 
     @cached_property
     def _rows(self) -> "_TrainingRows":
