@@ -11,6 +11,7 @@ from rich.text import Text
 from evenhand.cli.console import out, say, visible
 from evenhand.config.names import counted
 from evenhand.evidence.judging import Json
+from evenhand.fairness.definitions import DEFINITIONS, RATES
 from evenhand.report import wording
 
 _SITES_LISTED = 60
@@ -19,14 +20,14 @@ _UNLIMITED_WIDTH = 1000
 _COLOURS = {"met": "green", "violated": "bold red", "inconclusive": "yellow", "undefined": "dim"}
 
 
-def show(results: Json) -> None:
+def show(results: Json, *, with_groups: bool = False) -> None:
     sites = results["sites"]
     urgent = wording.by_attention(sites)
     listed = list(sites) if len(sites) <= _SITES_LISTED else urgent[:_SITES_LISTED]
-    table = _table({name: sites[name] for name in listed})
-    # In a file or a pipe a row stays on one line.
-    options = out.options if out.is_terminal else out.options.update_width(_UNLIMITED_WIDTH)
-    out.print(Segments(out.render(table, options)), crop=False)
+    _print(_table({name: sites[name] for name in listed}))
+    if with_groups and len(sites) <= _SITES_EXPLAINED:
+        say("")
+        _print(_groups_table(sites))
     if len(sites) > _SITES_EXPLAINED:
         counts = Counter(wording.worst_verdict(site) or "not judged" for site in sites.values())
         tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.most_common())
@@ -45,12 +46,40 @@ def show(results: Json) -> None:
         say(f"\nWarning: {visible(warning)}")
 
 
+def _print(table: Table) -> None:
+    """In a file or a pipe a row stays on one line."""
+    options = out.options if out.is_terminal else out.options.update_width(_UNLIMITED_WIDTH)
+    out.print(Segments(out.render(table, options)), crop=False)
+
+
+def _by_site() -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("Site", overflow="fold")
+    return table
+
+
+def _groups_table(sites: Json) -> Table:
+    """The rates that the constraints compare."""
+    names = {name for site in sites.values() for name in site["fairness"]}
+    compared = [rate.name for rate in RATES if any(rate in DEFINITIONS[n].rates for n in names)]
+    table = _by_site()
+    table.add_column("Group", overflow="fold")
+    for heading in ("rows", *compared):
+        table.add_column(heading.capitalize(), justify="right")
+    for name, site in sites.items():
+        for grouping, groups in site["groups"].items():
+            for group, entry in groups.items():
+                figures = [wording.figure(entry["rates"][rate]) for rate in compared]
+                label = visible(f"{grouping} = {group}")
+                table.add_row(visible(name), label, f"{entry['rows']:,}", *figures)
+    return table
+
+
 def _table(sites: Json) -> Table:
     entries = [entry for site in sites.values() for entry in site.get("fairness", {}).values()]
     trained = any("train" in entry for entry in entries)
     favourable = dict.fromkeys(wording.favourable(site) for site in sites.values())
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("Site", overflow="fold")
+    table = _by_site()
     table.add_column("Accuracy", justify="right", no_wrap=True)
     table.add_column("Constraint", overflow="fold", min_width=19)
     for heading in ["Train", "Test"] if trained else ["Gap"]:

@@ -9,7 +9,7 @@ import numpy as np
 from evenhand.config.names import name_key
 from evenhand.data.holdings import Grouping
 from evenhand.fairness.counts import rates
-from evenhand.fairness.definitions import DEFINITIONS, RATES, SHARE_SELECTED
+from evenhand.fairness.definitions import DEFINITIONS, RATES, Rate
 from evenhand.fairness.settling import rows_to_settle
 from evenhand.fairness.tally import Tally, pool, tally
 from evenhand.fairness.verdicts import Estimate, estimate
@@ -93,18 +93,14 @@ def judge(found: Estimate, tolerance: float, tallies: Sequence[Tally]) -> Json:
     return entry
 
 
-def group_entries(tallies: Sequence[Tally], labelled: bool = True) -> Json:
-    """Each group's counts and rates. Without labels, only how many rows were selected is known."""
+def group_entries(tallies: Sequence[Tally], shown: Sequence[Rate] = RATES) -> Json:
+    """By grouping and group: its counts, and the rates that follow from them."""
     entries = {}
     for one in tallies:
         groups = entries[one.name] = one.to_json()
-        for rate in RATES if labelled else (SHARE_SELECTED,):
+        for rate in shown:
             for entry, value in zip(groups.values(), rates(rate, one.counts).tolist(), strict=True):
                 entry.setdefault("rates", {})[rate.name] = number(value)
-        if not labelled:
-            for entry in groups.values():
-                del entry["counts"]
-                entry.pop("effective", None)
     return entries
 
 

@@ -102,7 +102,8 @@ def _about_decisions(trained: TrainedSite, train: Scored, test: Scored) -> Itera
 
 def _guarantee(trained: TrainedSite, design: Design, confidence: float) -> Json:
     site = trained.data
-    assert site.reserved is not None
+    if site.reserved is None:
+        return {"confidence": confidence, "rows": 0, "finding": "no constraint", "fairness": {}}
     reserved = score(trained.model, design, site, site.reserved)
     checked = check(site.settings.fairness, confidence, reserved.tallies)
     return {

@@ -1,0 +1,183 @@
+"""`evenhand.audit`: the same verdicts as a run's, for any model's decisions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evenhand.config import Reading, SiteSettings, Value, validated
+from evenhand.config.names import counted, listed, name_key, quoted, suggestion
+from evenhand.config.settings import Table, Values
+from evenhand.data import cells
+from evenhand.data.columns import find_columns
+from evenhand.data.groups import GroupFinder
+from evenhand.data.labels import Labels, read_labels
+from evenhand.data.splits import unit_codes
+from evenhand.data.tables import describe, read_table
+from evenhand.errors import EvenhandError
+from evenhand.evidence.audit import Decisions, audit_site
+from evenhand.evidence.judging import FORMAT
+from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.limits import MAX_SITES, check_limit
+
+_ONLY_SITE = "all"
+
+
+class _Columns(Table):
+    prediction: str
+    label: str | None
+    site_column: str | None
+    positive: Values | None
+
+
+def audit(
+    data: Any,
+    *,
+    prediction: str,
+    sensitive: str | Sequence[str],
+    fairness: Mapping[str, float],
+    label: str | None = None,
+    positive: Value | Sequence[Value] | None = None,
+    favourable: Value | None = None,
+    site_column: str | None = None,
+    unit: str | None = None,
+    groups: Mapping[str, Any] | None = None,
+    intersect: bool = True,
+    **reading: Any,
+) -> dict[str, Any]:
+    """Judges the decisions in a file, or in a pandas or Polars frame.
+
+    The keywords mean what they do in a federation file, as do those for reading: `columns`,
+    `missing`, `encoding`, `sheet` and `decimal`. The result has the shape of results.json, less
+    the training fields. With no `site_column` there is one site, named "all".
+    """
+    names = {"prediction": prediction, "label": label, "site_column": site_column}
+    positives = validated(_Columns, names | {"positive": positive}, "audit").positive
+    keys = {"sensitive": sensitive, "fairness": fairness, "favourable": favourable, "unit": unit}
+    keys |= {"groups": groups or {}, "intersect": intersect}
+    settings = validated(SiteSettings, keys | reading, "audit")
+    _check(settings, label, reading)
+
+    where = describe(data)
+    wanted = [name for name in (*names.values(), unit, *settings.sensitive) if name is not None]
+    frame = read_table(data, settings, expect=wanted, only_for="the audit")
+    column = dict(zip(wanted, find_columns(frame.columns, wanted, where, "the audit"), strict=True))
+    warnings: list[str] = []
+    labels = None if label is None else _classes(frame[column[label]], positives, settings, where)
+    decisions = _decisions(frame[column[prediction]], labels, positives, settings, where, warnings)
+    favours_positive = (labels or decisions).favours_positive(settings.favourable)
+    shown = (labels or decisions).values.positive if favourable is None else settings.favourable
+    finder = GroupFinder(frame, where)
+    units = None if unit is None else cells.categories(frame[column[unit]]).codes
+
+    sites: dict[str, dict[str, Any]] = {}
+    site_names = None if site_column is None else frame[column[site_column]]
+    for name, rows in _sites(site_names, frame.height, where, warnings).items():
+        decided = rows[decisions.codes[rows] >= 0]
+        site = Decisions(
+            decisions.codes[decided] == 1,
+            None if labels is None else labels.codes[decided],
+            finder.groupings(settings, decided)[1],
+            None if units is None else unit_codes(units[decided]),
+            favours_positive,
+        )
+        sites[name] = audit_site(site, settings.fairness) | {"favourable": shown}
+        if undecided := len(rows) - len(decided):
+            sites[name]["warnings"].append(
+                f"Left out {counted(undecided, 'row')} with no decision."
+            )
+    return {"format": FORMAT, "sites": sites, "warnings": [*warnings, *finder.warnings]}
+
+
+def _check(settings: SiteSettings, label: str | None, reading: Mapping[str, Any]) -> None:
+    for key in reading.keys() - Reading.model_fields.keys():
+        raise EvenhandError(f"audit: `{key}` is a setting of training, and has no meaning here.")
+    if not settings.fairness:
+        raise EvenhandError(
+            "audit: there is nothing to judge. Give a constraint, such as "
+            "--fairness demographic_parity=0.05."
+        )
+    for name in settings.fairness:
+        if label is None and DEFINITIONS[name].needs_label:
+            raise EvenhandError(
+                f"audit: {name} compares decisions with true labels. Name their column in --label."
+            )
+    for name in settings.groups:
+        if name_key(name) not in map(name_key, settings.sensitive):
+            raise EvenhandError(
+                f"audit: `groups` names {quoted(name)}, which is not a sensitive column. "
+                f"{suggestion(name, settings.sensitive)}"
+            )
+
+
+def _classes(
+    column: pl.Series, positives: Sequence[Value] | None, settings: SiteSettings, where: str
+) -> Labels:
+    """Where neither custom nor `positive` says which class is positive, `favourable` does."""
+    try:
+        return read_labels(column, positives, where)
+    except EvenhandError:
+        if positives is not None or settings.favourable is None:
+            raise
+        return read_labels(column, [settings.favourable], where)
+
+
+def _decisions(
+    column: pl.Series,
+    labels: Labels | None,
+    positives: Sequence[Value] | None,
+    settings: SiteSettings,
+    where: str,
+    warnings: list[str],
+) -> Labels:
+    """Decisions come in the label's own values, or as 0/1, true/false or yes/no."""
+    place = f"{where}, column {quoted(column.name)}"
+    found = cells.categories(column)
+    keys = set(found.keys) - set(cells.MISSING_NUMBER)
+    if not keys:
+        raise EvenhandError(f"{place} holds no decisions. Check --prediction.")
+    unknown = keys - (set(labels.found.keys) if labels else set())
+    if len(unknown) > 2 and (cells.numbers(found.keys) % 1 > 0).any():
+        raise EvenhandError(
+            f"{place} holds scores, such as {listed(found.spellings[:3])}. Fairness is judged on "
+            "decisions: cut the scores at your threshold, and name that column in --prediction."
+        )
+    if labels is None:
+        return _classes(column, positives, settings, where)
+    if not unknown:
+        return read_labels(column, sorted(labels.positives), where)
+    if keys & labels.positives:
+        decisions = _classes(column, positives, settings, where)
+    elif positives is None and labels.positives.isdisjoint(("1", "true", "yes")):
+        raise EvenhandError(
+            f"{place} holds {listed(found.spellings)}, and the label "
+            f"{listed(labels.found.spellings)}. Say in --positive which label a positive "
+            "decision stands for."
+        )
+    else:
+        decisions = read_labels(column, None, where)
+    if len(labels.found.keys) > 1:
+        chosen = decisions.found.keys.is_in(list(decisions.positives))
+        warnings.append(
+            f"{quoted(column.name)} has values that the label lacks. Taken as a decision of "
+            f"{quoted(labels.values.positive)}: "
+            f"{listed(decisions.found.spellings.filter(chosen)) or 'none of them'}."
+        )
+    return decisions
+
+
+def _sites(
+    column: pl.Series | None, rows: int, where: str, warnings: list[str]
+) -> dict[str, np.ndarray]:
+    if column is None:
+        return {_ONLY_SITE: np.arange(rows)}
+    found = cells.categories(column)
+    check_limit(where, len(found.keys), "sites", MAX_SITES, "Check --site-column.")
+    order = np.argsort(found.codes, kind="stable")
+    nameless, *named = np.split(order, found.codes[order].searchsorted(np.arange(len(found.keys))))
+    if not named:
+        raise EvenhandError(f"{where}, column {quoted(column.name)} is empty. Check --site-column.")
+    if len(nameless):
+        warnings.append(f"Left out {counted(len(nameless), 'row')} with no {quoted(column.name)}.")
+    return dict(zip(found.spellings, named, strict=True))

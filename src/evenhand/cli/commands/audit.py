@@ -1,0 +1,108 @@
+"""evenhand audit"""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from evenhand.cli.console import note
+from evenhand.cli.options import Fairness, Sheet, TextEncoding, parse_fairness
+from evenhand.config.names import counted, quoted
+from evenhand.errors import EvenhandError
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(audit)
+
+
+def audit(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, Parquet or Excel.")],
+    prediction: Annotated[str, typer.Option(metavar="COLUMN", help="The decisions, not scores.")],
+    sensitive: Annotated[
+        list[str], typer.Option(metavar="COLUMN", help="Repeat it for intersections.")
+    ],
+    fairness: Fairness = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="True labels. Selection rates need none.")
+    ] = None,
+    positive: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VALUE", help="The positive class, unless it is 1, true or yes."),
+    ] = None,
+    favourable: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="The value that is good for the person.")
+    ] = None,
+    site_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Judge each of its values on its own.")
+    ] = None,
+    unit: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Rows that share it are one person.")
+    ] = None,
+    groups: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN=RULE",
+            help="""Bands, as age=25,40,60, or merged groups, as 'race={other=["A","B"]}'.""",
+        ),
+    ] = None,
+    intersect: Annotated[
+        bool, typer.Option(help="Judge the sensitive columns' intersections, or each column.")
+    ] = True,
+    missing: Annotated[
+        list[str] | None, typer.Option(metavar="MARK", help="Another mark for a missing value.")
+    ] = None,
+    encoding: TextEncoding = None,
+    sheet: Sheet = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    fail_on_violation: Annotated[
+        bool, typer.Option("--fail-on-violation", help="Exit with 1 if a verdict is violated.")
+    ] = False,
+    fail_unless_met: Annotated[
+        bool, typer.Option("--fail-unless-met", help="Exit with 1 unless every verdict is met.")
+    ] = False,
+) -> None:
+    """Judge any model's decisions for fairness."""
+    import evenhand
+    from evenhand.cli.results_table import show
+
+    reading = {"missing": missing, "encoding": encoding, "sheet": sheet}
+    results = evenhand.audit(
+        file,
+        prediction=prediction,
+        sensitive=sensitive,
+        fairness=parse_fairness(fairness or []),
+        label=label,
+        positive=positive,
+        favourable=favourable,
+        site_column=site_column,
+        unit=unit,
+        groups=dict(map(_group_rule, groups or [])),
+        intersect=intersect,
+        **{key: value for key, value in reading.items() if value is not None},
+    )
+    if as_json:
+        print(json.dumps(results, indent=2))
+    else:
+        show(results, with_groups=True)
+    sites = results["sites"].values()
+    verdicts = [entry["verdict"] for site in sites for entry in site["fairness"].values()]
+    if fail_unless_met and (unmet := len(verdicts) - verdicts.count("met")):
+        note(f"Failed: {counted(unmet, 'constraint')} not shown to be met.")
+        raise typer.Exit(1)
+    if fail_on_violation and (violated := verdicts.count("violated")):
+        note(f"Failed: {counted(violated, 'constraint')} violated.")
+        raise typer.Exit(1)
+
+
+def _group_rule(text: str) -> tuple[str, Any]:
+    """The rule is written as in a federation file, where a list's brackets may be left out."""
+    column, _, rule = (part.strip() for part in text.partition("="))
+    try:
+        return column, tomllib.loads(f"r = {rule if rule[:1] in '[{' else f'[{rule}]'}")["r"]
+    except tomllib.TOMLDecodeError:
+        raise EvenhandError(
+            f"--groups {quoted(text)} cannot be read. Write bands as age=25,40,60, or merged "
+            """groups as 'race={other=["Asian","Other"]}'."""
+        ) from None

@@ -1,0 +1,121 @@
+"""A comparison's tables and charts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from evenhand.report.figures import Panel, Series, chart
+from evenhand.report.study_tables import Table, figure
+
+_SPREAD = "mean and standard deviation over seeds"
+
+
+def tables(
+    methods: pl.DataFrame, sites: pl.DataFrame, grid: pl.DataFrame, shown: Sequence[str]
+) -> list[Table]:
+    made = [
+        _site_table(rows)
+        for name in shown
+        for rows in sites.filter(site=name).partition_by("constraint", maintain_order=True)
+    ]
+    made.append(_methods_table(_ran(methods), sites["site"].n_unique(), len(shown)))
+    if grid.height:
+        made.append(_grid_table(grid))
+    if (skipped := methods.drop_nulls("skipped")).height:
+        made.append(Table("Skipped", ("Method", "Why"), skipped.select("method", "skipped").rows()))
+    return made
+
+
+def methods_chart(methods: pl.DataFrame) -> bytes:
+    ran = _ran(methods)
+    panels = [_dots("Accuracy", ran, "accuracy", "mean over sites", _alone(ran), "training alone")]
+    if not ran["excess"].is_null().all():
+        panels.append(_dots("Gap beyond the tolerance", ran, "excess", "mean over sites"))
+    panels.append(_dots("Time", ran, "seconds", "median seconds a run"))
+    return chart(f"Methods on held-out rows: {_SPREAD}", panels, columns=3)
+
+
+def sites_chart(sites: pl.DataFrame, shown: Sequence[str]) -> bytes:
+    panels, guide = [], "training alone, or the tolerance"
+    for name in shown:
+        for rows in sites.filter(site=name).partition_by("constraint", maintain_order=True):
+            panels.append(_dots(name, rows, "accuracy", "accuracy", _alone(rows), guide))
+            constraint, tolerance = rows.select("constraint", "tolerance").row(0)
+            if constraint is not None:
+                panels.append(_dots(name, rows, "gap", constraint, [tolerance], guide))
+    return chart(f"Each site on its held-out rows: {_SPREAD}", panels, columns=4)
+
+
+def _ran(methods: pl.DataFrame) -> pl.DataFrame:
+    return methods.filter(pl.col("skipped").is_null())
+
+
+def _alone(rows: pl.DataFrame) -> list[float]:
+    return rows.filter(method="local")["accuracy"].drop_nulls().to_list()
+
+
+def _dots(
+    title: str,
+    rows: pl.DataFrame,
+    column: str,
+    label: str,
+    guides: Sequence[float] = (),
+    guide_label: str = "",
+) -> Panel:
+    value = rows[column].to_numpy()
+    spread = rows[f"{column}_sd"].to_numpy() if f"{column}_sd" in rows else 0
+    series = Series("", range(rows.height), value, value - spread, value + spread, style="points")
+    return Panel(title, "", label, [series], rows["method"].to_list(), True, guides, guide_label)
+
+
+def _accuracy_cells(row: dict[str, Any]) -> list[str]:
+    has_gain = row["gain"] is not None and row["method"] != "local"
+    return [
+        row["method"] + ("*" if row["constant"] else ""),
+        figure(row["accuracy"], row["accuracy_sd"]),
+        figure(row["gain"], row["gain_sd"], signed=True) if has_gain else "",
+    ]
+
+
+def _site_table(rows: pl.DataFrame) -> Table:
+    site, constraint, tolerance = rows.select("site", "constraint", "tolerance").row(0)
+    header = ["Method", "Accuracy", "Against alone"]
+    cells = [_accuracy_cells(row) for row in rows.iter_rows(named=True)]
+    if constraint is None:
+        return Table(f"{site}: no constraint", header, cells)
+    for line, row in zip(cells, rows.iter_rows(named=True), strict=True):
+        line += [figure(row["gap"], row["gap_sd"]), str(row["met"]), str(row["violated"])]
+    return Table(
+        f"{site}: {constraint} at {tolerance:g}", [*header, "Gap", "Met", "Violated"], cells
+    )
+
+
+def _methods_table(ran: pl.DataFrame, sites: int, shown: int) -> Table:
+    note = (
+        f"Held-out rows; {_SPREAD}. Met and Violated count the seeds with that verdict. Excess is "
+        "how far a site's worst gap is beyond its tolerance. Seconds is the median; a first run "
+        "also compiles."
+    )
+    if ran["constant"].any():
+        note += (
+            " * marks a method that gave some site a constant decision, which is trivially fair."
+        )
+    if shown < sites:
+        note += f" {shown} sites are shown: choose them with --site, or see sites.csv."
+    rows = [
+        [
+            *_accuracy_cells(row),
+            "" if row["excess"] is None else figure(row["excess"], row["excess_sd"]),
+            f"{row['seconds']:.1f}",
+        ]
+        for row in ran.iter_rows(named=True)
+    ]
+    header = ("Method", "Accuracy", "Against alone", "Excess", "Seconds")
+    return Table(f"Mean over all {sites:,} sites", header, rows, note)
+
+
+def _grid_table(grid: pl.DataFrame) -> Table:
+    chosen = grid.filter("chosen").drop("accuracy", "excess", "chosen").sort("method", "seed")
+    rows = [[str(cell) for cell in row] for row in chosen.rows()]
+    return Table("Chosen on validation rows", ["Method", "Seed", *chosen.columns[2:]], rows)
