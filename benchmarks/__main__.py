@@ -17,6 +17,8 @@ PARTS = [
     "averaging",
     "speed",
     "scale",
+    "coverage",
+    "guarantee",
 ]
 
 
