@@ -6,11 +6,14 @@ import pytest
 from scipy.stats.contingency import association, crosstab
 from sklearn import metrics
 
+import evenhand
 from evenhand.config import Decision
 from evenhand.evidence import cautions
 from evenhand.evidence.details import details, merge_details
 from evenhand.evidence.results import merge_results, results
+from evenhand.experiments.federations import hospitals
 from tests.evidence.builders import Site, build, scorer
+from tests.support import federation, people
 
 
 def one(site):
@@ -59,7 +62,7 @@ def test_met_names_a_group_that_the_held_out_rows_lack():
     site = one(Site(20000, shares={"f": 0.5, "m": 0.5, "x": 0}))
     entry = site["fairness"]["demographic_parity"]
     assert (entry["verdict"], entry["left_out"][0]["group"]) == ("met", "x")
-    assert "leaves out 'sex' = 'x'" in site["warnings"][0]
+    assert "leaves out 'sex' = 'x'" in site["warnings"][-1]
 
 
 def test_a_tiny_group_is_named_with_the_rows_that_it_lacks():
@@ -69,6 +72,25 @@ def test_a_tiny_group_is_named_with_the_rows_that_it_lacks():
     assert any(
         f"'f' rests on {site['groups']['sex']['f']['rows']} rows" in w for w in site["warnings"]
     )
+
+
+def test_the_hospitals_verdicts_admit_how_few_women_two_of_them_have(public_data, tmp_path):
+    sites = evenhand.train(hospitals(), tmp_path / "run").results["sites"]
+    for name, women in (("switzerland", 10), ("va", 6)):
+        assert sites[name]["fairness"]["equal_opportunity"]["verdict"] in (
+            "inconclusive",
+            "undefined",
+        )
+        assert f"The site has only {women} rows with 'sex' = '0' in all." in sites[name]["warnings"]
+
+
+def test_the_verdict_is_not_met_by_overfitting(tmp_path):
+    rng = np.random.default_rng(0)
+    noise = {f"noise{index}": rng.normal(size=300) for index in range(100)}
+    run = evenhand.train(federation({"north": people(300).with_columns(**noise)}), tmp_path / "run")
+    entry = run.results["sites"]["north"]["fairness"]["demographic_parity"]
+    assert entry["train"] <= 0.05 < entry["high"]
+    assert entry["verdict"] != "met"
 
 
 def test_warnings_of_a_useless_or_unfair_model_and_none_of_a_good_one():

@@ -1,7 +1,9 @@
+import io
 import json
 from html.parser import HTMLParser
 
 import pytest
+from rich.console import Console
 
 from evenhand.cli.results_table import show
 from evenhand.evidence.details import details
@@ -117,9 +119,14 @@ def test_results_alone_or_part_of_them_make_a_report():
     run, _ = stored({"north": Site(model=scorer(east=2))})
     site = run["sites"]["north"]
     assert "Each pair of groups" in render(run)
-    shared = {"a": {}, "b": {"accuracy": 0.75}, "c": {"fairness": site["fairness"]}}
+    shared = {
+        "a": {},
+        "b": {"accuracy": 0.75, "verdict": "met"},
+        "c": {"fairness": site["fairness"]},
+    }
     text = Page(render({"sites": shared})).text
     assert "75.0%" in text and "all of it past the tolerance" in text
+    assert "verdict as met" in text and "shared no verdict" in text
 
 
 def test_of_many_sites_the_worst_get_sections_and_any_can_be_asked_for(capsys):
@@ -133,3 +140,18 @@ def test_of_many_sites_the_worst_get_sections_and_any_can_be_asked_for(capsys):
     assert "Site site-099" in alone and "unfair" not in alone
     show(run[0])
     assert capsys.readouterr().out.splitlines()[2].startswith("unfair")
+
+
+def test_the_closing_table_fits_a_narrow_terminal(monkeypatch):
+    screen = Console(
+        file=io.StringIO(), force_terminal=True, color_system=None, width=80, height=24
+    )
+    monkeypatch.setattr("evenhand.cli.results_table.out", screen)
+    show(
+        stored({"online-lender": Site(200, settings={"fairness": {"predictive_equality": 0.05}})})[
+            0
+        ]
+    )
+    printed = screen.file.getvalue()
+    assert max(map(len, printed.splitlines())) <= 80
+    assert {"online-lender", "predictive_equality", "inconclusive"} <= set(printed.split())

@@ -16,6 +16,7 @@ from evenhand.report import wording
 
 _SITES_LISTED = 60
 _SITES_EXPLAINED = 10
+_ROOMY_WIDTH = 110
 _UNLIMITED_WIDTH = 1000
 _COLOURS = {"met": "green", "violated": "bold red", "inconclusive": "yellow", "undefined": "dim"}
 
@@ -52,8 +53,12 @@ def _print(table: Table) -> None:
     out.print(Segments(out.render(table, options)), crop=False)
 
 
+def _is_narrow() -> bool:
+    return out.is_terminal and out.width < _ROOMY_WIDTH
+
+
 def _by_site() -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0 if _is_narrow() else (0, 1, 0, 0))
     table.add_column("Site", overflow="fold")
     return table
 
@@ -78,14 +83,17 @@ def _groups_table(sites: Json) -> Table:
 def _table(sites: Json) -> Table:
     entries = [entry for site in sites.values() for entry in site.get("fairness", {}).values()]
     trained = any("train" in entry for entry in entries)
-    favourable = dict.fromkeys(wording.favourable(site) for site in sites.values())
+    favourable = dict.fromkeys(wording.favourable(s) for s in sites.values() if s.get("fairness"))
     table = _by_site()
     table.add_column("Accuracy", justify="right", no_wrap=True)
-    table.add_column("Constraint", overflow="fold", min_width=19)
+    table.add_column("Constraint", overflow="fold")
     for heading in ["Train", "Test"] if trained else ["Gap"]:
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column("95% interval", justify="right", no_wrap=True)
     table.add_column("Verdict" + (f" on {visible(*favourable)}" if len(favourable) == 1 else ""))
+    if _is_narrow():
+        table.columns[2].max_width = max(map(len, DEFINITIONS))
+        table.columns[-1].max_width = len("inconclusive")
     for name, site in sites.items():
         opening = [visible(name), wording.figure(site.get("accuracy"))]
         for definition, entry in site.get("fairness", {}).items():
@@ -96,17 +104,20 @@ def _table(sites: Json) -> Table:
                 verdict.append(f" on {visible(wording.favourable(site))}")
             if notes := wording.notes(site, entry):
                 verdict.append(f" ({', '.join(notes)})")
-            constraint = f"{definition} = {entry['tolerance']:g}"
+            sign = ">=" if DEFINITIONS[definition].is_ratio else "<="
+            constraint = f"{definition} {sign}{entry['tolerance']:g}"
             table.add_row(*opening, constraint, *map(wording.figure, gaps), "-".join(ends), verdict)
             opening = ["", ""]
         if not site.get("fairness"):
-            table.add_row(*opening, "none")
+            blanks = [""] * (len(table.columns) - 4)
+            constraint = "none" if "fairness" in site else "not shared"
+            table.add_row(*opening, constraint, *blanks, wording.worst_verdict(site))
     return table
 
 
 def _explanation(site: Json) -> Iterator[str]:
     for definition, entry in site.get("fairness", {}).items():
-        if sentence := wording.to_settle(entry):
+        if sentence := wording.to_settle(definition, entry):
             yield f"{definition} is inconclusive. {sentence}"
     if sentence := wording.guarantee(site):
         yield sentence

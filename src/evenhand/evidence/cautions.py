@@ -37,7 +37,12 @@ def constant(
         )
     if not is_constant:
         return None
-    kind, many = ("constant", "all") if rarer == 0 else ("nearly constant", f"{1 - rarer:.1%} of")
+    kind, many = "constant", "all"
+    if rarer:
+        kind, many = (
+            "nearly constant",
+            f"all but {round(rarer * len(decided)):,} of {len(decided):,}",
+        )
     return (
         f"{CONSTANT_OPENING} {kind}: {many} {rows} are decided "
         f"{'positive' if flagged > 0.5 else 'negative'}, so a small gap says little about fairness."
@@ -59,11 +64,33 @@ def about_training(fairness: Json, mitigation: str) -> Iterator[str]:
     for name, entry in fairness.items():
         gap, tolerance = entry["train"], entry["tolerance"]
         if gap is not None and DEFINITIONS[name].excess(gap, tolerance) > _ROUNDING:
-            cause = "Training did not enforce it" if mitigation == "none" else "Training fell short"
             yield (
-                f"{name} is not met even on the training rows: {gap:.3f} against a tolerance of "
-                f"{tolerance:g}. {cause}."
+                f"{name} is not met even on the training rows: {gap:.4f} against a tolerance of "
+                f"{tolerance:g}."
+                + (" Training did not enforce it." if mitigation == "none" else "")
             )
+
+
+def about_scarce_groups(splits: Sequence[Sequence[Grouping]]) -> Iterator[str]:
+    """Groups too small, over all of a site's rows, for any split of them to say much."""
+    for same in zip(*splits, strict=True):
+        names = same[0].shown
+        sizes = sum(np.bincount(one.codes + 1, minlength=len(names) + 1)[1:] for one in same)
+        scarce = sorted(
+            (n, name)
+            for name, n in zip(names, np.asarray(sizes).tolist(), strict=True)
+            if n < _SMALL_GROUP
+        )
+        if scarce:
+            rows, name = scarce[0]
+            yield (
+                f"The site has only {counted(rows, 'row')} with {quoted(same[0].name)} = "
+                f"{quoted(name)} in all{_and_others(len(scarce) - 1)}."
+            )
+
+
+def _and_others(groups: int) -> str:
+    return f" (and under {_SMALL_GROUP} for {counted(groups, 'more group')})" if groups else ""
 
 
 def about_ungrouped(splits: Sequence[Sequence[Grouping]]) -> Iterator[str]:
@@ -103,12 +130,10 @@ def about_groups(
                 smallest = small[sizes[small].argmin()]
                 count = max(round(sizes[smallest]), 1)
                 basis = counted(count, "row" if tally.effective is None else "independent unit")
-                others = counted(len(small) - 1, "more group")
                 yield (
                     f"Few {rows}: the {comparison.rate.name} of {quoted(tally.name)} = "
                     f"{quoted(tally.groups[comparison.members[smallest]])} rests on {basis}"
-                    + (f", and that of {others} on under {_SMALL_GROUP}" if len(small) > 1 else "")
-                    + "."
+                    f"{_and_others(len(small) - 1)}."
                 )
 
 

@@ -71,6 +71,7 @@ def _site(trained: TrainedSite, design: Design, labels: LabelValues) -> Json:
         entry |= {"guaranteed": guarantee["finding"] == "passed", "guarantee": guarantee}
         warnings += cautions.about_guarantee(guarantee)
     splits = [rows.groupings for rows in (site.train, site.test, site.reserved) if rows is not None]
+    warnings += cautions.about_scarce_groups(splits if estimates else ())
     warnings += cautions.about_groups(estimates, test.tallies, "held-out rows")
     warnings += [*cautions.about_ungrouped(splits), *trained.warnings, *site.warnings]
     return entry | {

@@ -49,7 +49,7 @@ def constraint_rows(site: Json) -> list[GapRow]:
     for name, entry in site.get("fairness", {}).items():
         rows.append(GapRow(name, "", entry))
         for column, part in entry.get("columns", {}).items():
-            rows.append(GapRow(name, f"by {column}", part | {"tolerance": entry["tolerance"]}))
+            rows.append(GapRow(name, f"… by {column}", part | {"tolerance": entry["tolerance"]}))
     return rows
 
 

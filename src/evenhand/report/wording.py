@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from evenhand.config.names import counted
+from evenhand.config.names import counted, name_key
 from evenhand.evidence.cautions import CONSTANT_OPENING
 from evenhand.evidence.judging import Json
 from evenhand.fairness.definitions import DEFINITIONS
@@ -12,6 +12,7 @@ from evenhand.fairness.verdicts import Estimate
 VERDICTS = ("violated", "undefined", "inconclusive", "met")
 
 _NAMED = 4
+_STRONG_PROXY = 0.3
 _ASKS = {
     "demographic_parity": "every group is given {0} equally often",
     "equal_opportunity": "among people whose true label is {0}, every group is given it equally "
@@ -67,12 +68,15 @@ def extremes(found: Estimate) -> str:
     if not found.comparisons:
         return ""
     widest = next(one for one in found.comparisons if (one.gap == found.gap).any())
+    opening = f"By {widest.tally.name}, the {widest.rate.name}"
+    if widest.rates.min() == widest.rates.max():
+        return f"{opening} is {percent(widest.rates[0])} in each group."
     order = widest.rates.argsort()
     ends = [
         f"{percent(widest.rates[end])} for {named(widest.tally.groups[widest.members[end]])}"
         for end in (order[0], order[-1])
     ]
-    return f"By {widest.tally.name}, the {widest.rate.name} runs from {ends[0]} to {ends[1]}."
+    return f"{opening} runs from {ends[0]} to {ends[1]}."
 
 
 def conclusion(definition: str, entry: Json) -> str:
@@ -93,7 +97,7 @@ def conclusion(definition: str, entry: Json) -> str:
     )
 
 
-def to_settle(entry: Json) -> str:
+def to_settle(definition: str, entry: Json) -> str:
     """Empty unless the verdict is inconclusive."""
     if "more_rows" not in entry:
         return ""
@@ -104,10 +108,14 @@ def to_settle(entry: Json) -> str:
             "The figure is so near its tolerance that no practical number of rows would settle it."
         )
     wanted = series(
-        f"{more['rows']:,} more of {more['grouping']} {named(more['group'])}"
+        f"{more['rows']:,} of {more['grouping']} {named(more['group'])}"
         for more in entry["more_rows"]
     )
-    return f"Rows that would settle it, if the rates hold: about {wanted}."
+    past = DEFINITIONS[definition].excess(entry["test"], entry["tolerance"]) > 0
+    return (
+        f"If the rates hold, more rows would settle it as {'violated' if past else 'met'}: "
+        f"about {wanted}."
+    )
 
 
 def not_covered(entry: Json) -> str:
@@ -133,6 +141,18 @@ def guarantee(site: Json) -> str:
     )
 
 
+def stand_ins(grouping: str, proxies: list[tuple[str, float]]) -> str:
+    if not proxies:
+        return f"The training rows have no two groups of {named(grouping)} to tell apart."
+    own = set(map(name_key, [grouping, *grouping.split(" & ")]))
+    read = series(named(name) for name, _ in proxies if name_key(name) in own)
+    strong = series(named(n) for n, v in proxies if v >= _STRONG_PROXY and name_key(n) not in own)
+    opening = f"The model reads {read} itself. " if read else ""
+    if strong:
+        return f"{opening}{strong} can stand in for {named(grouping)}."
+    return f"{opening}No stand-in for {named(grouping)} reaches {_STRONG_PROXY}."
+
+
 def notes(site: Json, entry: Json | None) -> list[str]:
     """A few words for a table, where there is no room for the warnings themselves."""
     found = [
@@ -144,6 +164,9 @@ def notes(site: Json, entry: Json | None) -> list[str]:
 
 
 def worst_verdict(site: Json) -> str | None:
+    """A deployed site may share this one word, as `verdict`, and keep its constraints private."""
+    if site.get("verdict") in VERDICTS:
+        return site["verdict"]
     return min(
         (entry["verdict"] for entry in site.get("fairness", {}).values()),
         key=VERDICTS.index,
