@@ -31,6 +31,7 @@ class Training(BaseModel):
     learning_rate: float | None = Field(None, gt=0)
     hypernetwork_rate: float | None = Field(None, gt=0)
     multiplier_rate: float | None = Field(None, gt=0)
+    weight_decay: float = Field(1e-10, ge=0)
     beta: float = Field(1.0, ge=0)
     epsilon: float = Field(1.0, gt=0)
     knots: int | None = Field(None, ge=2, le=256)

@@ -19,6 +19,8 @@ class Message:
     """Base of every request and reply. A subclass's docstring tells users what it discloses."""
 
     types: ClassVar[dict[str, type["Message"]]] = {}
+    # Marks a request whose replies the coordinator may read only as a sum over sites.
+    summed: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if Message.types.setdefault(cls.__name__, cls) is not cls:

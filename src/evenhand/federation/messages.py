@@ -1,0 +1,25 @@
+"""The requests that open and close every run, whatever its method."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.protocol.messages import Message
+
+
+@dataclass(frozen=True)
+class Begin(Message):
+    """Training starts, or goes on after `round` finished rounds."""
+
+    plan: dict[str, Any]
+    encoding: dict[str, Any]
+    round: int
+    sites: int
+
+
+@dataclass(frozen=True)
+class Finish(Message):
+    """The federation's last weights for the site, from which it makes its model."""
+
+    weights: np.ndarray

@@ -1,0 +1,110 @@
+"""The last stretch, which each site runs alone: from the federation's weights to its own model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.learning import operating_point, thresholds
+from evenhand.learning.constraints import constraints_of
+from evenhand.learning.descent import Prior
+from evenhand.learning.learner import Learner, Steering
+from evenhand.learning.models import T
+from evenhand.learning.repair import Problem, repair
+from evenhand.learning.scorer import Scorer
+
+FINISHING_ROUNDS = int(T("FR", 12))
+_FIRST_TURN = 2**32  # Past any round's, so the finish draws its own batches.
+
+
+def settle(
+    learner: Learner,
+    weights: np.ndarray,
+    prior: Prior,
+    steering: Steering | None,
+    rounds: int = FINISHING_ROUNDS,
+    allowance: np.ndarray | float = 0,
+) -> np.ndarray:
+    """Solves each site's own problem, and averages the last iterates. No steering, no fairness."""
+    mean = weights
+    for done in range(rounds):
+        lesson = learner.lesson(steering) if steering else learner.plain_lesson()
+        weights, logits = learner.train(weights, lesson, prior, _FIRST_TURN + done)
+        if steering:
+            steering = learner.steer(steering, logits, allowance)
+        mean = mean + (weights - mean) / max(done - 2 * rounds // 3 + 1, 1)
+    return mean
+
+
+def personalise(learner: Learner, anchor: np.ndarray, steering: Steering) -> np.ndarray:
+    """Fits each site's rows and constraints while staying near what the federation learned.
+
+    Part of a small site's gap is the luck of its sample, and bending the model to cancel it would
+    open a gap on new rows. The multipliers leave that part for `conclude`, whose moves are too
+    small to carry over.
+    """
+    logits = learner.descent.logits(anchor)
+    luck = learner.lagrangian.sampling_error(learner.decisions(logits, learner.thresholds(logits)))
+    prior = Prior(anchor, np.full(len(anchor), T("FPULL", 30)), 0)
+    fresh = steering.multipliers._replace(gain=np.ones_like(luck))
+    if T("RESET", 1):
+        fresh = learner.lagrangian.start()
+    return settle(learner, anchor, prior, steering._replace(multipliers=fresh), allowance=luck)
+
+
+def release(learner: Learner, anchor: np.ndarray) -> np.ndarray:
+    """`personalise` with no constraints, to show what they cost."""
+    return settle(learner, anchor, Prior(anchor, np.full(len(anchor), T("FPULL", 30)), 0), None, 3)
+
+
+def as_trained(learner: Learner, position: int, weights: np.ndarray) -> Scorer:
+    """The site's model at its operating point, with nothing done about its constraints."""
+    cohort = learner.cohort
+    site, joint = cohort.sites[position], cohort.rows[position].joint
+    groups: tuple[str, ...] = ()
+    offsets = np.zeros((0, weights.shape[-1]), np.float32)
+    if learner.shifts is not None and learner.mitigations[position] == "fairrep":
+        groups, offsets = joint.groups, -learner.shifts[position, : len(joint.groups)] @ weights
+    model = cohort.architecture.scorer(
+        weights, operating_point.fixed_threshold(site), groups, offsets
+    )
+    if site.settings.decision.share is None:
+        return model
+    logits = model.logits(cohort.site_design(position), joint.codes)
+    return replace(model, threshold=operating_point.threshold(site, logits))
+
+
+def conclude(
+    learner: Learner, position: int, weights: np.ndarray, *, exact: bool
+) -> tuple[Scorer, tuple[str, ...]]:
+    """The site's final model, and a warning if its constraints were out of reach.
+
+    `exact` lets the site move the weights, which a model shared by all sites must not.
+    """
+    model = as_trained(learner, position, weights)
+    cohort, mitigation = learner.cohort, learner.mitigations[position]
+    site, rows = cohort.sites[position], cohort.rows[position]
+    constraints = learner.constraints[position]
+    if constraints is None or not (
+        mitigation == "thresholds" or exact and mitigation == "lagrangian"
+    ):
+        return model, ()
+    design, share = cohort.site_design(position), site.settings.decision.share
+    problem = Problem(design, rows.label, rows.joint.codes, constraints, share)
+    random = np.random.default_rng([cohort.keys[position], _FIRST_TURN])
+    if mitigation == "thresholds":
+        offsets = np.zeros((len(rows.joint.groups), weights.shape[-1]), np.float32)
+        offsets[:, 0] = thresholds.group_offsets(site, rows, problem.logits(model), model.threshold)
+        model = replace(model, groups=rows.joint.groups, group_offsets=offsets)
+    elif T("REPAIR", 1):
+        model = repair(model, problem, random)
+    if site.settings.guarantee and (unmargined := constraints_of(site, rows, with_margin=False)):
+        problem = replace(problem, constraints=unmargined)
+    if problem.holds(model):
+        return model, ()
+    return model, (_OUT_OF_REACH,)
+
+
+_OUT_OF_REACH = (
+    "No useful model was found that meets this site's constraints on its training rows; this is "
+    "the closest. Loosen the tolerance, merge tiny groups with `groups`, or drop a constraint."
+)

@@ -1,0 +1,113 @@
+"""Multipliers for linear constraints, after Agarwal et al. (2018).
+
+Every ordered pair of groups has a multiplier λ ≥ 0, which rises while the pair's **hard**
+decisions break their bound. The multipliers put a price on deciding each row positive. Adding
+that price to the row's cost of error gives a weighted classification problem whose best answer is
+the best fair classifier, and which stays convex for the linear models.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.learning.cohort import Cohort
+from evenhand.learning.constraints import Constraints
+from evenhand.learning.descent import Lesson
+from evenhand.learning.models import T
+
+# How strongly one pair may reweigh a row. Past this the model would only be fitting noise.
+_HIGHEST_PRICE = T("HP", 3.0)
+_FASTER, _SLOWER = T("FASTER", 1.25), T("SLOWER", 0.6)
+_GAINS = (0.05, T("GMAX", 8.0))
+
+
+class Multipliers(NamedTuple):
+    value: np.ndarray
+    gain: np.ndarray  # scales the step: how much a price moves a gap differs from site to site
+    violation: np.ndarray  # at the last step
+
+
+class Lagrangian:
+    """The linear constraints of a cohort's sites, as flat arrays over cells, rates and pairs."""
+
+    def __init__(self, cohort: Cohort, constraints: Sequence[Constraints | None]) -> None:
+        self._cohort = cohort
+        self._cell = np.zeros(len(cohort.site), np.intp)  # Cell 0 is the unconstrained rows.
+        terms, by_rate, by_pair = [np.zeros((3, 0))], [np.zeros((3, 0))], [np.zeros((6, 0))]
+        cells, rates = 1, 0
+        for position, site in enumerate(constraints):
+            if site is None or site.denominator.slope.any():
+                continue
+            self._cell[cohort.spans[position]] = site.cell + cells
+            rows = site.denominator.intercept
+            cell, rate = np.nonzero(site.numerator.slope)
+            slope = site.numerator.slope[cell, rate] / rows[rate]
+            terms.append(np.array([cell + cells, rate + rates, slope]))
+            size = np.full(len(rows), cohort.sizes[position])
+            by_rate.append(np.array([site.numerator.intercept / rows, rows, size]))
+            higher, lower = site.pairs()
+            family = site.family[higher]
+            rivals = np.bincount(site.family)[family] - 1
+            bounds = site.scale[family], site.slack[family]
+            owner = np.full(len(higher), position)
+            by_pair.append(np.array([higher + rates, lower + rates, owner, rivals, *bounds]))
+            cells, rates = cells + len(site.cell_size), rates + len(rows)
+        self._cells = cells
+        *places, self._slope = np.hstack(terms)
+        self._term_cell, self._term_rate = np.array(places, np.intp)
+        self._intercept, self._rows, size = np.hstack(by_rate)
+        *places, self._scale, self._slack = np.hstack(by_pair)
+        self._higher, self._lower, self.site, rivals = np.array(places, np.intp)
+        # A multiplier of `unit` moves the two groups' prices apart by 1.
+        reach = size / self._rows
+        self._unit = 1 / (reach[self._higher] + reach[self._lower])
+        self._step = self._unit / np.sqrt(rivals)
+        self._size = size[self._term_rate]
+
+    def start(self) -> Multipliers:
+        zeros = np.zeros(len(self.site))
+        return Multipliers(zeros, zeros + 1, zeros)
+
+    def violations(self, decisions: np.ndarray) -> np.ndarray:
+        rates = self._rates(decisions)
+        return self._scale * rates[self._higher] - rates[self._lower] - self._slack
+
+    def sampling_error(self, decisions: np.ndarray) -> np.ndarray:
+        """How much of each pair's violation is likely the luck of the sample.
+
+        With a standard error s and an observed difference d, the James-Stein estimate of the
+        luck is d · s² / max(d², s² + τ²), where τ is how far sites are expected to truly differ.
+        """
+        rates = (self._rates(decisions) * self._rows + 1) / (self._rows + 2)
+        variance = rates * (1 - rates) / self._rows
+        variance = self._scale**2 * variance[self._higher] + variance[self._lower]
+        violation = self.violations(decisions)
+        difference = violation + self._slack
+        luck = variance / np.maximum(difference**2 / T("JS", 1), variance + T("TAU", 0.02) ** 2)
+        return np.maximum(luck * difference, 0) * T("LUCK", 1)
+
+    def ascend(self, multipliers: Multipliers, violation: np.ndarray, rate: float) -> Multipliers:
+        violation = np.where((multipliers.value > 0) | (violation > 0), violation, 0)
+        trend = violation * multipliers.violation
+        change = np.select([trend > 0, trend < 0], [_FASTER, _SLOWER], 1)
+        gain = np.clip(multipliers.gain * change, *_GAINS)
+        value = multipliers.value + self._step * np.clip(rate * gain * violation, -0.3, 0.3)
+        return Multipliers(np.clip(value, 0, _HIGHEST_PRICE * self._unit), gain, violation)
+
+    def lesson(self, multipliers: Multipliers, cut: np.ndarray) -> Lesson:
+        """At `cut`, a site's threshold as a probability, a false alarm costs cut and a miss 1 − cut."""
+        rates = len(self._rows)
+        by_rate = np.bincount(self._higher, multipliers.value * self._scale, rates)
+        by_rate -= np.bincount(self._lower, multipliers.value, rates)
+        terms = by_rate[self._term_rate] * self._slope * self._size
+        price = np.bincount(self._term_cell, terms, self._cells).astype(np.float32)[self._cell]
+        cut = cut.astype(np.float32)[self._cohort.site]
+        # Prices are in units that shift a logit alike at every operating point.
+        cost = cut - self._cohort.label + price * 2 * cut * (1 - cut)
+        return Lesson(cost < 0, np.abs(cost) / np.where(cost < 0, 1 - cut, cut))
+
+    def _rates(self, decisions: np.ndarray) -> np.ndarray:
+        positives = np.bincount(self._cell, decisions, self._cells)
+        terms = positives[self._term_cell] * self._slope
+        return np.bincount(self._term_rate, terms, len(self._rows)) + self._intercept

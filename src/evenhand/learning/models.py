@@ -1,0 +1,90 @@
+"""The three models as one array of weights, and what is believed of them before any row is seen.
+
+A site's weights are shaped (slots, 1 + hidden). There is a row for each slot of the encoding, then
+unused rows, then the bias, then the hidden units' output weights. Column 0 adds straight to the
+logit, and the other columns feed the hidden units, which only `mlp` has.
+"""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from evenhand.data.encoding import CurveFeature, Encoding
+from evenhand.learning.randomness import generator
+from evenhand.learning.scorer import Scorer
+
+BIAS = -2
+OUTPUT = -1
+
+T = lambda n, d: float(os.environ.get(n, d))
+# Precisions of the Gaussian prior, in logits.
+_RIDGE = T("RIDGE", 2.0)
+_CURVE_RIDGE = T("CRIDGE", 0.1)
+_BIAS_RIDGE = 0.05
+_SMOOTHNESS_PER_KNOT = T("SMOOTH", 0.3)
+_SLOT_MULTIPLE = 32  # Encodings of nearly the same width share compiled code.
+
+
+@dataclass(frozen=True)
+class Architecture:
+    encoding: Encoding
+    hidden: int
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return -(-(self.encoding.width + 2) // _SLOT_MULTIPLE) * _SLOT_MULTIPLE, 1 + self.hidden
+
+    @cached_property
+    def ridge(self) -> np.ndarray:
+        """How firmly each weight is held to zero."""
+        ridge = np.full(self.shape, _RIDGE, np.float32)
+        for curve in self._curves():
+            ridge[curve.start : curve.start + len(curve.knots), 0] = _CURVE_RIDGE
+        ridge[BIAS] = _BIAS_RIDGE
+        return ridge
+
+    @cached_property
+    def smoothness(self) -> np.ndarray:
+        """How firmly each slot is held to the next. Only a curve's neighbouring knots are."""
+        smoothness = np.zeros((self.shape[0], 1), np.float32)
+        for curve in self._curves():
+            knots = len(curve.knots)
+            smoothness[curve.start : curve.start + knots - 1] = _SMOOTHNESS_PER_KNOT * knots
+        return smoothness
+
+    def initial_weights(self, seed: int) -> np.ndarray:
+        weights = np.zeros(self.shape, np.float32)
+        random = generator(seed, "initial weights")
+        scale = 1 / np.sqrt(max(len(self.encoding.features), 1))
+        width = self.encoding.width
+        weights[:width, 1:] = random.normal(0, scale, (width, self.hidden))
+        weights[OUTPUT, 1:] = np.resize([1, -1], self.hidden) / np.sqrt(max(self.hidden, 1))
+        return weights
+
+    def scorer(
+        self, weights: np.ndarray, threshold: float, groups: tuple[str, ...], offsets: np.ndarray
+    ) -> Scorer:
+        table = weights[: self.encoding.width]
+        return Scorer(table, weights[BIAS], weights[OUTPUT, 1:], float(threshold), groups, offsets)
+
+    def _curves(self) -> list[CurveFeature]:
+        return [f for f in self.encoding.features if isinstance(f, CurveFeature)]
+
+
+def pick(array: jax.Array, index: jax.Array) -> jax.Array:
+    """`array[index]`, without the bounds checks that would double its cost."""
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def first_layer(weights: jax.Array, index: jax.Array, value: jax.Array) -> jax.Array:
+    """`index` counts slots through all the sites of `weights`, and includes the bias."""
+    slots = weights.reshape(-1, weights.shape[-1])
+    return (pick(slots, index) * value[..., None]).sum(axis=-2)
+
+
+def logit(first: jax.Array, output: jax.Array) -> jax.Array:
+    return first[:, 0] + (jnp.maximum(first[:, 1:], 0) * output[..., 1:]).sum(axis=1)

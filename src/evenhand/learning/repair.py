@@ -1,0 +1,170 @@
+"""Moves a model the least that makes its hard decisions meet the constraints exactly.
+
+Gradient steps get close, but a gap is a step function of the weights. So the last stretch is
+searched exactly: pick a direction that carries the right rows across the threshold, list the points
+along it at which each decision flips, and stop at the first where every constraint holds.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.data.design import Design
+from evenhand.learning.constraints import Constraints
+from evenhand.learning.models import T
+from evenhand.learning.operating_point import error_costs, share_leeway
+from evenhand.learning.scorer import Scorer
+
+_ATTEMPTS = 400
+_PATIENCE = 60
+_SOLVER_STEPS = 6
+_CLEARANCE = 2e-5  # Logits stay this far from the threshold, so rounding flips no decision.
+_MOST_FLIPS = 4096
+
+
+@dataclass(frozen=True)
+class Problem:
+    design: Design
+    label: np.ndarray
+    group: np.ndarray
+    constraints: Constraints
+    share: float | None
+
+    def logits(self, model: Scorer) -> np.ndarray:
+        return model.logits(self.design, self.group)
+
+    def holds(self, model: Scorer) -> bool:
+        positives = self.constraints.positives(self.logits(model) > model.threshold)
+        return not self.constraints.excess(positives).any()
+
+
+def repair(model: Scorer, problem: Problem, random: np.random.Generator) -> Scorer:
+    """The closest model that the search finds; `problem.holds` tells whether it got there."""
+    search = _Search(model, problem)
+    stalled = 0
+    for _ in range(_ATTEMPTS):
+        if search.distance == 0 or stalled > _PATIENCE:
+            break
+        stalled = 0 if search.advance(random, stalled) else stalled + 1
+    table = model.table.copy()
+    table[:, 0] += search.change[:-1]
+    bias = model.bias.copy()
+    bias[0] += search.change[-1]
+    return replace(model, table=table, bias=bias)
+
+
+class _Search:
+    def __init__(self, model: Scorer, problem: Problem) -> None:
+        self._constraints = problem.constraints
+        rows, width = len(problem.label), len(model.table)
+        self._index = np.column_stack([problem.design.index, np.full(rows, width)])
+        self._value = np.column_stack([problem.design.value, np.ones(rows, np.float32)])
+        # Distance is measured on logits, so a rare category's weight may move further.
+        usage = np.bincount(self._index.ravel(), self._value.ravel() ** 2, width + 1)
+        self._freedom = 1 / (usage + T("FREE", 5))
+        self._margin = problem.logits(model) - model.threshold
+        self._cost = error_costs(problem.label, model.threshold)
+        self._positives = self._constraints.positives(self._margin > 0)
+        self._flagged = self._positives.sum()
+        self._leeway = share_leeway(problem.share, rows) if problem.share else rows
+        self.change = np.zeros(width + 1)
+        self.distance = float(self._distances(self._positives))
+
+    def advance(self, random: np.random.Generator, stalled: int) -> bool:
+        """Tries one direction, a wilder one the longer the search has stalled."""
+        wish, flips = self._wishes(random, stalled)
+        reach = (
+            int(
+                flips * T("WIDE", 4) * 2 ** random.uniform(-1.5, 1.5)
+                if stalled
+                else flips * T("WIDE", 4)
+            )
+            + 8
+        )
+        near = _smallest(np.abs(self._margin), reach)
+        direction = self._direction(near, wish[self._constraints.cell[near]])
+        if stalled % 4 == 3:
+            # Moving the threshold keeps the ranking, and alone can match a tiny group's rate.
+            direction *= random.integers(2)
+            direction[-1] += random.choice([-1, 1])
+        return self._slide(direction, min(2 * reach, _MOST_FLIPS))
+
+    def _distances(self, positives: np.ndarray) -> np.ndarray:
+        drift = np.abs(positives.sum(axis=-1) - self._flagged) - self._leeway
+        excess = self._constraints.excess(positives).sum(axis=-1)
+        return excess + 4 * np.maximum(drift, 0) / len(self._margin)
+
+    def _wishes(self, random: np.random.Generator, stalled: int) -> tuple[np.ndarray, float]:
+        """Which way each cell's rows should move, and about how many flips are needed."""
+        constraints = self._constraints
+        rows, family = constraints.denominator.intercept, constraints.family
+        rates = constraints.rates(self._positives)
+        # Rates head for a band around the family's mean, or around one group's when stalled.
+        trust = random.exponential(size=len(rows)) ** 4 if stalled else np.sqrt(rows)
+        centre = (np.bincount(family, trust * rates) / np.bincount(family, trust))[family]
+        scale = constraints.scale[family]
+        half = (constraints.slack[family] + (1 - scale) * centre) / 2
+        needed = np.clip(rates, centre - half, centre + half) - rates
+        needed *= constraints.excess(self._positives)[family] > 0
+        wish = constraints.numerator.slope @ needed
+        if self._leeway < len(self._margin):
+            wish += (self._flagged - self._positives.sum() - needed @ rows / 2) / len(self._margin)
+        return wish / (np.abs(wish).max() + 1e-30), float(np.abs(needed) @ rows)
+
+    def _direction(self, near: np.ndarray, wish: np.ndarray) -> np.ndarray:
+        """The smallest change of weights that moves the near rows as wished: ridge regression."""
+        index, value = self._index[near], self._value[near]
+        # A row already on the wished side need only stay where it is.
+        wish = np.where(wish * self._margin[near] < 0, wish, T("STAY", 0.3) * wish)
+
+        def weights(pushes: np.ndarray) -> np.ndarray:
+            terms = (value * pushes[:, None]).ravel()
+            return self._freedom * np.bincount(index.ravel(), terms, len(self._freedom))
+
+        ridge = 0.3 * (self._freedom[index] * value**2).sum(axis=1).mean()
+        pushes, residual, heading = np.zeros(len(near)), wish, wish
+        for _ in range(_SOLVER_STEPS):  # Conjugate gradients.
+            if (size := residual @ residual) < 1e-12:
+                break
+            image = (weights(heading)[index] * value).sum(axis=1) + ridge * heading
+            length = size / (heading @ image)
+            pushes, residual = pushes + length * heading, residual - length * image
+            heading = residual + heading * (residual @ residual) / size
+        return weights(pushes)
+
+    def _slide(self, direction: np.ndarray, flips: int) -> bool:
+        speed = np.einsum("ij,ij->i", direction[self._index], self._value)
+        (crossing,) = np.nonzero((speed * self._margin <= 0) & (np.abs(speed) > 1e-6))
+        times = -self._margin[crossing] / speed[crossing]
+        order = _smallest(times, flips + 1)
+        order = order[np.argsort(times[order], kind="stable")]
+        rows, times = crossing[order], times[order]
+        if len(rows) <= flips:
+            times = np.append(times, 1.1 * times[-1:] + 1e-3)
+        rows = rows[:flips]
+        if not len(rows):
+            return False
+        steps = np.zeros((len(rows), len(self._positives)))
+        steps[np.arange(len(rows)), self._constraints.cell[rows]] = np.sign(speed[rows])
+        positives = self._positives + steps.cumsum(axis=0)
+        distances = self._distances(positives)
+        pace = np.abs(speed[rows])
+        room = np.diff(times) * np.minimum(pace, np.append(pace[1:], np.inf))
+        distances[room < 2 * _CLEARANCE] = np.inf
+        # Each flip must earn its keep, or the search would wreck the model for a sliver of gap.
+        toll = np.arange(len(rows)) * T("TOLL", 0.02) / len(self._margin)
+        feasible = distances == 0
+        best = int(feasible.argmax() if feasible.any() else (distances + toll).argmin())
+        if distances[best] >= self.distance - 1e-9:
+            return False
+        time = (times[best] + times[best + 1]) / 2
+        self._margin = self._margin + time * speed
+        self.change += time * direction
+        self._positives, self.distance = positives[best], float(distances[best])
+        return True
+
+
+def _smallest(values: np.ndarray, count: int) -> np.ndarray:
+    if count >= len(values):
+        return np.arange(len(values))
+    return np.argpartition(values, count)[:count]

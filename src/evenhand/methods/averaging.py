@@ -1,0 +1,77 @@
+"""What the averaging methods share: one model, moved by a weighted sum of the sites' copies."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from evenhand.learning.descent import Lesson, Prior
+from evenhand.methods.base import Context, SiteContext, SiteState, noted
+from evenhand.protocol.messages import Message
+from evenhand.protocol.sites import Summed
+
+
+@dataclass(frozen=True)
+class Shared(Message):
+    summed: ClassVar[bool] = True
+    round: int
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class WeightedSum(Message):
+    """The site's trained weights times its say in the average, and that say."""
+
+    weights: np.ndarray
+    say: np.ndarray
+
+    @classmethod
+    def of(cls, weights: np.ndarray, say: np.ndarray) -> "WeightedSum":
+        say = say.astype(np.float64)
+        return cls(np.einsum("s,s...->...", say, weights), say.sum(keepdims=True))
+
+    def mean(self, otherwise: np.ndarray) -> np.ndarray:
+        return (self.weights / self.say).astype(np.float32) if self.say[0] > 0 else otherwise
+
+
+class State(NamedTuple):
+    weights: np.ndarray
+
+
+class HasWeights(Protocol):
+    @property
+    def weights(self) -> np.ndarray: ...
+
+
+def start(context: Context, sites: Summed) -> State:
+    return State(context.initial_weights)
+
+
+def advance(context: Context, state: State, sites: Summed, round_: int) -> State:
+    return State(sites.total(Shared(round_, state.weights), WeightedSum).mean(state.weights))
+
+
+def weights(context: Context, state: HasWeights) -> np.ndarray:
+    return state.weights[None]
+
+
+def assess(site: SiteContext, state: SiteState, request: Shared) -> tuple[SiteState, np.ndarray]:
+    """The shared model's logits on each site's rows. They are what the training curves show."""
+    logits = site.learner.descent.logits(site.at_every_site(request.weights))
+    return noted(site, state, request.round, logits), logits
+
+
+def train_copies(
+    site: SiteContext, request: Shared, lesson: Lesson
+) -> tuple[np.ndarray, np.ndarray]:
+    copies = site.at_every_site(request.weights)
+    prior = Prior(copies, np.zeros(len(copies)), 1 / site.sites)
+    return site.learner.train(copies, lesson, prior, request.round)
+
+
+def train_mitigated(
+    site: SiteContext, state: SiteState, request: Shared
+) -> tuple[SiteState, np.ndarray]:
+    """Local steps under each site's own mitigation, which steers by the site's own copy."""
+    trained, logits = train_copies(site, request, site.learner.lesson(state.steering))
+    return state._replace(steering=site.learner.steer(state.steering, logits)), trained
