@@ -1,0 +1,237 @@
+"""evenhand deploy"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evenhand.cli.console import note, say, warn
+from evenhand.cli.options import Method
+from evenhand.errors import EvenhandError
+
+group = typer.Typer(
+    help="Run a federation across machines. Start with `provision`.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+_TIMEOUT_SECONDS, _WAIT_SECONDS, _LONGEST_SECONDS = 120.0, 600.0, 1e7
+
+Kits = Annotated[Path, typer.Argument(metavar="KITS", help="The folder that `provision` made.")]
+SiteKit = Annotated[Path, typer.Argument(metavar="KIT", help="The site's kit.")]
+OperatorKit = Annotated[Path, typer.Argument(metavar="KIT", help="The operator's kit.")]
+EndWithInput = Annotated[bool, typer.Option("--end-with-input", hidden=True)]
+Timeout = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS", min=0.1, max=_LONGEST_SECONDS, help="How long a site has to answer."
+    ),
+]
+Wait = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS",
+        min=1,
+        max=_LONGEST_SECONDS,
+        help="How long to wait for a site that the run cannot do without.",
+    ),
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(group, name="deploy")
+
+
+@group.command()
+def provision(
+    federation: Annotated[
+        Path,
+        typer.Argument(metavar="FEDERATION", help="A federation file; its sites may be empty."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="KITS", help="The folder to make.")],
+    host: Annotated[str, typer.Option(help="Where the sites reach the coordinator.")],
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The one port to open.")] = 8002,
+) -> None:
+    """Make a kit for the coordinator, the operator and each site."""
+    from evenhand.config import load_federation
+
+    settings = load_federation(federation, needs_data=False)
+
+    from evenhand.deploy import provisioning
+
+    for kit in provisioning.provision(settings, out, host, port):
+        say(f"{out / kit.folder.name}: for the {kit.role} {kit.site}".rstrip())
+    say(f"{out / 'authority'}: signs certificates; keep it to yourself")
+    say("A kit holds a private key, so send it by a channel that you trust.")
+
+
+@group.command()
+def check(kit: SiteKit) -> None:
+    """Check a site's settings, data and certificate, without connecting."""
+    from evenhand.deploy import checking
+    from evenhand.deploy.kits import open_kit
+
+    opened = open_kit(kit, "site")
+    expiry = opened.expiry_warning()
+    holdings = checking.check(opened)
+    (site,) = holdings.sites
+    warn([*holdings.warnings, *site.warnings, *filter(None, [expiry])])
+    say(
+        f"{site.name} is ready: {len(site.train.source):,} training rows, "
+        f"{len(site.test.source):,} held out."
+    )
+
+
+@group.command()
+def coordinator(
+    kit: Annotated[Path, typer.Argument(metavar="KIT", help="The coordinator's kit.")],
+    end_with_input: EndWithInput = False,
+) -> None:
+    """Run the coordinator until it is stopped. It resumes an interrupted run."""
+    from evenhand.cli.deployment import log_to_terminal
+    from evenhand.deploy import services
+    from evenhand.deploy.kits import open_kit
+
+    log_to_terminal()
+    services.serve_coordinator(open_kit(kit, "coordinator"), end_with_input)
+
+
+@group.command()
+def site(kit: SiteKit, end_with_input: EndWithInput = False) -> None:
+    """Check a site, then connect it and take part in runs until it is stopped."""
+    from evenhand.cli.deployment import log_to_terminal
+    from evenhand.deploy import services
+    from evenhand.deploy.kits import open_kit
+
+    log_to_terminal()
+    services.serve_site(open_kit(kit, "site"), end_with_input)
+
+
+@group.command()
+def train(
+    kit: OperatorKit,
+    run: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The run's name. Default: run-1, run-2, ...")
+    ] = None,
+    method: Method = None,
+    seed: Annotated[int | None, typer.Option(help="The seed. Default: 0.")] = None,
+    without: Annotated[
+        list[str] | None, typer.Option(metavar="SITE", help="Leave this site out of the run.")
+    ] = None,
+    quorum: Annotated[
+        int | None,
+        typer.Option(min=1, help="The fewest sites that can carry a round. Default: a majority."),
+    ] = None,
+    timeout: Timeout = _TIMEOUT_SECONDS,
+    wait: Wait = _WAIT_SECONDS,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the run, by default the latest.")
+    ] = False,
+) -> None:
+    """Train the sites. Each writes its own model and report, in its own kit."""
+    from evenhand.cli.deployment import follow
+    from evenhand.deploy.kits import open_kit
+    from evenhand.deploy.operator import Operator
+
+    if resume and (method or without or seed is not None):
+        raise EvenhandError("--resume keeps the run's --method, --seed and sites. Leave them out.")
+    with Operator(open_kit(kit, "operator"), timeout=timeout, wait=wait) as operator:
+        if resume:
+            name = operator.resume(run, quorum=quorum)
+        else:
+            name = operator.train(
+                run, method=method, seed=seed or 0, without=without or (), quorum=quorum
+            )
+        follow(operator, name, "Training")
+
+
+@group.command()
+def status(
+    kit: OperatorKit,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show which sites are connected, and how each run stands."""
+    import json
+
+    from evenhand.cli.deployment import show_status
+    from evenhand.deploy.kits import open_kit
+    from evenhand.deploy.operator import Operator
+
+    opened = open_kit(kit, "operator")
+    with Operator(opened) as operator:
+        now = operator.status()
+    if as_json:
+        print(json.dumps(now, indent=1))
+    else:
+        show_status(now)
+
+
+@group.command("add-site")
+def add_site(
+    kits: Kits, site: Annotated[str, typer.Option(metavar="NAME", help="The new site.")]
+) -> None:
+    """Make a kit for one more site. Nothing has to restart."""
+    from evenhand.deploy import provisioning
+
+    kit = provisioning.add_site(kits, site)
+    say(f"{kits / kit.folder.name}: for the site {kit.site}")
+    say("Once it runs, `evenhand deploy join` gives it a model from a finished run.")
+
+
+@group.command()
+def join(
+    kit: OperatorKit,
+    site: Annotated[str, typer.Option(metavar="NAME", help="The new site.")],
+    run: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A finished run. Default: the latest.")
+    ] = None,
+    timeout: Timeout = _TIMEOUT_SECONDS,
+    wait: Wait = _WAIT_SECONDS,
+) -> None:
+    """Give a new site a model. The other sites are not asked, and their models do not change."""
+    from evenhand.cli.deployment import follow
+    from evenhand.deploy.kits import open_kit
+    from evenhand.deploy.operator import Operator
+
+    with Operator(open_kit(kit, "operator"), timeout=timeout, wait=wait) as operator:
+        follow(operator, operator.join(run, site), "Joining")
+
+
+@group.command()
+def stop(
+    kit: Annotated[Path, typer.Argument(metavar="KIT", help="Any participant's kit.")],
+    run_only: Annotated[
+        bool, typer.Option("--run-only", help="Stop the current run, and no process.")
+    ] = False,
+) -> None:
+    """Stop the process that runs from a kit. With the operator's kit, stop every process."""
+    from evenhand.deploy import services
+    from evenhand.deploy.kits import open_kit
+
+    opened = open_kit(kit, "operator", *(() if run_only else ("coordinator", "site")))
+    if opened.role != "operator":
+        say("Stopped." if services.stop(opened) else f"Nothing runs from {kit} on this machine.")
+        return
+
+    from evenhand.deploy.operator import Operator
+
+    with Operator(opened) as operator:
+        if run_only:
+            run = operator.cancel()
+            say(
+                f"Stopping {run}. `deploy train --resume` continues it." if run else "No run is on."
+            )
+            return
+        for name in operator.stop_all():
+            note(f"Warning: site {name} is not connected, so it was not told to stop.")
+        say("Stopped.")
+
+
+@group.command()
+def renew(kits: Kits) -> None:
+    """Issue new certificates, good for 360 days, to every participant."""
+    from evenhand.deploy import provisioning
+
+    for kit in provisioning.renew(kits):
+        say(str(kits / kit.folder.name / "startup"))
+    say("Put each in its kit in place of the old one. Restart the coordinator, then every site.")

@@ -1,0 +1,93 @@
+"""A deployment on the terminal."""
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+import typer
+from rich import box
+from rich.table import Table
+
+from evenhand.cli.console import note, out, say, visible, warn
+from evenhand.cli.progress import progress_bar
+from evenhand.config.names import listed
+from evenhand.deploy.summary import site_notes
+from evenhand.errors import EvenhandError
+
+if TYPE_CHECKING:
+    from evenhand.deploy.operator import Operator
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record))
+
+
+def log_to_terminal() -> None:
+    handler = _Terminal()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    logger = logging.getLogger("evenhand")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+
+
+def follow(operator: "Operator", run: str, doing: str) -> None:
+    """Shows a run's progress and then its report. Exits with 1 if a site is left with no model."""
+    awaited: list[str] = []
+
+    def on_progress(now: dict[str, Any]) -> None:
+        nonlocal awaited
+        if now["awaited"] and now["awaited"] != awaited:
+            note(f"Waiting for {listed(now['awaited'])}.")
+        awaited = now["awaited"]
+        if now["run"]["rounds"] and now["run"]["state"] == "running":
+            advance(now["run"]["rounds_done"], now["run"]["rounds"])
+
+    try:
+        with progress_bar(doing) as advance:
+            report = operator.follow(run, on_progress)
+    except KeyboardInterrupt:
+        note(f"Run {run} goes on. See `deploy status`, or end it with `deploy stop --run-only`.")
+        raise
+    if report["error"]:
+        can_resume = report["state"] == "stopped" and report["rounds"]
+        fix = f" Continue with `deploy train --run {run} --resume`." if can_resume else ""
+        raise EvenhandError(report["error"] + fix)
+    _show_run(report)
+    say(f"Each site has its model and full report in its kit, under runs/{run}.")
+    if set(report["cohort"]) - report["shared"].keys():
+        raise typer.Exit(1)
+
+
+def show_status(status: dict[str, Any]) -> None:
+    table = Table("Site", "Connection", box=box.SIMPLE_HEAD)
+    for site, version in status["sites"].items():
+        table.add_row(visible(site), f"Evenhand {visible(version)}" if version else "not connected")
+    out.print(table)
+    for progress in status["runs"]:
+        _show_run(progress["run"])
+        if progress["awaited"]:
+            say(f"Waiting for {listed(progress['awaited'])}.")
+        if progress["run"]["error"]:
+            say(progress["run"]["error"])
+
+
+def _show_run(report: dict[str, Any]) -> None:
+    rounds = f"{report['rounds_done']:,}/{report['rounds']:,}" if report["rounds"] else "0"
+    say(
+        f"Run {report['name']} is {report['state']}: {report['plan']['method']}, {rounds} rounds, "
+        f"quorum {report['patience']['quorum']} of {len(report['cohort'])}."
+    )
+    sites = report["cohort"] + report["joined"]
+    if report["shared"]:
+        table = Table("Site", "Model", "Accuracy", "Verdict", box=box.SIMPLE_HEAD)
+        for site in sites:
+            shared = report["shared"].get(site, {})
+            accuracy = shared.get("accuracy")
+            table.add_row(
+                visible(site),
+                "written" if site in report["shared"] else "none",
+                "not shared" if accuracy is None else f"{accuracy:.3f}",
+                shared.get("verdict", "not shared"),
+            )
+        out.print(table)
+    warn(f"{site}: {text}" for site in sites for text in site_notes(report, site))

@@ -1,0 +1,17 @@
+"""NVIDIA FLARE 2.9 as a carrier of bytes: certificates, mutual TLS and the operator's login.
+
+Evenhand runs inside FLARE's long-lived server and client processes, and submits no jobs. So a site
+has no way to be sent code, and one that restarts can rejoin a run.
+"""
+
+from nvflare.private.fed import authenticator
+
+CHANNEL = "evenhand"
+TOPIC = "message"
+COMMAND = "evenhand"
+OPERATOR = "operator@evenhand.invalid"
+ORGANISATION = "evenhand"
+
+# To report its own address at login, FLARE connects a socket to a private address that is not the
+# coordinator's. The server only logs the answer.
+authenticator._get_client_ip = lambda: "127.0.0.1"

@@ -1,0 +1,25 @@
+"""A site's record of every message that it sent."""
+
+import json
+from datetime import UTC, datetime
+from inspect import getdoc
+from pathlib import Path
+
+from evenhand.protocol.messages import Message
+
+LEDGER = "ledger.jsonl"
+
+
+def record(ledger: Path, reply: Message, size: int, **context: object) -> None:
+    """Call it before sending, so that nothing leaves unrecorded."""
+    entry = {
+        "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
+        **context,
+        "type": type(reply).__name__,
+        "bytes": size,
+        "shapes": {name: list(array.shape) for name, array in reply.arrays().items()},
+        "values": reply.plain(),
+        "meaning": " ".join((getdoc(type(reply)) or "").split()),
+    }
+    with ledger.open("a", encoding="utf-8") as file:
+        file.write(json.dumps(entry) + "\n")

@@ -1,0 +1,157 @@
+"""One run at the coordinator: trains or admits a site, and keeps the run's folder."""
+
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from evenhand.config.names import counted
+from evenhand.config.plan import Plan
+from evenhand.deploy import wire
+from evenhand.deploy.cohorts import enter_cohort
+from evenhand.deploy.records import read_json, write_json
+from evenhand.deploy.remote import RemoteSites
+from evenhand.deploy.roster import Attendance, Patience, Roster, Transport
+from evenhand.deploy.summary import as_results
+from evenhand.errors import EvenhandError
+from evenhand.federation.coordinator import admit, coordinate
+from evenhand.federation.outcome import Checkpoint
+from evenhand.federation.secure_sum import FEWEST_SITES, fewest_terms
+from evenhand.methods import METHODS
+from evenhand.report.html import render
+from evenhand.store.checkpoints import checkpoint_bytes, read_checkpoint
+from evenhand.store.files import sync_folder, write_file
+from evenhand.store.folder import CHECKPOINT, RunFolder
+from evenhand.store.folder import REPORT as PAGE
+
+REPORT = "report.json"
+
+
+@dataclass
+class Report:
+    """All that the coordinator knows of a run. `shared` has the sites that hold their model."""
+
+    name: str
+    identity: str
+    version: str
+    label: str
+    plan: dict[str, Any]
+    cohort: list[str]
+    patience: dict[str, Any]
+    state: Literal["running", "stopped", "finished"] = "running"
+    error: str | None = None
+    rounds_done: int = 0
+    rounds: int | None = None
+    seconds_per_round: float | None = None
+    joined: list[str] = field(default_factory=list)
+    missed: dict[str, list[int]] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)
+    shared: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(**read_json(folder / REPORT))
+
+
+def least_quorum(plan: Plan, cohort: list[str]) -> int:
+    """The fewest sites that can carry a round. Raises if the cohort is too small for the method."""
+    if not METHODS[plan.method].summed:
+        return len(cohort) // 2 + 1
+    if len(cohort) < FEWEST_SITES:
+        raise EvenhandError(
+            f"{plan.method} runs on secure sums, which need {FEWEST_SITES} sites, and this run has "
+            f"{counted(len(cohort), 'site')}. Add a site, or use --method fhn."
+        )
+    return fewest_terms(cohort)
+
+
+class CoordinatedRun:
+    def __init__(self, kit: Path, report: Report, transport: Transport) -> None:
+        self.report = report
+        self.cancelled = threading.Event()
+        self._kit, self._transport = kit, transport
+        self._folder = RunFolder(kit / "runs" / report.name)
+        self._plan = Plan.model_validate(report.plan)
+        self._roster: Roster | None = None
+        self._times: list[float] = []
+
+    @property
+    def awaited(self) -> tuple[str, ...]:
+        return self._roster.awaited if self._roster else ()
+
+    def save(self) -> None:
+        write_json(self._folder.path / REPORT, asdict(self.report))
+
+    def save_page(self) -> None:
+        write_file(self._folder.path / PAGE, render(as_results(asdict(self.report))))
+
+    def train(self) -> None:
+        """Starts, or goes on from the checkpoint. After the last round it only hands out models."""
+        report, resume = self.report, self._checkpoint()
+        patience = Patience(**report.patience)
+        with self._sites(report.cohort, patience, resume) as (roster, sites):
+            if resume is None:
+                roster.muster(len(roster.names), roster.names)
+                enter_cohort(self._kit / "cohorts.json", roster.shares_totals)
+            else:
+                roster.gather()
+
+            def on_round(done: int, total: int, checkpoint: Callable[[], Checkpoint]) -> None:
+                write_file(self._folder.path / CHECKPOINT, checkpoint_bytes(checkpoint()))
+                sync_folder(self._folder.path)
+                sites.reached(done)
+                self._note_progress(done, total)
+
+            coordinate(self._plan, sites, resume=resume, on_round=on_round)
+            report.shared |= sites.close()
+            for site in set(roster.names) - report.shared.keys():
+                report.problems[site] = roster.problem(site)
+
+    def join(self, site: str, patience: Patience) -> None:
+        checkpoint = self._checkpoint()
+        assert checkpoint is not None
+        with self._sites([site], patience, checkpoint) as (roster, sites):
+            admit(self._plan, checkpoint, sites)
+            if not (shared := sites.close()):
+                raise EvenhandError(f"The joining site {roster.problem(site)}.")
+            self.report.shared |= shared
+            self.report.joined.append(site)
+
+    def _checkpoint(self) -> Checkpoint | None:
+        if not self._folder.holds(CHECKPOINT):
+            return None
+        return read_checkpoint(self._folder, CHECKPOINT)[0]
+
+    @contextmanager
+    def _sites(
+        self, cohort: list[str], patience: Patience, resume: Checkpoint | None
+    ) -> Iterator[tuple[Roster, RemoteSites]]:
+        report = self.report
+        opening = wire.OpenRun(
+            report.name,
+            report.identity,
+            report.version,
+            report.label,
+            report.plan,
+            cohort,
+            joining=cohort != report.cohort,
+            rounds_done=resume.round if resume else -1,
+        )
+        attendance = Attendance(report.missed, report.problems)
+        self._roster = Roster(self._transport, opening, patience, attendance, self.cancelled)
+        try:
+            yield self._roster, RemoteSites(self._roster, self._folder.path / "sums")
+        finally:
+            self._roster.close()
+
+    def _note_progress(self, done: int, total: int) -> None:
+        self._times = [*self._times[-100:], time.monotonic()]
+        if seconds := [end - start for start, end in pairwise(self._times)]:
+            self.report.seconds_per_round = round(statistics.median(seconds), 3)
+        self.report.rounds_done, self.report.rounds = done, total
+        self.save()
