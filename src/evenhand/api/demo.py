@@ -36,6 +36,7 @@ data = "city-bank.csv"    # relative to this file
 # The shares of women and of men who are approved may differ by 8 points at most.
 fairness = { demographic_parity = 0.08 }
 guarantee = 0.95          # train with a margin, and check on rows set aside for that alone
+holdout = 0.5             # it has rows to spare, and more held-out rows mean a firmer verdict
 
 [sites.credit-union]
 data = "credit-union.csv"
@@ -49,10 +50,12 @@ groups = { age = [35] }   # under 35, and 35 or over
 decision = { share = 0.4 }               # it can fund 40% of its applicants
 favourable = "yes"                       # the outcome that is good for the applicant
 fairness = { selection_ratio = 0.8 }     # the four-fifths rule
+guarantee = 0.95
+holdout = 0.5
 
 [sites.village-coop]
 data = "village-coop.csv"
-# With 500 applicants it gains most from the others, and can prove least about its fairness.
+# Both kinds of error are about as common for women as for men. 500 rows are too few to show it.
 fairness = { equalized_odds = 0.05 }
 """
 

@@ -17,10 +17,10 @@ class Lender:
 
 
 LENDERS = (
-    Lender("city-bank", 24_000, women=0.48, income=52, strictness=0.0, debt_weight=4.0),
-    Lender("credit-union", 8_000, women=0.55, income=44, strictness=-0.3, debt_weight=2.5),
-    Lender("online-lender", 8_000, women=0.42, income=40, strictness=0.3, debt_weight=6.0),
-    Lender("village-coop", 500, women=0.3, income=36, strictness=-0.5, debt_weight=3.0),
+    Lender("city-bank", 30_000, women=0.48, income=52, strictness=0.0, debt_weight=8),
+    Lender("credit-union", 8_000, women=0.55, income=44, strictness=-0.3, debt_weight=5),
+    Lender("online-lender", 20_000, women=0.42, income=40, strictness=0.3, debt_weight=11),
+    Lender("village-coop", 500, women=0.3, income=36, strictness=-0.5, debt_weight=6),
 )
 
 
@@ -37,7 +37,7 @@ def applicants(lender: Lender) -> pl.DataFrame:
     freelance = rng.random(count) < 0.15
     contract = np.select([part_time, freelance], ["part-time", "self-employed"], "full-time")
     history = ((age - 18) * rng.beta(4, 2, count)).round(1)
-    income = lender.income * rng.lognormal(0.15 - 0.3 * part_time - 0.12 * female, 0.35)
+    income = lender.income * rng.lognormal(0.2 - 0.35 * part_time - 0.15 * female, 0.35)
     loan = rng.lognormal(2.3, 0.6, count)
     debt = rng.beta(2.5, 5, count)
     late = rng.poisson(rng.gamma(0.8, 0.9, count))
@@ -45,13 +45,13 @@ def applicants(lender: Lender) -> pl.DataFrame:
     purpose = rng.choice(["car", "home", "education", "business", "other"], count)
 
     log_odds = (
-        0.9
+        1.5
         - lender.strictness
-        + 2.0 * np.log(income / 45)
-        - 0.7 * np.log(loan / 10)
-        - 1.5 * lender.debt_weight * (debt - 0.3)
-        - 1.0 * late.clip(max=4)
-        + 0.6 * np.log((1 + history) / 15)
+        + 3.2 * np.log(income / 45)
+        - 1.0 * np.log(loan / 10)
+        - lender.debt_weight * (debt - 0.3)
+        - 1.3 * late.clip(max=4)
+        + 1.5 * np.log((1 + history) / 15)
         + 0.5 * (housing == "own")
         - 0.5 * (purpose == "business")
     )

@@ -37,12 +37,13 @@ class Predictor:
             )
         self.reading: Reading = run._federation if self._site_column else self._first.settings
         by_group = [name for name in self._sites if run._models.scorers[name].groups]
-        self.columns = [
+        needed = [
             *self._encoding.names,
             *sorted({column for name in by_group for column in self._model(name).group_columns}),
             *filter(None, [self._site_column]),
             *self._keep,
         ]
+        self.columns = list({name_key(name): name for name in needed}.values())
         self._rows = self._without_site = self._without_group = 0
         self._unreadable: Counter[str] = Counter()
         self._unseen: Counter[str] = Counter()

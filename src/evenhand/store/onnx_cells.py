@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 from onnx import TensorProto
 
 from evenhand.config.names import name_key
@@ -14,6 +15,7 @@ NUMBER, TEXT = TensorProto.DOUBLE, TensorProto.STRING
 
 _SPACE = r"[\s\p{Z}]"
 _PLAIN_NUMBER = re.compile(r"(-?)(\d+)(?:\.(\d+))?", re.ASCII)
+_READABLE = r" *[+-]?(\d{1,99}\.?\d*|\.\d{1,99})([eE][+-]?\d\d?)? *"
 # Keeps each pattern well within the memory that RE2 allows it.
 _KEYS_IN_A_PATTERN = 255
 
@@ -22,7 +24,7 @@ def as_number(graph: Graph, column: str, marks: Sequence[str]) -> str:
     """NaN where the cell is missing, infinite or one of the site's own marks for missing."""
     number = column
     if graph.inputs[column] == TEXT:
-        readable = graph.apply("RegexFullMatch", column, pattern=r"\s*[+-]?\d{1,30}(\.\d*)?\s*")
+        readable = graph.apply("RegexFullMatch", column, pattern=_READABLE)
         number = graph.apply("Cast", graph.apply("Where", readable, column, ["NaN"]), to=NUMBER)
     absent = graph.apply("Or", graph.apply("IsInf", number), holds(graph, column, marks))
     return graph.apply("Where", absent, np.nan, number)
@@ -35,7 +37,7 @@ def holds(graph: Graph, column: str, keys: Sequence[str]) -> str:
 def position(graph: Graph, column: str, keys: Sequence[str]) -> str:
     """Each cell's position among canonical values, or -1."""
     if graph.inputs[column] == NUMBER:
-        numbers = [float(key) if _PLAIN_NUMBER.fullmatch(key) else np.nan for key in keys]
+        numbers = pl.Series(keys, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
         equal = graph.apply("Cast", graph.apply("Equal", column, [np.nan, *numbers]), to=NUMBER)
         return graph.apply("Sub", graph.apply("ArgMax", equal, axis=1), 1)
 

@@ -1,0 +1,101 @@
+"""onnxruntime against Evenhand's own scoring, on random weights and awkward cells."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+import pytest
+
+from evenhand.config import SiteSettings
+from evenhand.data import cells
+from evenhand.data.encoding import CategoryFeature, CurveFeature, Encoding, LinearFeature
+from evenhand.data.groups import GroupFinder
+from evenhand.data.holdings import LabelValues
+from evenhand.data.tables import read_table
+from evenhand.learning.scorer import Scorer
+from evenhand.store.onnx_model import onnx_bytes
+from evenhand.store.site_model import SiteModel, scores
+
+ROWS = 1500
+TOWNS = ["New York", "São Paulo", "ΟΔΟΣ", "İzmir", "a.b", "c++ (x|y)", "R & D", "None", "东京"]
+CELLS = {
+    "age": [np.nan, np.inf, -np.inf, -999, -1e300, 1e300, *range(15, 70)],
+    "score": [np.nan, *np.linspace(-3, 3, 41)],
+    "town": [
+        *TOWNS,
+        *["  new   YORK ", "SÃO PAULO", "sa\u0303o paulo", "οδος", "new york\n"],
+        *["axb", "new yorker", "pink", "", "?", "NaN", "Unknown"],
+    ],
+    "code": [*map(str, range(-2, 640)), "1.0", "007", "+3", "2.5", "2.50", "0.5", ".5", "-0", ""],
+    "sex": ["Female", "female ", "MALE", "other", ""],
+}
+
+
+@pytest.fixture(scope="module")
+def frame():
+    rng = np.random.default_rng(0)
+    return pl.DataFrame(
+        {name: rng.permutation(np.resize(values, ROWS)) for name, values in CELLS.items()}
+    )
+
+
+def site_model(frame, kind, labels=("yes", "no"), **keys):
+    settings = SiteSettings(missing={"age": [-999], "town": ["unknown"]}, **keys)
+    features = []
+
+    def add(feature, name, *fields):
+        features.append(feature(name, sum(f.slots for f in features), *fields))
+
+    for name, knots in {"age": (18.0, 25.0, 40.5, 60.0), "score": (-1.0, 1.0)}.items():
+        if kind == "logistic":
+            add(LinearFeature, name, knots[0], knots[1] - knots[0])
+        else:
+            add(CurveFeature, name, knots)
+    add(CategoryFeature, "town", tuple(sorted(cells.value_keys(TOWNS))))
+    add(CategoryFeature, "code", tuple(sorted(cells.value_keys([*range(-1, 600), 2.5, 0.5]))))
+    encoding = Encoding(tuple(features))
+    # The first group is left out, to be one that training never saw.
+    groups = GroupFinder(read_table(frame, settings)).groupings(settings)[0].groups[1:]
+    hidden, rng = 5 * (kind == "mlp"), np.random.default_rng(1)
+    table, bias, output, offsets = (
+        rng.normal(size=shape).astype(np.float32)
+        for shape in [(encoding.width, 1 + hidden), 1 + hidden, hidden, (len(groups), 1 + hidden)]
+    )
+    scorer = Scorer(table, bias, output, 0.25, groups, offsets)
+    return SiteModel("north", settings, LabelValues(*labels), encoding, scorer, np.zeros(4))
+
+
+def assert_same_decisions(model, frame):
+    content = onnx_bytes(model)
+    onnx.checker.check_model(content, full_check=True)
+    session = onnxruntime.InferenceSession(content)
+    assert [column.name for column in session.get_inputs()] == list(model.columns)
+    prediction, score = session.run(None, {n: frame[n].to_numpy()[:, None] for n in model.columns})
+    logits = model.logits(read_table(frame, model.settings))
+    np.testing.assert_allclose(score, scores(logits), atol=1e-6)
+    positive = logits > model.scorer.threshold
+    assert positive.any() and not positive.all()
+    labels = model.labels
+    assert prediction.tolist() == [labels.positive if p else labels.negative for p in positive]
+
+
+@pytest.mark.parametrize("kind", ["additive", "logistic", "mlp"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"sensitive": ["sex"]},
+        {"sensitive": ["age"]},
+        {"sensitive": ["sex", "age", "town"], "groups": {"age": [25, 40]}},
+        {"sensitive": ["town"], "groups": {"town": {"West": ["New York", "São Paulo"]}}},
+        {"sensitive": ["code"], "groups": {"code": [2.5, 300]}},
+    ],
+    ids=["no groups", "values", "numbers", "intersection", "merged", "bands of codes"],
+)
+def test_onnxruntime_decides_as_evenhand_does(frame, kind, keys):
+    assert_same_decisions(site_model(frame, kind, **keys), frame)
+
+
+@pytest.mark.parametrize("labels", [(1, -1), (True, False), (2.5, 0.0)])
+def test_decisions_are_in_the_label_values(frame, labels):
+    assert_same_decisions(site_model(frame, "additive", labels), frame)
