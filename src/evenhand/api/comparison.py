@@ -1,0 +1,160 @@
+"""Running a comparison, and what it leaves."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from evenhand.api import validation
+from evenhand.api.compare import ALONE
+from evenhand.api.result_rows import result_rows
+from evenhand.api.studies import Progress, counter, sites_to_show
+from evenhand.config import Federation
+from evenhand.config.plan import Plan
+from evenhand.data.holdings import Holdings
+from evenhand.data.prepare import prepare
+from evenhand.errors import EvenhandError
+from evenhand.evidence.results import results
+from evenhand.federation.local import simulate
+from evenhand.methods import refusal
+from evenhand.report import comparison_view
+from evenhand.report.study_tables import Table
+from evenhand.store.files import write_file
+from evenhand.store.spreadsheet import write_csv
+
+_VERDICTS = ("met", "inconclusive", "violated", "undefined")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Polars frames. A `gain` is accuracy minus that of training alone under the same seed."""
+
+    methods: pl.DataFrame  # a row for each method; one that was skipped has only the reason
+    sites: pl.DataFrame  # a row for each method, site and constraint, over the seeds
+    runs: pl.DataFrame  # the same for each seed
+    grid: pl.DataFrame  # each combination's validation figures; empty with no grid
+    shown: tuple[str, ...]  # the sites in the tables and charts
+
+    def tables(self) -> list[Table]:
+        return comparison_view.tables(self.methods, self.sites, self.grid, self.shown)
+
+    def save(self, folder: Path) -> None:
+        for name in ("methods", "sites", "runs", "grid"):
+            if (frame := getattr(self, name)).height:
+                write_csv(folder / f"{name}.csv", frame)
+            else:
+                (folder / f"{name}.csv").unlink(missing_ok=True)
+        write_file(folder / "methods.png", comparison_view.methods_chart(self.methods))
+        write_file(folder / "sites.png", comparison_view.sites_chart(self.sites, self.shown))
+
+
+def run_comparison(
+    federation: Federation,
+    candidates: Mapping[str, Sequence[Plan]],
+    points: Sequence[Mapping[str, Any]],
+    seeds: int,
+    wanted_sites: Sequence[str] | None,
+    progress: Progress | None,
+) -> Comparison:
+    """`candidates` holds each method's plan at each of the grid's `points`."""
+    holdings = prepare(federation, 0)
+    shown = sites_to_show([site.name for site in holdings.sites], wanted_sites)
+    skipped = {
+        method: reason
+        for method, plans in candidates.items()
+        if (reason := _reason_to_skip(plans[0], holdings))
+    }
+    methods = [method for method in candidates if method not in skipped]
+    if not methods:
+        raise EvenhandError(f"None of the methods can run. {skipped.popitem()[1]}")
+    tuned = len(points) > 1
+    advance = counter(seeds * len(methods) * (1 + tuned * len(points)), progress)
+    site_rows, run_rows, grid_rows = [], [], []
+    for seed in range(seeds):
+        holdings = prepare(federation, seed) if seed else holdings
+        for method in methods:
+            key = {"method": method, "seed": seed}
+            plans = [plan.model_copy(update={"seed": seed}) for plan in candidates[method]]
+            best = 0
+            if tuned:
+                # Once for each seed, since one seed's validation rows are another's test rows.
+                best, judged = _tune(plans, validation.stand_in(holdings, seed), advance)
+                grid_rows += [key | dict(p) | row for p, row in zip(points, judged, strict=True)]
+            start = time.perf_counter()
+            outcome, _ = simulate(plans[best], holdings, baselines=False)
+            seconds = time.perf_counter() - start
+            found = results(plans[best], holdings, outcome)
+            site_rows.append(result_rows(found, method=method, seed=seed))
+            run_rows.append(key | {"seconds": seconds} | _pooled(found))
+            advance()
+    runs = _with_gain(pl.concat(site_rows))
+    by_method = _by_method(runs, pl.DataFrame(run_rows, infer_schema_length=None), skipped)
+    grid = pl.DataFrame(grid_rows, infer_schema_length=None)
+    return Comparison(by_method, _by_site(runs), runs, grid, tuple(shown))
+
+
+def _reason_to_skip(plan: Plan, holdings: Holdings) -> str | None:
+    return next(filter(None, (refusal(plan, site.settings) for site in holdings.sites)), None)
+
+
+def _tune(
+    plans: Sequence[Plan], holdings: Holdings, advance: Callable[[], None]
+) -> tuple[int, list[dict[str, Any]]]:
+    """Best is the most accuracy less excess: accuracy alone would favour the least fair."""
+    judged = []
+    for plan in plans:
+        outcome, _ = simulate(plan, holdings, baselines=False)
+        rows = result_rows(results(plan, holdings, outcome))
+        by_site = rows.group_by("site").agg(pl.col("accuracy").first(), pl.col("excess").max())
+        judged.append(by_site.select("accuracy", "excess").mean().row(0, named=True))
+        advance()
+    merit = [(row["accuracy"] or 0) - (row["excess"] or 0) for row in judged]
+    best = merit.index(max(merit))
+    return best, [row | {"chosen": position == best} for position, row in enumerate(judged)]
+
+
+def _pooled(found: Mapping[str, Any]) -> dict[str, Any]:
+    used = sorted({name for site in found["sites"].values() for name in site["fairness"]})
+    gaps = {f"pooled_{name}": found["federation"]["fairness"][name]["test"] for name in used}
+    return {"pooled_accuracy": found["federation"]["accuracy"]} | gaps
+
+
+def _with_gain(runs: pl.DataFrame) -> pl.DataFrame:
+    alone = pl.col("accuracy").filter(pl.col("method") == ALONE).first().over("seed", "site")
+    return runs.insert_column(runs.columns.index("accuracy") + 1, (pl.col("accuracy") - alone).alias("gain"))
+
+
+def _spread(*names: str) -> list[pl.Expr]:
+    return [part for name in names for part in (pl.mean(name), pl.std(name).alias(f"{name}_sd"))]
+
+
+def _by_site(runs: pl.DataFrame) -> pl.DataFrame:
+    return runs.group_by("method", "site", "constraint", "tolerance", maintain_order=True).agg(
+        *_spread("accuracy", "gain", "gap"),
+        pl.mean("train_gap"),
+        *((pl.col("verdict") == verdict).sum().alias(verdict) for verdict in _VERDICTS),
+        pl.col("constant").sum(),
+    )
+
+
+def _by_method(runs: pl.DataFrame, totals: pl.DataFrame, skipped: dict[str, str]) -> pl.DataFrame:
+    by_seed = (
+        runs.group_by("method", "seed", "site", maintain_order=True)
+        .agg(pl.col("accuracy", "gain", "constant").first(), pl.col("excess").max())
+        .group_by("method", "seed", maintain_order=True)
+        .agg(pl.col("accuracy", "gain", "excess").mean(), pl.col("constant").sum())
+        .join(totals, on=["method", "seed"], maintain_order="left")
+    )
+    ran = by_seed.group_by("method", maintain_order=True).agg(
+        *_spread("accuracy", "gain", "excess"),
+        pl.col("^pooled_.*$").cast(pl.Float64).mean(),
+        pl.col("constant").sum(),
+        pl.col("seconds").median(),
+    )
+    reasons = pl.DataFrame(
+        list(skipped.items()), dict.fromkeys(("method", "skipped"), pl.String), orient="row"
+    )
+    return pl.concat([ran, reasons], how="diagonal")

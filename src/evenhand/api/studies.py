@@ -1,0 +1,58 @@
+"""What `compare`, `frontier` and `reproduce` share: their output folder, and the sites shown."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from evenhand.config.names import name_key, quoted, suggestion
+from evenhand.errors import EvenhandError
+from evenhand.store.files import explaining_failure
+
+Progress = Callable[[int, int], None]
+
+# More than this fits neither a screen nor a chart. The CSV files have every site.
+SHOWN_SITES = 12
+
+
+def output_folder(
+    out: str | os.PathLike[str], files: Iterable[str], force: bool, remedy: str = ""
+) -> Path:
+    """Checked before the work starts, so that no work is lost to a folder that cannot be used."""
+    folder = Path(out).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise EvenhandError(f"{folder} is a file. Give a folder for --out.")
+    for name in files:
+        if (folder / name).exists() and not force:
+            raise EvenhandError(
+                f"{folder / name} exists. {remedy}Replace it with --force, or choose another --out."
+            )
+    with explaining_failure(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def sites_to_show(names: Sequence[str], wanted: Sequence[str] | str | None) -> list[str]:
+    if not wanted:
+        return list(names[:SHOWN_SITES])
+    wanted = [wanted] if isinstance(wanted, str) else wanted
+    by_key = {name_key(name): name for name in names}
+    for name in wanted:
+        if name_key(name) not in by_key:
+            raise EvenhandError(f"There is no site {quoted(name)} to show. {suggestion(name, names)}")
+    shown = list(dict.fromkeys(by_key[name_key(name)] for name in wanted))
+    if len(shown) > SHOWN_SITES:
+        raise EvenhandError(f"Give --site at most {SHOWN_SITES} times. The CSV has every site.")
+    return shown
+
+
+def counter(total: int, progress: Progress | None, done: int = 0) -> Callable[[], None]:
+    """Reports the start, and returns what to call after each step."""
+
+    def advance(steps: int = 1) -> None:
+        nonlocal done
+        done += steps
+        if progress:
+            progress(done, total)
+
+    advance(0)
+    return advance

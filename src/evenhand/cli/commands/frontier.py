@@ -1,0 +1,52 @@
+"""evenhand frontier"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evenhand.cli.console import say
+from evenhand.cli.options import Method
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(frontier)
+
+
+def frontier(
+    federation: Annotated[Path, typer.Argument(metavar="FEDERATION", help="The federation file.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the CSV and chart.")],
+    tolerance: Annotated[
+        list[float] | None,
+        typer.Option(metavar="T", help="A tolerance to try; repeat it. Default: 0.005 to 0.2."),
+    ] = None,
+    method: Method = None,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="The seed that you will train with. Its test rows stay unseen.")
+    ] = 0,
+    repeats: Annotated[int, typer.Option(metavar="N", help="How many validation splits.")] = 3,
+    site: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A site to show; repeat it. Default: the first 12."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the files in --out.")] = False,
+) -> None:
+    """Show what each tolerance costs each site in accuracy."""
+    import evenhand
+    from evenhand.cli.progress import progress_bar
+    from evenhand.cli.study_tables import show
+
+    with progress_bar("Sweeping", unit="runs") as advance:
+        found = evenhand.frontier(
+            federation,
+            out,
+            tolerances=tolerance,
+            method=method,
+            seed=seed,
+            repeats=repeats,
+            sites=site,
+            force=force,
+            progress=advance,
+        )
+    show(found.tables())
+    say(f"CSV and chart: {out}")
