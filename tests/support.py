@@ -78,13 +78,13 @@ def _toml(value):
 
 def cli(*arguments):
     """Runs a command in this process. Returns its `returncode`, `stdout` and `stderr`."""
-    from evenhand.cli.app import main
+    from evenhand.cli.app import run_command
 
     argv = ["evenhand", *map(str, arguments)]
     stdout, stderr, status = io.StringIO(), io.StringIO(), 0
     with mock.patch.object(sys, "argv", argv), redirect_stdout(stdout), redirect_stderr(stderr):
         try:
-            main()
+            run_command()
         except SystemExit as stop:
             status = stop.code or 0
     return subprocess.CompletedProcess(argv, status, stdout.getvalue(), stderr.getvalue())

@@ -116,7 +116,10 @@ def test_a_site_of_women_gets_a_model_and_no_gap(run):
     reported = run.results["sites"]["women only"]
     assert reported["accuracy"] > reported["majority_accuracy"] and reported["auc"] > 0.75
     gap = reported["fairness"]["demographic_parity"]
-    assert [gap[key] for key in ("verdict", "train", "test", "low", "high")] == ["undefined", *[None] * 4]
+    assert [gap[key] for key in ("verdict", "train", "test", "low", "high")] == [
+        "undefined",
+        *[None] * 4,
+    ]
 
 
 def test_nothing_becomes_nan(run):
@@ -142,7 +145,9 @@ def test_a_row_with_no_sensitive_value_is_reported_and_is_no_group(run):
 @pytest.mark.parametrize("site", ["two columns", "one column"])
 def test_two_sensitive_columns_mean_the_column_that_joins_them(run, site):
     gap = metrics.demographic_parity_difference(**on_training_rows(run, site, "pair"))
-    assert gap == pytest.approx(run.results["sites"][site]["fairness"]["demographic_parity"]["train"])
+    assert gap == pytest.approx(
+        run.results["sites"][site]["fairness"]["demographic_parity"]["train"]
+    )
     assert gap <= 0.1 + 1e-12
 
 
@@ -177,7 +182,9 @@ def test_a_model_with_thresholds_needs_the_group_and_says_so():
     assert rates.max() - rates.min() == pytest.approx(reported) and reported <= 0.05
     assert "(group)" in decided["reason_2"]
     with pytest.warns(UserWarning, match="1 row in no group"):
-        evenhand.predict(run, table[:2].with_columns(sex=pl.Series(["male", None]), colour=pl.lit("red")))
+        evenhand.predict(
+            run, table[:2].with_columns(sex=pl.Series(["male", None]), colour=pl.lit("red"))
+        )
     with pytest.raises(evenhand.EvenhandError, match="no column 'sex'"):
         evenhand.predict(run, table.drop("sex"))
 

@@ -51,7 +51,9 @@ def test_rows_are_decided_alike_shuffled_singly_and_in_any_batches(
         return evenhand.predict(moved_run.path, data, keep=["id"], explain=True).drop("^value_.$")
 
     whole = decide(applicants)
-    assert_frame_equal(decide(applicants.sample(fraction=1, shuffle=True, seed=1)).sort("id"), whole)
+    assert_frame_equal(
+        decide(applicants.sample(fraction=1, shuffle=True, seed=1)).sort("id"), whole
+    )
     assert_frame_equal(pl.concat(decide(applicants[i]) for i in range(5)), whole[:5])
     monkeypatch.setattr(delimited, "_BATCH_CHARACTERS", 20_000)
     assert_frame_equal(decide(rows), whole)
@@ -63,7 +65,14 @@ def test_the_output_feeds_audit(moved_run, applicants, tmp_path):
     cli("predict", moved_run.path, file, "--keep", "sex", "--keep", "y", "--out", out)
     columns = ["--label", "y", "--prediction", "prediction", "--sensitive", "sex"]
     audit = cli(
-        "audit", out, *columns, "--positive", "grant", "--fairness", "demographic_parity=0.05", "--json"
+        "audit",
+        out,
+        *columns,
+        "--positive",
+        "grant",
+        "--fairness",
+        "demographic_parity=0.05",
+        "--json",
     )
     (audited,) = json.loads(audit.stdout)["sites"].values()
     reported = moved_run.results["sites"]["north"]["fairness"]["demographic_parity"]
@@ -84,7 +93,10 @@ def test_unseen_and_missing_cells_are_scored(moved_run, applicants):
     assert score(income=None) != score(income=0)
     text, warning = score(income="plenty")
     assert text == score(income=None)[0] and "'income'" in warning
-    assert score(branch=None) == (None, "The frame: 1 row with no value for 'branch' got no decision.")
+    assert score(branch=None) == (
+        None,
+        "The frame: 1 row with no value for 'branch' got no decision.",
+    )
 
 
 def test_reasons_are_the_features_that_move_the_score_most(moved_run, applicants):
@@ -92,7 +104,9 @@ def test_reasons_are_the_features_that_move_the_score_most(moved_run, applicants
     north, model = applicants.filter(branch="north"), moved_run.model("north")
     training = north.head(450)
     explained = evenhand.predict(moved_run, north[:4], explain=True)
-    for row, given in zip(north.iter_rows(named=True), explained.iter_rows(named=True), strict=False):
+    for row, given in zip(
+        north.iter_rows(named=True), explained.iter_rows(named=True), strict=False
+    ):
         effects = {}
         for name in model.feature_names_in_:
             varied = training.with_columns(**{k: pl.lit(v) for k, v in row.items() if k != name})
@@ -217,7 +231,11 @@ def test_a_run_holds_no_rows_and_no_paths(moved_run, applicants, tmp_path_factor
     stored = b"".join(file.read_bytes() for file in moved_run.path.iterdir())
     assert str(tmp_path_factory.getbasetemp()).encode() not in stored
     assert not any(f'"{id_}"'.encode() in stored for id_ in applicants["id"])
-    assert not any(income.tobytes() in stored for income in applicants["income"].to_numpy() + 0.0 if income % 0.25)
+    assert not any(
+        income.tobytes() in stored
+        for income in applicants["income"].to_numpy() + 0.0
+        if income % 0.25
+    )
 
 
 @pytest.fixture

@@ -126,6 +126,8 @@ finally:
     print({"numpy", "polars", "jax"} & set(sys.modules))
 """
     arguments = ["train", write_federation(tmp_path, lable="y"), "--out", tmp_path / "run"]
-    result = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True
+    )
     assert (result.returncode, result.stdout.strip()) == (2, "set()")
     assert "Did you mean 'label'" in result.stderr

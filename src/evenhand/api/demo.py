@@ -95,15 +95,14 @@ def demo(
     if method not in (known := get_args(MethodName)):
         raise EvenhandError(f"{quoted(method)} is no method. {suggestion(method, known)}")
     folder = RunFolder(out)
-    folder.check_free(force=force)
-    with tempfile.TemporaryDirectory(prefix="evenhand-") as scratch:
-        federation = write_template(Path(scratch), method)
-        template = {f"{TEMPLATE}/{f.name}": f.read_bytes() for f in Path(scratch).iterdir()}
-        run = trainer(
-            federation, folder.path, method=method, seed=seed, force=force, progress=progress
-        )
-    with folder.writing():
-        run._record.noting(note=NOTE).write(folder, extras=template)
+    # Trained elsewhere, so that a stopped demo leaves no unfinished run that lacks its data.
+    with folder.starting(force=force), tempfile.TemporaryDirectory(prefix="evenhand-") as scratch:
+        federation = write_template(Path(scratch, TEMPLATE), method)
+        trained = RunFolder(Path(scratch, "run"))
+        run = trainer(federation, trained.path, method=method, seed=seed, progress=progress)
+        extras = {f"{TEMPLATE}/{f.name}": f.read_bytes() for f in federation.parent.iterdir()}
+        extras |= {name: trained.read(name) for name in trained.ledgers()}
+        run._record.noting(note=NOTE).supplant(folder, run._checkpoint, extras)
     return load(out)
 
 

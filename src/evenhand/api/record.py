@@ -19,6 +19,9 @@ from evenhand.store.folder import RunFolder
 from evenhand.store.manifest import Manifest, describe
 from evenhand.store.models import Models
 
+# Past this nobody reads the JSON by eye, and indenting it is several times slower.
+_INDENTED_SITES = 200
+
 
 @dataclass(frozen=True)
 class Record:
@@ -57,10 +60,11 @@ class Record:
         extras: Mapping[str, bytes | str] | None = None,
     ) -> None:
         """Call it inside `folder.writing()`. With no checkpoint, the folder keeps any it has."""
+        as_text = _indented if len(self.models.scorers) <= _INDENTED_SITES else _compact
         contents: dict[str, bytes | str] = {
-            files.MANIFEST: _readable(self.manifest),
-            files.RESULTS: _readable(self.results),
-            files.DETAILS: json.dumps(self.details, allow_nan=False, separators=(",", ":")),
+            files.MANIFEST: as_text(self.manifest),
+            files.RESULTS: as_text(self.results),
+            files.DETAILS: _compact(self.details),
             files.MODELS: self.models.to_bytes(),
             files.REPORT: render(self.results, self.details, self.manifest),
         }
@@ -68,6 +72,24 @@ class Record:
             contents[files.CHECKPOINT] = checkpoint_bytes(checkpoint)
         folder.commit({**contents, **(extras or {})})
 
+    def supplant(
+        self,
+        folder: RunFolder,
+        checkpoint: Checkpoint | None,
+        extras: Mapping[str, bytes | str] | None = None,
+    ) -> None:
+        """Like `write`, but leaves nothing of the run that was in the folder before."""
+        self.write(folder, checkpoint, extras)
+        stale = [
+            files.UNFINISHED,
+            *(name for name in folder.ledgers() if name not in (extras or {})),
+        ]
+        folder.discard([files.CHECKPOINT, *stale] if checkpoint is None else stale)
 
-def _readable(stored: Json) -> str:
+
+def _indented(stored: Json) -> str:
     return json.dumps(stored, allow_nan=False, indent=1) + "\n"
+
+
+def _compact(stored: Json) -> str:
+    return json.dumps(stored, allow_nan=False, separators=(",", ":")) + "\n"

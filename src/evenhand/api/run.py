@@ -1,4 +1,4 @@
-"""A finished run. Its parts are read when they are first needed."""
+"""A finished run. Its files are read at once, and parsed when they are first needed."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from evenhand.config.names import listed, name_key, quoted, suggestion
 from evenhand.config.plan import Plan
 from evenhand.errors import EvenhandError
 from evenhand.store import folder as files
-from evenhand.store.folder import RunFolder
+from evenhand.store.folder import RunFolder, Snapshot
 
 if TYPE_CHECKING:
     from evenhand.api.classifier import SiteClassifier
@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     from evenhand.store.models import Models
     from evenhand.store.site_model import SiteModel
 
+_MANIFEST_KEYS = {"plan", "settings", "labels", "versions", "hashes", "joined"}
+
 
 class Run:
     """Get one from `evenhand.train`, `evenhand.join` or `evenhand.load`."""
 
-    def __init__(self, folder: RunFolder | None) -> None:
-        self._folder = folder
+    def __init__(self, folder: RunFolder | None, snapshot: Snapshot | None = None) -> None:
+        self._folder, self._snapshot = folder, snapshot
 
     def __repr__(self) -> str:
         where = "in memory" if self.path is None else f"in {self.path}"
@@ -37,14 +39,18 @@ class Run:
         """The run folder, unless the run is only in memory."""
         return None if self._folder is None else self._folder.path
 
-    @property
+    @cached_property
     def sites(self) -> tuple[str, ...]:
         return tuple(self._models.scorers)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
         """The settings, seed, versions and data hashes."""
-        return self._stored.read_json(files.MANIFEST)
+        manifest = self._stored.read_json(files.MANIFEST)
+        with self._stored.parsing(files.MANIFEST):
+            if absent := _MANIFEST_KEYS - manifest.keys():
+                raise ValueError(f"it has no {listed(sorted(absent))}")
+        return manifest
 
     @cached_property
     def results(self) -> dict[str, Any]:
@@ -70,17 +76,16 @@ class Run:
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> Run:
         """Writes the run to a run folder, and returns the run that is there."""
         folder = RunFolder(out)
-        folder.check_free(force=force)
-        with folder.writing():
-            self._record.write(folder, self._checkpoint)
+        with folder.starting(force=force):
+            self._record.supplant(folder, self._checkpoint)
         return finished(self._record, self._checkpoint, folder)
 
     # The rest serves the other jobs of the API.
 
     @property
     def _stored(self) -> RunFolder:
-        assert self._folder is not None, "a run in memory has all its parts already"
-        return self._folder
+        assert self._snapshot is not None, "a run that was not loaded has all its parts already"
+        return self._snapshot
 
     @cached_property
     def _details(self) -> dict[str, Any]:
@@ -122,14 +127,17 @@ class Run:
             return validated(SiteSettings, self.manifest["joined"][site], files.MANIFEST)
         return self._federation.site(site)
 
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {name_key(name): name for name in self.sites}
+
     def _site_name(self, site: str | None) -> str:
         if site is None:
             if len(self.sites) == 1:
                 return self.sites[0]
             raise EvenhandError(f"Say whose model to use with --site: {listed(self.sites)}.")
-        for name in self.sites:
-            if name_key(name) == name_key(str(site)):
-                return name
+        if (key := name_key(str(site))) in self._spellings:
+            return self._spellings[key]
         raise EvenhandError(
             f"{self.path or 'The run'} has no site {quoted(site)}. "
             f"{suggestion(str(site), self.sites)}"
@@ -148,7 +156,7 @@ def load(run: str | os.PathLike[str] | Run) -> Run:
     """Opens a run folder. Nothing in it is executed, and the training data is not needed."""
     if isinstance(run, Run):
         return run
-    opened = Run(RunFolder(run))
+    opened = Run(RunFolder(run), Snapshot(run))
     _ = opened.manifest
     return opened
 

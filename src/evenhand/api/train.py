@@ -40,7 +40,5 @@ def train(
     if out is None:
         return train_in_memory(settings, plan, progress)
     folder = RunFolder(out)
-    if not (resume and folder.started):
-        folder.check_free(force=force)
-    with folder.writing():
+    with folder.writing() if resume and folder.started else folder.starting(force=force):
         return train_in_folder(settings, plan, folder, resume, progress)

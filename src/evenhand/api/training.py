@@ -46,8 +46,7 @@ def train_in_folder(
     with Checkpointing(save) as saving:
         outcome, checkpoint = _simulate(plan, holdings, progress, start, saving)
     record = Record.of(federation, plan, holdings, outcome)
-    record.write(folder, checkpoint)
-    (folder.path / UNFINISHED).unlink(missing_ok=True)
+    record.supplant(folder, checkpoint)
     return finished(record, checkpoint, folder)
 
 

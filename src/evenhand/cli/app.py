@@ -1,16 +1,24 @@
 """Assembles the commands, and turns a user's mistake into one message and exit status 2."""
 
+import atexit
+import gc
 import io
-import pkgutil
 import sys
 from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
-from evenhand.cli import commands
 from evenhand.cli.console import note, say
 from evenhand.errors import EvenhandError
+
+# In the order of --help, which is the order in which a user meets them.
+COMMANDS = (
+    "demo", "init", "train", "predict", "export", "join", "report", "audit", "compare", "frontier",
+    "reproduce", "deploy",
+)  # fmt: skip
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     help="Fair, personalised federated learning on tabular data. Start with `evenhand demo`.",
@@ -40,19 +48,30 @@ def _options(
     pass
 
 
-for _module in pkgutil.iter_modules(commands.__path__):
-    import_module(f"{commands.__name__}.{_module.name}").register(app)
+for _name in COMMANDS:
+    import_module(f"evenhand.cli.commands.{_name}").register(app)
 
 
 def main() -> None:
+    """The process's entry point."""
+    # The libraries' objects live to the end. Searching them for garbage, while they load and again
+    # at exit, would take a good part of a short run.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    run_command()
+
+
+def run_command() -> None:
     try:
         app(prog_name="evenhand")
     except EvenhandError as error:
         _refuse(str(error))
     except OSError as error:
         _refuse(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except MemoryError:
+        _refuse("Out of memory. Free some, use a larger machine, or give fewer rows or columns.")
 
 
 def _refuse(message: str) -> NoReturn:

@@ -1,24 +1,31 @@
 """Arguments and options that several commands share."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 
-from evenhand.config.names import quoted
-from evenhand.config.plan import MethodName
 from evenhand.errors import EvenhandError
 
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
-Method = Annotated[
-    str | None, typer.Option(metavar="NAME", help=f"One of {', '.join(get_args(MethodName))}.")
-]
+# Written out, and checked by a test, so that --help does not wait for Pydantic.
+_METHODS = (
+    "fhn, fhn-paper, local, fedavg, fedavg-finish, fair-fedavg, fairfed, fairfed-exp, "
+    "global-reweighing, fedfb"
+)
+Method = Annotated[str | None, typer.Option(metavar="NAME", help=f"One of {_METHODS}.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same models.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the run that is in --out.")]
 TextEncoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="The file's text encoding, if not UTF-8.")
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The Excel sheet to read.")]
+DecimalMark = Annotated[
+    str | None, typer.Option(metavar="MARK", help="The decimal mark, where 1,234 is ambiguous.")
+]
 Fairness = Annotated[
     list[str] | None,
     typer.Option(
@@ -28,7 +35,20 @@ Fairness = Annotated[
 ]
 
 
+@contextmanager
+def keys_as_options() -> Iterator[None]:
+    """For a command with no federation file: names the option where an error asks for a key."""
+    try:
+        yield
+    except EvenhandError as error:
+        if key := re.search("`(encoding|sheet|decimal)`", str(error)):
+            raise EvenhandError(f"{error} This command takes it as --{key[1]}.") from error
+        raise
+
+
 def parse_fairness(given: list[str]) -> dict[str, float]:
+    from evenhand.config.names import quoted
+
     constraints: dict[str, float] = {}
     for text in given:
         name, _, tolerance = (part.strip() for part in text.partition("="))

@@ -2,7 +2,9 @@
 
 import os
 import secrets
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -57,6 +59,19 @@ def explaining_failure(path: Path) -> Iterator[None]:
         raise EvenhandError(
             f"Cannot write {path}: {error.strerror or error}. Make room or choose another place."
         ) from error
+
+
+@contextmanager
+def unwinding_on_termination() -> Iterator[None]:
+    """Lets SIGTERM remove temporary files on its way out, as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def sync_folder(path: Path) -> None:

@@ -9,7 +9,7 @@ they are.
 import json
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ REPORT = "report.html"
 MODELS = "models.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 UNFINISHED = "unfinished.safetensors"
+LEDGERS = "ledgers"
 
 _OWN_FILES = (MANIFEST, RESULTS, DETAILS, REPORT, MODELS, CHECKPOINT, UNFINISHED)
 _STAGED = ".evenhand-staged"
@@ -56,13 +57,16 @@ class RunFolder:
         for place in (self.path / _COMMITTED, self.path):
             with suppress(FileNotFoundError, NotADirectoryError):
                 return (place / name).read_bytes()
+        raise self._absence(name)
+
+    def _absence(self, name: str) -> EvenhandError:
         if self.holds(MANIFEST):
-            raise EvenhandError(f"{self.path} has no {name}. Copy the whole run folder.")
+            return EvenhandError(f"{self.path} has no {name}. Copy the whole run folder.")
         if self.holds(UNFINISHED):
-            raise EvenhandError(
+            return EvenhandError(
                 f"{self.path} holds an unfinished run. Finish it with `evenhand train --resume`."
             )
-        raise EvenhandError(
+        return EvenhandError(
             f"{self.path} {'is not a run' if self.path.exists() else 'does not exist'}. "
             "Give the folder that `evenhand train --out` wrote."
         )
@@ -116,6 +120,15 @@ class RunFolder:
             )
 
     @contextmanager
+    def starting(self, *, force: bool) -> Iterator[None]:
+        """`writing`, for a new run."""
+        self.check_free(force=force)
+        with self.writing():
+            # Another process may have finished a run here before the lock was ours.
+            self.check_free(force=force)
+            yield
+
+    @contextmanager
     def writing(self) -> Iterator[None]:
         """Makes this process the folder's one writer, and tidies up after a killed one."""
         created = not self.path.exists()
@@ -145,6 +158,20 @@ class RunFolder:
             shutil.rmtree(staged, ignore_errors=True)
         self._settle()
 
+    def discard(self, names: Iterable[str]) -> None:
+        """Removes files, and the folders that they leave empty. Call it inside `writing`."""
+        with explaining_failure(self.path):
+            for name in names:
+                (self.path / name).unlink(missing_ok=True)
+                for folder in Path(name).parents[:-1]:
+                    with suppress(OSError):
+                        (self.path / folder).rmdir()
+
+    def ledgers(self) -> list[str]:
+        """The paths, inside the folder, of the ledgers that a deployed demo gathered."""
+        found = self.path.glob(f"{LEDGERS}/*/ledger.jsonl")
+        return sorted(file.relative_to(self.path).as_posix() for file in found)
+
     def _settle(self) -> None:
         committed = self.path / _COMMITTED
         with explaining_failure(self.path):
@@ -156,3 +183,24 @@ class RunFolder:
                 sync_folder(self.path)
                 shutil.rmtree(committed)
             shutil.rmtree(self.path / _STAGED, ignore_errors=True)
+
+
+class Snapshot(RunFolder):
+    """A finished run's files as they were at one moment, whatever happens to the folder later."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__(path)
+        live = RunFolder(path)
+        self._files: dict[str, bytes] = {}
+        # A commit that changes any of these files changes the manifest too.
+        while (manifest := live.read(MANIFEST)) != self._files.get(MANIFEST):
+            parts = filter(live.holds, (RESULTS, DETAILS, MODELS, CHECKPOINT))
+            self._files = {MANIFEST: manifest} | {name: live.read(name) for name in parts}
+
+    def holds(self, name: str) -> bool:
+        return name in self._files
+
+    def read(self, name: str) -> bytes:
+        if name not in self._files:
+            raise self._absence(name)
+        return self._files[name]

@@ -1,6 +1,7 @@
 """The one CSV writer. Users' text stays text when a spreadsheet opens the file."""
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -17,13 +18,13 @@ def write_csv(path: Path, frames: pl.DataFrame | Iterable[pl.DataFrame]) -> int:
 
     Text that would start a formula gets a leading apostrophe, in the header too.
     """
-    rows = 0
+    rest = iter([frames] if isinstance(frames, pl.DataFrame) else frames)
+    # Taken before the file is opened, so that a failure to read is not told as one to write.
+    first, rows = next(rest), 0
     with replacing(path) as file:
-        for position, frame in enumerate([frames] if isinstance(frames, pl.DataFrame) else frames):
-            if position == 0:
-                names = _inert(pl.Series(frame.columns, dtype=pl.String))
-                header = names.to_frame().transpose().write_csv(include_header=False)
-                file.write(header.encode())
+        names = _inert(pl.Series(first.columns, dtype=pl.String))
+        file.write(names.to_frame().transpose().write_csv(include_header=False).encode())
+        for frame in chain([first], rest):
             body = pl.DataFrame([_inert(column) for column in frame])
             file.write(body.write_csv(include_header=False).encode())
             rows += frame.height

@@ -32,6 +32,7 @@ def demo(
     from evenhand.api import demo as api
     from evenhand.cli.progress import progress_bar
     from evenhand.cli.results_table import show
+    from evenhand.store.files import unwinding_on_termination
     from evenhand.store.folder import REPORT
 
     how: dict[str, Any] = {}
@@ -39,7 +40,7 @@ def demo(
         from evenhand.deploy.demo import run_deployed
 
         how["trainer"] = run_deployed
-    with progress_bar("Training") as advance:
+    with unwinding_on_termination(), progress_bar("Training") as advance:
         run = api.demo(out, method=method, seed=seed, force=force, progress=advance, **how)
 
     say(api.NOTE)

@@ -16,9 +16,14 @@ def register(app: typer.Typer) -> None:
 def export(
     run: RunArgument,
     out: Annotated[Path, typer.Option(metavar="MODEL.onnx", help="The file to write.")],
-    site: Annotated[str | None, typer.Option(metavar="NAME", help="Whose model.")] = None,
+    site: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose model, in a run of several sites.")
+    ] = None,
 ) -> None:
-    """Write a site's model as ONNX, with its encoding, to serve without Evenhand."""
+    """Write a site's model as ONNX, to serve without Evenhand.
+
+    It takes raw columns, since the encoding is a part of it. This needs the extra `onnx`.
+    """
     import evenhand
 
     evenhand.export(run, out, site=site)

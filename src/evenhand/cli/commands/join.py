@@ -6,7 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from evenhand.cli.console import say
-from evenhand.cli.options import Fairness, RunArgument, Sheet, TextEncoding, parse_fairness
+from evenhand.cli.options import (
+    DecimalMark,
+    Fairness,
+    RunArgument,
+    Sheet,
+    TextEncoding,
+    keys_as_options,
+    parse_fairness,
+)
 
 
 def register(app: typer.Typer) -> None:
@@ -28,6 +36,7 @@ def join(
     ] = None,
     encoding: TextEncoding = None,
     sheet: Sheet = None,
+    decimal: DecimalMark = None,
     settings: Annotated[
         Path | None,
         typer.Option(metavar="FILE.toml", help="Any other keys of a site, such as `decision`."),
@@ -36,7 +45,10 @@ def join(
         bool, typer.Option("--force", help="Replace a site that joined under this name.")
     ] = False,
 ) -> None:
-    """Give a new site a model. What is not given comes from the federation's defaults."""
+    """Give a new site a model, without the other sites' data.
+
+    Their models do not change. What is not given here comes from the federation's defaults.
+    """
     import evenhand
     from evenhand.cli.progress import progress_bar
     from evenhand.cli.results_table import show
@@ -50,11 +62,12 @@ def join(
         keys = validated(SiteKeys, read_toml(settings), str(settings)).model_dump(
             exclude_unset=True
         )
-    given = {"sensitive": sensitive, "favourable": favourable, "encoding": encoding, "sheet": sheet}
+    given = {"sensitive": sensitive, "favourable": favourable}
+    given |= {"encoding": encoding, "sheet": sheet, "decimal": decimal}
     keys |= {key: value for key, value in given.items() if value}
     if fairness:
         keys["fairness"] = parse_fairness(fairness)
-    with progress_bar("Joining"):
+    with keys_as_options(), progress_bar("Joining"):
         joined = evenhand.join(run, site, data, test, force=force, **keys)
     name = joined._site_name(site)
     show({"method": joined.results["method"], "sites": {name: joined.results["sites"][name]}})

@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.console import note, warn
-from evenhand.cli.options import RunArgument, Sheet, TextEncoding
-from evenhand.config.names import counted
+from evenhand.cli.options import DecimalMark, RunArgument, Sheet, TextEncoding, keys_as_options
 
 
 def register(app: typer.Typer) -> None:
@@ -31,21 +30,26 @@ def predict(
     ] = False,
     encoding: TextEncoding = None,
     sheet: Sheet = None,
+    decimal: DecimalMark = None,
 ) -> None:
     """Decide each row of a table with a site's model."""
     import evenhand
+    from evenhand.config.names import counted
+    from evenhand.store.files import unwinding_on_termination
 
     warnings: list[str] = []
-    rows = evenhand.predict(
-        run,
-        file,
-        out,
-        site=site,
-        keep=keep or (),
-        explain=explain,
-        encoding=encoding,
-        sheet=sheet,
-        on_warning=warnings.append,
-    )
+    with keys_as_options(), unwinding_on_termination():
+        rows = evenhand.predict(
+            run,
+            file,
+            out,
+            site=site,
+            keep=keep or (),
+            explain=explain,
+            encoding=encoding,
+            sheet=sheet,
+            decimal=decimal,
+            on_warning=warnings.append,
+        )
     warn(warnings)
     note(f"Wrote {counted(rows, 'row')} to {out}.")

@@ -7,6 +7,7 @@ import typer
 
 from evenhand.cli.console import note, say
 from evenhand.cli.options import Force, Method, Seed
+from evenhand.errors import EvenhandError
 
 
 def register(app: typer.Typer) -> None:
@@ -42,6 +43,10 @@ def train(
     except KeyboardInterrupt:
         if RunFolder(out).holds(UNFINISHED):
             note(f"Stopped, with progress saved in {out}. Continue with --resume.")
+        raise
+    except EvenhandError as error:
+        if isinstance(error.__cause__, OSError) and RunFolder(out).holds(UNFINISHED):
+            raise EvenhandError(f"{error} Progress is saved: continue with --resume.") from error
         raise
 
     from evenhand.cli.results_table import show
