@@ -3,6 +3,15 @@
 import math
 from collections.abc import Iterable, Sequence
 
+from benchmarks.process import Cost
+
+COST_HEADER = ("Seconds", "CPU seconds", "Peak MB")
+
+
+def cost_cells(cost: Cost) -> tuple[str, str, str]:
+    digits = 2 if cost.seconds < 2 else 1
+    return f"{cost.seconds:.{digits}f}", f"{cost.cpu_seconds:.{digits}f}", f"{cost.megabytes:,.0f}"
+
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Prints each row as soon as it is made, so a slow part shows its progress."""

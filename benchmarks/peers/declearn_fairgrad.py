@@ -18,6 +18,7 @@ from benchmarks.peers.case import Case, encoder
 
 LOOPBACK = "127.0.0.1"
 ROUNDS = 100
+NAMES = {"equal_opportunity": "equality_of_opportunity"}
 
 
 async def train(case: Case, features) -> SklearnSGDModel:
@@ -29,7 +30,9 @@ async def train(case: Case, features) -> SklearnSGDModel:
         WebsocketsServer(LOOPBACK, port, heartbeat=0.01),
         FLOptimConfig.from_params(
             client_opt={"lrate": 0.5},
-            fairness=FairgradControllerServer(definition, eta=0.1, eps=tolerance),
+            fairness=FairgradControllerServer(
+                NAMES.get(definition, definition), eta=0.1, eps=tolerance
+            ),
         ),
     )
     sites = []

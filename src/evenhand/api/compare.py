@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
-from evenhand.api.studies import Progress, output_folder
+from evenhand.api.studies import ALONE, Progress, check_seeds, output_folder
 from evenhand.config import Federation, load_federation
 from evenhand.config.mistakes import validated
 from evenhand.config.plan import MethodName, Plan
@@ -16,7 +16,6 @@ from evenhand.limits import check_limit
 if TYPE_CHECKING:
     from evenhand.api.comparison import Comparison
 
-ALONE = "local"
 FILES = ("methods.csv", "sites.csv", "runs.csv", "grid.csv", "methods.png", "sites.png")
 
 _MAX_GRID_POINTS = 10_000
@@ -41,8 +40,7 @@ def compare(
     charts are written there.
     """
     settings = load_federation(federation)
-    if seeds < 1:
-        raise EvenhandError(f"--seeds is how many to run, so it must be 1 or more, not {seeds}.")
+    check_seeds(seeds)
     asked = [methods] if isinstance(methods, str) else methods or get_args(MethodName)
     points = _points(grid or {})
     candidates = {
@@ -63,6 +61,7 @@ def _points(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     for key, values in grid.items():
         if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
             raise EvenhandError(f"The grid's `{key}` needs a list of values to try.")
+    grid = {key: list(dict.fromkeys(values)) for key, values in grid.items()}
     size = math.prod(map(len, grid.values()))
     check_limit("The grid", size, "combinations", _MAX_GRID_POINTS, "Try fewer values.")
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]

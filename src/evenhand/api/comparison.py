@@ -1,17 +1,17 @@
 """Running a comparison, and what it leaves."""
 
+import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from evenhand.api import validation
-from evenhand.api.compare import ALONE
 from evenhand.api.result_rows import result_rows
-from evenhand.api.studies import Progress, counter, sites_to_show
+from evenhand.api.studies import ALONE, Counter, Progress, sites_to_show
 from evenhand.config import Federation
 from evenhand.config.plan import Plan
 from evenhand.data.holdings import Holdings
@@ -41,7 +41,8 @@ class Comparison:
     def tables(self) -> list[Table]:
         return comparison_view.tables(self.methods, self.sites, self.grid, self.shown)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        folder = Path(folder)
         for name in ("methods", "sites", "runs", "grid"):
             if (frame := getattr(self, name)).height:
                 write_csv(folder / f"{name}.csv", frame)
@@ -68,52 +69,55 @@ def run_comparison(
         if (reason := _reason_to_skip(plans[0], holdings))
     }
     methods = [method for method in candidates if method not in skipped]
-    if not methods:
-        raise EvenhandError(f"None of the methods can run. {skipped.popitem()[1]}")
-    tuned = len(points) > 1
-    advance = counter(seeds * len(methods) * (1 + tuned * len(points)), progress)
-    site_rows, run_rows, grid_rows = [], [], []
+    runs_a_trial = 1 + (len(points) if len(points) > 1 else 0)
+    counter = Counter(seeds * len(methods) * runs_a_trial, progress)
+    trials = []
     for seed in range(seeds):
         holdings = prepare(federation, seed) if seed else holdings
         for method in methods:
-            key = {"method": method, "seed": seed}
             plans = [plan.model_copy(update={"seed": seed}) for plan in candidates[method]]
-            best = 0
-            if tuned:
-                # Once for each seed, since one seed's validation rows are another's test rows.
-                best, judged = _tune(plans, validation.stand_in(holdings, seed), advance)
-                grid_rows += [key | dict(p) | row for p, row in zip(points, judged, strict=True)]
-            start = time.perf_counter()
-            outcome, _ = simulate(plans[best], holdings, baselines=False)
-            seconds = time.perf_counter() - start
-            found = results(plans[best], holdings, outcome)
-            site_rows.append(result_rows(found, method=method, seed=seed))
-            run_rows.append(key | {"seconds": seconds} | _pooled(found))
-            advance()
-    runs = _with_gain(pl.concat(site_rows))
-    by_method = _by_method(runs, pl.DataFrame(run_rows, infer_schema_length=None), skipped)
-    grid = pl.DataFrame(grid_rows, infer_schema_length=None)
-    return Comparison(by_method, _by_site(runs), runs, grid, tuple(shown))
+            end = counter.done + runs_a_trial
+            try:
+                if method not in skipped:
+                    trials.append(_trial(plans, points, holdings, counter))
+            except EvenhandError as error:
+                # One method's failure must not cost the others their results.
+                skipped[method] = str(error)
+            counter.advance(end - counter.done)
+    if not (trials := [trial for trial in trials if trial.totals["method"] not in skipped]):
+        raise EvenhandError(f"None of the methods can run. {next(iter(skipped.values()))}")
+    runs = _with_gain(pl.concat(trial.sites for trial in trials))
+    totals = pl.DataFrame([trial.totals for trial in trials], infer_schema_length=None)
+    grid = pl.DataFrame([row for trial in trials for row in trial.grid], infer_schema_length=None)
+    return Comparison(_by_method(runs, totals, skipped), _by_site(runs), runs, grid, tuple(shown))
 
 
 def _reason_to_skip(plan: Plan, holdings: Holdings) -> str | None:
     return next(filter(None, (refusal(plan, site.settings) for site in holdings.sites)), None)
 
 
-def _tune(
-    plans: Sequence[Plan], holdings: Holdings, advance: Callable[[], None]
-) -> tuple[int, list[dict[str, Any]]]:
-    """Best is the most accuracy less excess: accuracy alone would favour the least fair."""
-    judged = []
-    for plan in plans:
-        outcome, _ = simulate(plan, holdings, baselines=False)
-        rows = result_rows(results(plan, holdings, outcome))
-        by_site = rows.group_by("site").agg(pl.col("accuracy").first(), pl.col("excess").max())
-        judged.append(by_site.select("accuracy", "excess").mean().row(0, named=True))
-        advance()
-    merit = [(row["accuracy"] or 0) - (row["excess"] or 0) for row in judged]
-    best = merit.index(max(merit))
-    return best, [row | {"chosen": position == best} for position, row in enumerate(judged)]
+class _Trial(NamedTuple):
+    """One method under one seed."""
+
+    sites: pl.DataFrame
+    totals: dict[str, Any]
+    grid: list[dict[str, Any]]
+
+
+def _trial(
+    plans: Sequence[Plan], points: Sequence[Mapping[str, Any]], holdings: Holdings, counter: Counter
+) -> _Trial:
+    plan, grid = plans[0], []
+    key: dict[str, Any] = {"method": plan.method, "seed": plan.seed}
+    if len(plans) > 1:
+        # Once for each seed, since one seed's validation rows are another's test rows.
+        plan, judged = validation.choose(plans, holdings, counter)
+        grid = [key | dict(point) | row for point, row in zip(points, judged, strict=True)]
+    start = time.perf_counter()
+    outcome, _ = simulate(plan, holdings, baselines=False)
+    seconds = time.perf_counter() - start
+    found = results(plan, holdings, outcome)
+    return _Trial(result_rows(found, **key), key | {"seconds": seconds} | _pooled(found), grid)
 
 
 def _pooled(found: Mapping[str, Any]) -> dict[str, Any]:
@@ -124,7 +128,9 @@ def _pooled(found: Mapping[str, Any]) -> dict[str, Any]:
 
 def _with_gain(runs: pl.DataFrame) -> pl.DataFrame:
     alone = pl.col("accuracy").filter(pl.col("method") == ALONE).first().over("seed", "site")
-    return runs.insert_column(runs.columns.index("accuracy") + 1, (pl.col("accuracy") - alone).alias("gain"))
+    return runs.insert_column(
+        runs.columns.index("accuracy") + 1, (pl.col("accuracy") - alone).alias("gain")
+    )
 
 
 def _spread(*names: str) -> list[pl.Expr]:
@@ -134,9 +140,10 @@ def _spread(*names: str) -> list[pl.Expr]:
 def _by_site(runs: pl.DataFrame) -> pl.DataFrame:
     return runs.group_by("method", "site", "constraint", "tolerance", maintain_order=True).agg(
         *_spread("accuracy", "gain", "gap"),
+        pl.mean("excess"),
         pl.mean("train_gap"),
         *((pl.col("verdict") == verdict).sum().alias(verdict) for verdict in _VERDICTS),
-        pl.col("constant").sum(),
+        pl.col("constant").any(),
     )
 
 
@@ -145,13 +152,13 @@ def _by_method(runs: pl.DataFrame, totals: pl.DataFrame, skipped: dict[str, str]
         runs.group_by("method", "seed", "site", maintain_order=True)
         .agg(pl.col("accuracy", "gain", "constant").first(), pl.col("excess").max())
         .group_by("method", "seed", maintain_order=True)
-        .agg(pl.col("accuracy", "gain", "excess").mean(), pl.col("constant").sum())
+        .agg(pl.col("accuracy", "gain", "excess").mean(), pl.col("constant").any())
         .join(totals, on=["method", "seed"], maintain_order="left")
     )
     ran = by_seed.group_by("method", maintain_order=True).agg(
         *_spread("accuracy", "gain", "excess"),
         pl.col("^pooled_.*$").cast(pl.Float64).mean(),
-        pl.col("constant").sum(),
+        pl.col("constant").any(),
         pl.col("seconds").median(),
     )
     reasons = pl.DataFrame(

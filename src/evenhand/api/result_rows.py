@@ -11,7 +11,9 @@ from evenhand.fairness.definitions import DEFINITIONS
 _COLUMNS = {
     "site": pl.String,
     "constraint": pl.String,
-    **dict.fromkeys(("tolerance", "accuracy", "train_gap", "gap", "low", "high", "excess"), pl.Float64),
+    **dict.fromkeys(
+        ("tolerance", "accuracy", "train_gap", "gap", "low", "high", "excess"), pl.Float64
+    ),
     "verdict": pl.String,
     "constant": pl.Boolean,
 }
@@ -31,7 +33,9 @@ def _rows(results: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         constant = any(warning.startswith(CONSTANT_OPENING) for warning in site["warnings"])
         for constraint, entry in (site["fairness"] or {None: {}}).items():
             gap, tolerance = entry.get("test"), entry.get("tolerance")
-            excess = None if gap is None else max(DEFINITIONS[constraint].excess(gap, tolerance), 0.0)
+            excess = (
+                None if gap is None else max(DEFINITIONS[constraint].excess(gap, tolerance), 0.0)
+            )
             yield {
                 "site": name,
                 "accuracy": site["accuracy"],

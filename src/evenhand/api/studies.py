@@ -10,6 +10,8 @@ from evenhand.store.files import explaining_failure
 
 Progress = Callable[[int, int], None]
 
+ALONE = "local"
+
 # More than this fits neither a screen nor a chart. The CSV files have every site.
 SHOWN_SITES = 12
 
@@ -31,6 +33,11 @@ def output_folder(
     return folder
 
 
+def check_seeds(seeds: int) -> None:
+    if seeds < 1:
+        raise EvenhandError(f"--seeds is how many to run, so it must be 1 or more, not {seeds}.")
+
+
 def sites_to_show(names: Sequence[str], wanted: Sequence[str] | str | None) -> list[str]:
     if not wanted:
         return list(names[:SHOWN_SITES])
@@ -38,21 +45,23 @@ def sites_to_show(names: Sequence[str], wanted: Sequence[str] | str | None) -> l
     by_key = {name_key(name): name for name in names}
     for name in wanted:
         if name_key(name) not in by_key:
-            raise EvenhandError(f"There is no site {quoted(name)} to show. {suggestion(name, names)}")
+            raise EvenhandError(
+                f"There is no site {quoted(name)} to show. {suggestion(name, names)}"
+            )
     shown = list(dict.fromkeys(by_key[name_key(name)] for name in wanted))
     if len(shown) > SHOWN_SITES:
         raise EvenhandError(f"Give --site at most {SHOWN_SITES} times. The CSV has every site.")
     return shown
 
 
-def counter(total: int, progress: Progress | None, done: int = 0) -> Callable[[], None]:
-    """Reports the start, and returns what to call after each step."""
+class Counter:
+    """Reports the start, and then each step."""
 
-    def advance(steps: int = 1) -> None:
-        nonlocal done
-        done += steps
-        if progress:
-            progress(done, total)
+    def __init__(self, total: int, progress: Progress | None, done: int = 0) -> None:
+        self.done, self._total, self._progress = done, total, progress
+        self.advance(0)
 
-    advance(0)
-    return advance
+    def advance(self, steps: int = 1) -> None:
+        self.done += steps
+        if self._progress:
+            self._progress(self.done, self._total)

@@ -1,5 +1,6 @@
 """Sweeping the tolerance, and the frontier that it leaves."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,15 +8,15 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.api import validation
-from evenhand.api.result_rows import result_rows
-from evenhand.api.studies import Progress, counter, sites_to_show
+from evenhand.api.studies import Counter, Progress, sites_to_show
 from evenhand.config import Federation
+from evenhand.config.names import quoted
 from evenhand.config.plan import Plan
 from evenhand.data.holdings import Holdings
 from evenhand.data.prepare import prepare
-from evenhand.evidence.results import results
+from evenhand.errors import EvenhandError
 from evenhand.fairness.definitions import DEFINITIONS
-from evenhand.federation.local import simulate
+from evenhand.methods import mitigation_of, refusal
 from evenhand.report import frontier_view
 from evenhand.report.study_tables import Table
 from evenhand.store.files import write_file
@@ -23,6 +24,7 @@ from evenhand.store.spreadsheet import write_csv
 
 # No gap exceeds 1, so at this tolerance nothing is constrained.
 _UNCONSTRAINED = 1.0
+_READ_THE_TOLERANCE = ("lagrangian", "thresholds")
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,13 @@ class Frontier:
     # in the federation file, or `unconstrained`. `cost` is the accuracy lost against that last.
     points: pl.DataFrame
     shown: tuple[str, ...]  # the sites in the tables and the chart
+    left_out: tuple[str, ...]  # the sites whose training depends on no tolerance
 
     def tables(self) -> list[Table]:
-        return frontier_view.tables(self.points, self.shown)
+        return frontier_view.tables(self.points, self.shown, self.left_out)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        folder = Path(folder)
         write_csv(folder / "frontier.csv", self.points)
         write_file(folder / "frontier.png", frontier_view.frontier_chart(self.points, self.shown))
 
@@ -49,19 +53,38 @@ def sweep(
     progress: Progress | None,
 ) -> Frontier:
     holdings = prepare(federation, plan.seed)
-    constrained = [site.name for site in holdings.sites if site.settings.fairness]
-    shown = sites_to_show(constrained, wanted_sites)
+    swept = _sites_with_a_frontier(plan, holdings)
+    shown = sites_to_show(swept, wanted_sites)
     points = [("own", None), *(("tried", t) for t in tolerances), ("unconstrained", _UNCONSTRAINED)]
-    advance = counter(repeats * len(points), progress)
+    counter = Counter(repeats * len(points), progress)
     rows = []
     for repeat in range(repeats):
         split = validation.stand_in(holdings, plan.seed, repeat)
         for point, tolerance in points:
             varied = split if tolerance is None else _at_tolerance(split, tolerance)
-            outcome, _ = simulate(plan, varied, baselines=False)
-            rows.append(result_rows(results(plan, varied, outcome), point=point, repeat=repeat))
-            advance()
-    return Frontier(_over_repeats(pl.concat(rows)), tuple(shown))
+            rows.append(validation.judge(plan, varied, point=point, repeat=repeat))
+            counter.advance()
+    found = pl.concat(rows).filter(pl.col("site").is_in(swept))
+    flat = sorted({site.name for site in holdings.sites} - set(swept))
+    return Frontier(_over_repeats(found), tuple(shown), tuple(flat))
+
+
+def _sites_with_a_frontier(plan: Plan, holdings: Holdings) -> list[str]:
+    for site in holdings.sites:
+        if reason := refusal(plan, site.settings):
+            raise EvenhandError(f"Site {quoted(site.name)}: {reason}")
+    swept = [
+        site.name
+        for site in holdings.sites
+        if site.settings.fairness and mitigation_of(plan, site.settings) in _READ_THE_TOLERANCE
+    ]
+    if not swept:
+        raise EvenhandError(
+            f"Under {plan.method}, no site's training depends on a tolerance. A frontier needs a "
+            f"constraint and the mitigation {' or '.join(_READ_THE_TOLERANCE)}, as fhn has by "
+            "default."
+        )
+    return swept
 
 
 def _at_tolerance(holdings: Holdings, tolerance: float) -> Holdings:
@@ -71,7 +94,9 @@ def _at_tolerance(holdings: Holdings, tolerance: float) -> Holdings:
             name: round(1 - tolerance, 12) if DEFINITIONS[name].is_ratio else tolerance
             for name in site.settings.fairness
         }
-        sites.append(replace(site, settings=site.settings.model_copy(update={"fairness": fairness})))
+        sites.append(
+            replace(site, settings=site.settings.model_copy(update={"fairness": fairness}))
+        )
     return replace(holdings, sites=tuple(sites))
 
 
@@ -79,8 +104,7 @@ def _over_repeats(rows: pl.DataFrame) -> pl.DataFrame:
     accuracy = pl.col("accuracy")
     free = accuracy.filter(pl.col("point") == "unconstrained").first().over("site", "repeat")
     return (
-        rows.drop_nulls("constraint")
-        .with_columns(cost=free - accuracy)
+        rows.with_columns(cost=free - accuracy)
         .group_by("site", "constraint", "point", "tolerance", maintain_order=True)
         .agg(
             accuracy.mean(),

@@ -10,7 +10,9 @@ from evenhand.report.study_tables import Table
 
 def show(tables: Iterable[Table]) -> None:
     for one in tables:
-        grid = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        grid = table.Table(
+            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+        )
         for heading in one.header:
             grid.add_column(visible(heading), overflow="fold")
         for row in one.rows:

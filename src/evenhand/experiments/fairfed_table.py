@@ -11,7 +11,7 @@ from evenhand.experiments.trials import DATA_NAMES, Presentation, Record, band, 
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table, figure
 
-_SEEDS = 5
+SEEDS = 5
 _QUICK_ROUNDS = 4
 _LOCAL = "Local / best"
 # A row's method, and the mitigations to try under it.
@@ -26,12 +26,9 @@ _ROWS: dict[str, tuple[str, tuple[str | None, ...]]] = {
 }
 
 
-def trials(quick: bool) -> list[Record]:
-    cases = [("adult", 0.5, 0)] if quick else product(DATA_NAMES, FAIRFED_ALPHAS, range(_SEEDS))
-    return [
-        {"data": data, "alpha": alpha, "seed": seed, "method": row}
-        for (data, alpha, seed), row in product(cases, _ROWS)
-    ]
+def cases(quick: bool) -> list[Record]:
+    skews = [("adult", 0.5)] if quick else product(DATA_NAMES, FAIRFED_ALPHAS)
+    return [{"data": data, "alpha": alpha, "method": row} for data, alpha in skews for row in _ROWS]
 
 
 def run(trial: Record, quick: bool) -> list[Record]:
@@ -70,7 +67,9 @@ def present(runs: pl.DataFrame) -> Presentation:
         best = of_data.filter(method=_LOCAL).unique("alpha").sort("alpha")["mitigation"]
         tables += [
             _table(f"{name}: accuracy", of_data, "accuracy", FAIRFED_ACCURACY[data]),
-            _table(f"{name}: signed equal-opportunity gap", of_data, "signed_gap", FAIRFED_GAP[data]),
+            _table(
+                f"{name}: signed equal-opportunity gap", of_data, "signed_gap", FAIRFED_GAP[data]
+            ),
             _table(f"{name}: absolute gap", of_data, "gap")._replace(
                 note="Ours, then the published figure in brackets. Means over seeds, on all sites' "
                 "held-out rows together. Signed gaps of different seeds can cancel; absolute ones "

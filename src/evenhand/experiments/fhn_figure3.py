@@ -15,7 +15,7 @@ from evenhand.federation.outcome import Outcome
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table
 
-_SEEDS = 5
+SEEDS = 5
 _MEMBERS, _NEWCOMERS = 90, 10
 _MEMBER_RHO = 0.5
 _NEWCOMER_RHOS = (0.1, 0.5, 1.0, 2.0, 3.0)
@@ -23,8 +23,8 @@ _TRAINING = {"local_steps": 10}
 _QUICK_ROUNDS = 4
 
 
-def trials(quick: bool) -> list[Record]:
-    return [{"seed": seed} for seed in range(1 if quick else _SEEDS)]
+def cases(quick: bool) -> list[Record]:
+    return [{}]
 
 
 def run(trial: Record, quick: bool) -> list[Record]:
@@ -38,7 +38,9 @@ def run(trial: Record, quick: bool) -> list[Record]:
     trained = _summary(outcome)
     records = []
     for draw, rho in enumerate(_NEWCOMER_RHOS[:1] if quick else _NEWCOMER_RHOS, 1):
-        split = partitions.beta(adult, "income", sites=_NEWCOMERS, rho=rho, seed=seed + draw * _SEEDS)
+        split = partitions.beta(
+            adult, "income", sites=_NEWCOMERS, rho=rho, seed=seed + (draw << 32)
+        )
         renamed = Split(*(rows.with_columns(("new-" + pl.col(SITE)).alias(SITE)) for rows in split))
         newcomers = prepare(_federation(renamed, training), seed)
         joined = _summary(join_sites(plan, checkpoint, newcomers))
@@ -76,7 +78,10 @@ def present(runs: pl.DataFrame) -> Presentation:
         [
             f"{rho:g}",
             f"{of_rho.select(pl.mean('total_variation')).item():.4f}",
-            *(over_seeds(of_rho, name, signed=True) for name in (*FHN_MEASURES, "majority_accuracy")),
+            *(
+                over_seeds(of_rho, name, signed=True)
+                for name in (*FHN_MEASURES, "majority_accuracy")
+            ),
         ]
         for (rho,), of_rho in runs.group_by("rho", maintain_order=True)
     ]
@@ -92,7 +97,13 @@ def present(runs: pl.DataFrame) -> Presentation:
             "total variation to the nearest member",
             label,
             [
-                Series(f"ρ = {rho:g}", one["total_variation"], one[measure], style="points", colour=colour)
+                Series(
+                    f"ρ = {rho:g}",
+                    one["total_variation"],
+                    one[measure],
+                    style="points",
+                    colour=colour,
+                )
                 for colour, ((rho,), one) in enumerate(runs.group_by("rho", maintain_order=True))
             ],
             guides=(-bound, bound),

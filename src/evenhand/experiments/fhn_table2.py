@@ -19,7 +19,7 @@ from evenhand.experiments.trials import (
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table
 
-_SEEDS = 3
+SEEDS = 3
 _QUICK_ROUNDS = 4
 _SETTINGS = {"none": "none", "demographic_parity": "DP", "equalized_odds": "EO", "mixed": "mixed"}
 # The paper's four methods use its logistic model. The last row is Evenhand as it comes.
@@ -35,12 +35,12 @@ _COMPAS_TRAINING = {"batch_size": 64, "learning_rate": 5e-2, "hypernetwork_rate"
 _COMPAS_PARITY_TOLERANCE = 0.1
 
 
-def trials(quick: bool) -> list[Record]:
-    cases = [("adult", "mixed")] if quick else list(FHN_TABLE_2)
+def cases(quick: bool) -> list[Record]:
+    settings = [("adult", "mixed")] if quick else list(FHN_TABLE_2)
     methods = [name for name in _METHODS if name != "Evenhand" or not quick]
     return [
-        {"data": data, "setting": setting, "method": method, "seed": seed}
-        for (data, setting), method, seed in product(cases, methods, range(1 if quick else _SEEDS))
+        {"data": data, "setting": setting, "method": method}
+        for (data, setting), method in product(settings, methods)
     ]
 
 

@@ -1,7 +1,6 @@
 """Table IV and Figure 2 of the FHN paper: Adult resampled into 10 to 100 sites."""
 
 from collections.abc import Callable, Iterator
-from itertools import product
 
 import numpy as np
 import polars as pl
@@ -16,7 +15,7 @@ from evenhand.federation.outcome import Checkpoint, Outcome
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table, figure
 
-_SEEDS = 5
+SEEDS = 5
 _ROWS = (4_000, 13_378)
 _ROUNDS, _QUICK_ROUNDS = 5_000, 4
 # Figure 2 follows the first seed at these sizes.
@@ -25,9 +24,8 @@ _SNAPSHOTS = 20
 _SITE_MEASURES = {"accuracy": "accuracy"} | dict(list(FHN_MEASURES.items())[1:])
 
 
-def trials(quick: bool) -> list[Record]:
-    cases = [(10, 0)] if quick else product(FHN_TABLE_4, range(_SEEDS))
-    return [{"sites": sites, "seed": seed} for sites, seed in cases]
+def cases(quick: bool) -> list[Record]:
+    return [{"sites": sites} for sites in ([10] if quick else FHN_TABLE_4)]
 
 
 def run(trial: Record, quick: bool) -> list[Record]:
@@ -89,7 +87,9 @@ def _by_size(final: pl.DataFrame) -> Iterator[Panel]:
     published = np.array(list(FHN_TABLE_4.values()))
     for position, (measure, label) in enumerate(FHN_MEASURES.items()):
         mean, deviation = published[:, position].T
-        theirs = Series("published", [*FHN_TABLE_4], mean, mean - deviation, mean + deviation, "rings", 1)
+        theirs = Series(
+            "published", [*FHN_TABLE_4], mean, mean - deviation, mean + deviation, "rings", 1
+        )
         yield Panel("", "sites", label, [band("ours", final, "sites", measure), theirs])
 
 
@@ -101,7 +101,9 @@ def _by_round(runs: pl.DataFrame) -> Iterator[Panel]:
             series = [
                 Series("mean and standard deviation", at, mean, mean - deviation, mean + deviation),
                 *(
-                    Series("lowest and highest site", at, rows[f"{measure}_site_{end}"], style="dotted")
+                    Series(
+                        "lowest and highest site", at, rows[f"{measure}_site_{end}"], style="dotted"
+                    )
                     for end in ("min", "max")
                 ),
             ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from evenhand.api.studies import Progress, counter, output_folder
+from evenhand.api.studies import Counter, Progress, check_seeds, output_folder
 from evenhand.config.names import quoted, suggestion
 from evenhand.errors import EvenhandError
 from evenhand.experiments import fairfed_table, fhn_figure3, fhn_table2, fhn_table4
@@ -33,6 +33,7 @@ def reproduce(
     experiment: str,
     out: str | os.PathLike[str],
     *,
+    seeds: int | None = None,
     quick: bool = False,
     resume: bool = False,
     force: bool = False,
@@ -40,7 +41,8 @@ def reproduce(
 ) -> list[Table]:
     """Returns the tables, and writes them to `out` with the figures and a CSV of every run.
 
-    `quick` runs a few short trials on Adult, to check the set-up.
+    `seeds` replaces each experiment's own number of them, and may change on `resume`. `quick` runs
+    a few short trials on Adult, to check the set-up.
     """
     if experiment not in _CHOICES:
         raise EvenhandError(
@@ -48,24 +50,32 @@ def reproduce(
         )
     if resume and force:
         raise EvenhandError("--resume keeps the finished trials and --force drops them. Give one.")
+    if seeds is not None:
+        check_seeds(seeds)
     names = _CHOICES[experiment]
     files = [name + suffix for name in names for suffix in (".json", ".csv", ".md", ".png")]
     folder = output_folder(out, files, resume or force, remedy="Continue with --resume. ")
     with locked(folder):
         saved = {name: _Saved(folder / f"{name}.json", quick, resume) for name in names}
-        trials = {name: _EXPERIMENTS[name].trials(quick) for name in names}
+        trials = {name: _trials(_EXPERIMENTS[name], seeds, quick) for name in names}
         done = sum(str(trial) in saved[name].trials for name in names for trial in trials[name])
-        advance = counter(sum(map(len, trials.values())), progress, done)
+        counter = Counter(sum(map(len, trials.values())), progress, done)
         tables = []
         for name in names:
             records = []
             for trial in trials[name]:
                 if str(trial) not in saved[name].trials:
                     saved[name].add(str(trial), _EXPERIMENTS[name].run(trial, quick))
-                    advance()
+                    counter.advance()
                 records += [trial | record for record in saved[name].trials[str(trial)]]
             tables += _present(name, records, folder, quick)
     return tables
+
+
+def _trials(experiment: Experiment, seeds: int | None, quick: bool) -> list[Record]:
+    """Seed by seed, so that a stopped run can be shown at once with fewer `seeds`."""
+    count = seeds or (1 if quick else experiment.SEEDS)
+    return [case | {"seed": seed} for seed in range(count) for case in experiment.cases(quick)]
 
 
 class _Saved:

@@ -30,9 +30,11 @@ class Presentation(NamedTuple):
 
 
 class Experiment(Protocol):
-    """A module. A trial is the unit of work that is saved."""
+    """A module. A trial is a case with a seed, and is the unit of work that is saved."""
 
-    def trials(self, quick: bool) -> list[Record]: ...
+    SEEDS: int
+
+    def cases(self, quick: bool) -> list[Record]: ...
 
     def run(self, trial: Record, quick: bool) -> list[Record]: ...
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from evenhand.report.figures import Panel, Series, chart
@@ -20,11 +21,12 @@ def tables(
         for rows in sites.filter(site=name).partition_by("constraint", maintain_order=True)
     ]
     made.append(_methods_table(_ran(methods), sites["site"].n_unique(), len(shown)))
+    made.append(_pooled_table(_ran(methods)))
     if grid.height:
         made.append(_grid_table(grid))
     if (skipped := methods.drop_nulls("skipped")).height:
         made.append(Table("Skipped", ("Method", "Why"), skipped.select("method", "skipped").rows()))
-    return made
+    return [*made, _choice_table(sites, shown)]
 
 
 def methods_chart(methods: pl.DataFrame) -> bytes:
@@ -65,7 +67,9 @@ def _dots(
 ) -> Panel:
     value = rows[column].to_numpy()
     spread = rows[f"{column}_sd"].to_numpy() if f"{column}_sd" in rows else 0
-    series = Series("", range(rows.height), value, value - spread, value + spread, style="points")
+    series = Series(
+        "", range(rows.height), value, np.maximum(value - spread, 0), value + spread, style="points"
+    )
     return Panel(title, "", label, [series], rows["method"].to_list(), True, guides, guide_label)
 
 
@@ -115,7 +119,41 @@ def _methods_table(ran: pl.DataFrame, sites: int, shown: int) -> Table:
     return Table(f"Mean over all {sites:,} sites", header, rows, note)
 
 
+def _pooled_table(ran: pl.DataFrame) -> Table:
+    pooled = ran.select("method", "^pooled_.*$")
+    header = [
+        name.removeprefix("pooled_").replace("_", " ").capitalize() for name in pooled.columns
+    ]
+    rows = [[method, *map(figure, values)] for method, *values in pooled.rows()]
+    return Table("All sites' held-out rows together", header, rows)
+
+
+def _choice_table(sites: pl.DataFrame, shown: Sequence[str]) -> Table:
+    by_site = sites.group_by("site", "method", maintain_order=True).agg(
+        pl.col("accuracy", "gain", "gain_sd", "constant").first(), pl.max("excess")
+    )
+    merit = pl.col("accuracy") - pl.col("excess").fill_null(0)
+    rows = []
+    for name in shown:
+        own = by_site.filter(site=name).drop_nulls("accuracy")
+        if own.is_empty():
+            continue
+        ranked = own.sort("constant", merit, descending=[False, True], maintain_order=True)
+        best, alone = ranked.row(0, named=True), own.filter(method="local")["excess"].first()
+        method, _, gain = _accuracy_cells(best | {"accuracy_sd": None})
+        excesses = ("" if excess is None else figure(excess) for excess in (best["excess"], alone))
+        rows.append([name, method, gain, *excesses])
+    note = (
+        "Best is the most accuracy less excess, and not a constant decision if any method avoids "
+        "one. It is picked on held-out rows, which flatters it: treat a lead within the spread as "
+        "a tie."
+    )
+    header = ("Site", "Method", "Against alone", "Excess", "Excess alone")
+    return Table("Best for each site", header, rows, note)
+
+
 def _grid_table(grid: pl.DataFrame) -> Table:
-    chosen = grid.filter("chosen").drop("accuracy", "excess", "chosen").sort("method", "seed")
+    chosen = grid.filter("chosen").drop("accuracy", "excess", "failure", "chosen")
+    chosen = chosen.sort("method", "seed")
     rows = [[str(cell) for cell in row] for row in chosen.rows()]
     return Table("Chosen on validation rows", ["Method", "Seed", *chosen.columns[2:]], rows)

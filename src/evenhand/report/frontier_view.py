@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from evenhand.config.names import listed
+from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table, figure
 
 _HEADER = ("Tolerance", "Accuracy", "Cost", "Training gap", "Validation gap")
 
 
-def tables(points: pl.DataFrame, shown: Sequence[str]) -> list[Table]:
+def tables(points: pl.DataFrame, shown: Sequence[str], left_out: Sequence[str]) -> list[Table]:
     made = [
         Table(f"{site}: {constraint}", _HEADER, list(_cells(rows)))
         for site, constraint, rows in _curves(points, shown)
@@ -23,6 +25,8 @@ def tables(points: pl.DataFrame, shown: Sequence[str]) -> list[Table]:
         note += " * marks a constant decision, which is trivially fair."
     if len(shown) < points["site"].n_unique():
         note += f" {len(shown)} sites are shown: choose them with --site, or see frontier.csv."
+    if left_out:
+        note += f" Left out, since their training depends on no tolerance: {listed(left_out)}."
     return [*made[:-1], made[-1]._replace(note=note)]
 
 
@@ -50,7 +54,7 @@ def frontier_chart(points: pl.DataFrame, shown: Sequence[str]) -> bytes:
         ]
         for label, column, series in (
             ("accuracy", "accuracy", accuracy),
-            ("gap", "validation_gap", gaps),
+            ("ratio" if DEFINITIONS[constraint].is_ratio else "gap", "validation_gap", gaps),
         ):
             panels.append(
                 Panel(

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.console import say
-from evenhand.config.names import quoted
 from evenhand.errors import EvenhandError
 
 
@@ -60,6 +59,8 @@ def _values(text: str) -> list[str]:
 
 
 def _grid(entries: list[str]) -> dict[str, list[str]]:
+    from evenhand.config.names import quoted
+
     grid: dict[str, list[str]] = {}
     for entry in entries:
         key, equals, values = entry.partition("=")

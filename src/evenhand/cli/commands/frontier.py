@@ -18,11 +18,18 @@ def frontier(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the CSV and chart.")],
     tolerance: Annotated[
         list[float] | None,
-        typer.Option(metavar="T", help="A tolerance to try; repeat it. Default: 0.005 to 0.2."),
+        typer.Option(
+            metavar="T",
+            help="A tolerance to try; repeat it. Default: 0.005 to 0.2. "
+            "For selection_ratio the floor is 1 - T.",
+        ),
     ] = None,
     method: Method = None,
     seed: Annotated[
-        int, typer.Option(metavar="N", help="The seed that you will train with. Its test rows stay unseen.")
+        int,
+        typer.Option(
+            metavar="N", help="The seed that you will train with. Its test rows stay unseen."
+        ),
     ] = 0,
     repeats: Annotated[int, typer.Option(metavar="N", help="How many validation splits.")] = 3,
     site: Annotated[

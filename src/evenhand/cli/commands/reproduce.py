@@ -22,6 +22,10 @@ def reproduce(
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for tables and figures.")],
+    seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many seeds to run. Default: 5, or 3 for fhn-table2."),
+    ] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="A short check of the set-up, not a reproduction.")
     ] = False,
@@ -41,7 +45,13 @@ def reproduce(
     try:
         with progress_bar("Reproducing", unit="trials") as advance:
             tables = reproduction.reproduce(
-                experiment, out, quick=quick, resume=resume, force=force, progress=advance
+                experiment,
+                out,
+                seeds=seeds,
+                quick=quick,
+                resume=resume,
+                force=force,
+                progress=advance,
             )
     except KeyboardInterrupt:
         note(f"Stopped. Finished trials are saved in {out}. Continue with --resume.")
