@@ -1,6 +1,7 @@
 """A deployment on the terminal."""
 
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -10,6 +11,7 @@ from rich.table import Table
 from evenhand.cli.console import note, out, say, visible, warn
 from evenhand.cli.progress import progress_bar
 from evenhand.config.names import listed
+from evenhand.deploy.kits import open_kit
 from evenhand.deploy.summary import site_notes
 from evenhand.errors import EvenhandError
 
@@ -30,7 +32,15 @@ def log_to_terminal() -> None:
     logger.setLevel(logging.INFO)
 
 
-def follow(operator: "Operator", run: str, doing: str) -> None:
+def operator_of(kit: Path, **patience: float) -> "Operator":
+    from evenhand.deploy.operator import Operator
+
+    opened = open_kit(kit, "operator")
+    warn(filter(None, [opened.certificate_warning()]))
+    return Operator(opened, **patience)
+
+
+def follow(operator: "Operator", run: str, newcomer: str | None = None) -> None:
     """Shows a run's progress and then its report. Exits with 1 if a site is left with no model."""
     awaited: list[str] = []
 
@@ -43,7 +53,7 @@ def follow(operator: "Operator", run: str, doing: str) -> None:
             advance(now["run"]["rounds_done"], now["run"]["rounds"])
 
     try:
-        with progress_bar(doing) as advance:
+        with progress_bar("Joining" if newcomer else "Training") as advance:
             report = operator.follow(run, on_progress)
     except KeyboardInterrupt:
         note(f"Run {run} goes on. See `deploy status`, or end it with `deploy stop --run-only`.")
@@ -52,9 +62,11 @@ def follow(operator: "Operator", run: str, doing: str) -> None:
         can_resume = report["state"] == "stopped" and report["rounds"]
         fix = f" Continue with `deploy train --run {run} --resume`." if can_resume else ""
         raise EvenhandError(report["error"] + fix)
+    if newcomer and newcomer not in report["joined"]:
+        raise EvenhandError("The coordinator restarted during the join. Ask for it again.")
     _show_run(report)
-    say(f"Each site has its model and full report in its kit, under runs/{run}.")
-    if set(report["cohort"]) - report["shared"].keys():
+    say(f"A site's model and full report are in its own kit, under runs/{run}.")
+    if not newcomer and set(report["cohort"]) - report["shared"].keys():
         raise typer.Exit(1)
 
 

@@ -1,5 +1,7 @@
 """A site's own check of its settings and data. It needs no network."""
 
+from dataclasses import replace
+
 from evenhand.config import Federation, load_federation
 from evenhand.config.names import quoted
 from evenhand.data.holdings import Holdings
@@ -7,12 +9,21 @@ from evenhand.data.prepare import prepare
 from evenhand.deploy.consent import read_consent
 from evenhand.deploy.kits import Kit
 from evenhand.errors import EvenhandError
+from evenhand.methods import refusal
 
 
 def check(kit: Kit) -> Holdings:
     """Reads the site's settings and data as a run would, without connecting."""
     read_consent(kit.folder)
-    return prepare(own_federation(kit), seed=0)
+    federation = own_federation(kit)
+    if reason := refusal(federation.plan(), federation.site(kit.site)):
+        raise EvenhandError(f"{kit.federation_file}: {reason}")
+    try:
+        return prepare(federation, seed=0)
+    except EvenhandError as error:
+        # One site may lack a class, or a column under `drop`, that a whole federation must have.
+        holdings = prepare(federation, seed=0, sites=[kit.site])
+        return replace(holdings, warnings=(*holdings.warnings, str(error)))
 
 
 def own_federation(kit: Kit) -> Federation:

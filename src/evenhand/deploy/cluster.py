@@ -1,5 +1,6 @@
 """A whole federation as processes on this machine, for the demo and for benchmarks."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -46,6 +47,8 @@ class Cluster:
         with (kit.folder / _OUTPUT).open("ab") as output:
             self.processes[kit] = subprocess.Popen(
                 [*under, *command, "--end-with-input"],
+                # Idle BLAS threads spin, and these processes share the cores.
+                env={"OPENBLAS_NUM_THREADS": "1"} | os.environ,
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
@@ -54,9 +57,13 @@ class Cluster:
             )
 
     def start_all(self) -> None:
-        """Returns once the coordinator listens. The sites follow."""
-        for kit in (self.coordinator, *self.sites.values()):
+        for kit in self.sites.values():
             self.start(kit)
+        self.start_coordinator()
+
+    def start_coordinator(self) -> None:
+        """Returns once it listens."""
+        self.start(self.coordinator)
         deadline = time.monotonic() + _START_SECONDS
         while not self.operator.reaches_coordinator() and time.monotonic() < deadline:
             self.check_alive()

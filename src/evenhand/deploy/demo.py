@@ -1,11 +1,7 @@
 """Trains a federation as a deployment on loopback, and gathers the sites' folders into one run."""
 
-import signal
-import sys
 import tempfile
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -28,13 +24,11 @@ def run_deployed(
     *,
     method: str | None = None,
     seed: int = 0,
-    force: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Run:
     federation = load_federation(federation_file)
     plan = federation.plan(method, seed)
     folder = RunFolder(out)
-    folder.check_free(force=force)
 
     def on_progress(now: dict[str, Any]) -> None:
         cluster.check_alive()
@@ -42,7 +36,6 @@ def run_deployed(
             progress(now["run"]["rounds_done"], now["run"]["rounds"])
 
     with (
-        _unwinding_on_termination(),
         tempfile.TemporaryDirectory(prefix="evenhand-") as scratch,
         Cluster(
             federation.model_copy(update={"method": plan.method}), Path(scratch, "kits")
@@ -77,16 +70,3 @@ def _gather(cluster: Cluster, name: str, federation: Federation, folder: RunFold
     }
     with folder.writing():
         record.write(folder, checkpoint, ledgers)
-
-
-@contextmanager
-def _unwinding_on_termination() -> Iterator[None]:
-    """Lets SIGTERM clean up as Ctrl-C does, so that no keys are left in the temporary folder."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

@@ -56,12 +56,18 @@ class Kit:
         saved = {"role": self.role, "host": self.host, "port": self.port, "site": self.site}
         (self.folder / _FILE).write_text(json.dumps({"format": _FORMAT} | saved, indent=2))
 
-    def expiry_warning(self) -> str | None:
-        """Raises once the certificate has expired."""
-        certificate = x509.load_pem_x509_certificate(self._credential("crt").read_bytes())
+    def certificate_warning(self) -> str | None:
+        """Raises if the certificate has expired, or is not this kit's."""
+        fix = "Ask for a new `startup` folder from `evenhand deploy renew`."
+        try:
+            certificate = x509.load_pem_x509_certificate(self._credential("crt").read_bytes())
+        except (FileNotFoundError, ValueError):
+            raise EvenhandError(f"{self.folder} holds no certificate. {fix}") from None
+        (name,) = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+        if self.role == "site" and name.value != self.address:
+            raise EvenhandError(f"{self.folder} holds another participant's certificate. {fix}")
         end = certificate.not_valid_after_utc
         left = (end - datetime.now(UTC)).days
-        fix = "Ask for a new `startup` folder from `evenhand deploy renew`."
         if left < 0:
             raise EvenhandError(f"{self.folder}: the certificate expired on {end:%Y-%m-%d}. {fix}")
         soon = left < _RENEW_WITHIN_DAYS

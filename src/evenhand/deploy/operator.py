@@ -10,6 +10,7 @@ from evenhand.deploy.flare.session import Login
 from evenhand.deploy.kits import Kit
 from evenhand.deploy.wire import checked_run_name, own_version
 from evenhand.errors import EvenhandError
+from evenhand.methods import METHODS
 
 _POLL_SECONDS = 0.3
 
@@ -23,7 +24,6 @@ class Operator:
 
     def __init__(self, kit: Kit, *, timeout: float = 120.0, wait: float = 600.0) -> None:
         """`timeout` and `wait` are those of `Patience`. `wait` also bounds a restart."""
-        kit.expiry_warning()
         self._kit = kit
         self._patience = {"timeout": timeout, "wait": wait}
         self._federation = load_federation(kit.federation_file, needs_data=False)
@@ -46,14 +46,21 @@ class Operator:
     ) -> str:
         """Starts a run, and returns its name."""
         federation = self._federation
-        sites = [site for site in federation.sites if site not in map(self._known, without)]
+        left_out = [self._known(site) for site in without]
+        sites = [site for site in federation.sites if site not in left_out]
         if not sites:
             raise EvenhandError(f"{federation.origin}: no site is left to train.")
+        plan = federation.plan(method, seed)
+        if METHODS[plan.method].tracks and plan.track is None:
+            raise EvenhandError(
+                f"{plan.method} steers by one definition that the whole federation knows. Name it "
+                f'at the top of {federation.origin}, as in track = "equal_opportunity".'
+            )
         return self._order(
             "train",
             run=run and checked_run_name(run),
             label=federation.label,
-            plan=federation.plan(method, seed).model_dump(mode="json"),
+            plan=plan.model_dump(mode="json"),
             sites=sites,
             quorum=quorum,
             **self._patience,
@@ -100,7 +107,8 @@ class Operator:
         if site not in federation.sites:
             raise EvenhandError(
                 f"{federation.origin} lists no site {quoted(site)}. "
-                f"{suggestion(site, federation.sites)} `evenhand deploy add-site` adds one."
+                f"{suggestion(site, federation.sites)} A new site needs a kit from "
+                "`evenhand deploy add-site`, and a [sites.NAME] line in that file."
             )
         return site
 

@@ -39,7 +39,7 @@ class Participation:
         self._folder = RunFolder(kit / "runs" / self.run)
         self._state = kit / "state" / self._identity
         self._check_terms(asked)
-        self._holdings = prepare(federation, self._plan.seed)
+        self._holdings = prepare(federation, self._plan.seed, sites=[site])
         self._check_unchanged()
         self._host = SiteHost(self._plan, self._holdings, private_noise=True)
         if earlier := [done for done in self._saved_rounds() if done < asked.rounds_done]:

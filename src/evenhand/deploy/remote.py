@@ -23,8 +23,9 @@ _FURTHEST_MOVE = 100.0
 
 
 class RemoteSites:
-    def __init__(self, roster: Roster, folder: Path) -> None:
-        self._roster = roster
+    def __init__(self, roster: Roster, folder: Path, before_sum: Callable[[], None]) -> None:
+        """`before_sum` may raise to prevent one."""
+        self._roster, self._before_sum = roster, before_sum
         self._sums = SecureSums(roster, folder)
         self._begin: Begin | None = None
 
@@ -39,6 +40,7 @@ class RemoteSites:
         self._roster.catch_up = [self._to_all(replace(self._begin, round=rounds_done))]
 
     def total(self, request: Message, reply: type[Reply]) -> Reply:
+        self._before_sum()
         if len(self.names) < FEWEST_SITES:
             # Only for the encoding, and only with every site's consent: sites refuse otherwise.
             terms = self._ask(self._to_all(request), reply, len(self.names), _finite)
@@ -68,13 +70,14 @@ class RemoteSites:
             self.names[position]: replace(request, **{k: v[i : i + 1] for k, v in arrays.items()})
             for i, position in enumerate(to)
         }
-        spare = len(self.names) - self._roster.patience.quorum
-        replies = self._ask(requests, reply, max(1, len(to) - spare), _check_update)
+        replies = self._ask(requests, reply, self._roster.patience.quorum, _check_update)
         if isinstance(request, Finish):
             self._roster.catch_up.append(requests)
         else:
             self._roster.went_on_without(requests.keys() - replies.keys())
-        positions = np.array([self.names.index(site) for site in replies])
+        positions = np.array([self.names.index(site) for site in replies], int)
+        if not replies:
+            return positions, reply(**{name: array[:0] for name, array in arrays.items()})
         return positions, reply(**_stacked(replies, np.concatenate))
 
     def close(self) -> dict[str, dict[str, Any]]:
@@ -102,7 +105,10 @@ class RemoteSites:
         fewest: int,
         check: Callable[[Message, Message], None],
     ) -> dict[str, Reply]:
-        """Sound replies from at least `fewest` of the sites addressed, in the order asked."""
+        """Sound replies, in the order asked.
+
+        The sites that gave them, with those that are present but not addressed, number `fewest`.
+        """
 
         def read(site: str, answer: Reply) -> Reply:
             check(requests[site], answer)
@@ -111,9 +117,9 @@ class RemoteSites:
         roster = self._roster
         roster.start()
         replies: dict[str, Reply] = {}
-        while len(replies) < fewest:
-            present = roster.muster(fewest, among=requests, done=replies)
-            asking = [site for site in present if site not in replies]
+        while True:
+            present = roster.muster(fewest, self.names, done=replies)
+            asking = [site for site in present if site in requests and site not in replies]
             relays = {site: wire.Relay(wire.packed(requests[site])) for site in asking}
             replies |= roster.call(relays, reply, read)
             layouts = {site: str(wire.layout_of(answer)) for site, answer in replies.items()}
@@ -121,7 +127,8 @@ class RemoteSites:
             for site in [site for site in replies if layouts[site] != votes.most_common(1)[0][0]]:
                 roster.reject(site, "sent arrays of other shapes than the other sites")
                 del replies[site]
-        return {site: replies[site] for site in requests if site in replies}
+            if len(replies) + len(set(present) - requests.keys()) >= fewest:
+                return {site: replies[site] for site in requests if site in replies}
 
 
 def _stacked(replies: dict[str, Reply], join: Any) -> dict[str, np.ndarray]:

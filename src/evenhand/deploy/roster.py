@@ -20,7 +20,8 @@ from evenhand.protocol.sites import Reply
 log = logging.getLogger(__name__)
 
 _HELLO_SECONDS = 3.0
-_PAUSE_SECONDS = 0.1
+_BUSY_SECONDS = 2.0
+_PAUSE_SECONDS = 0.05
 _SILENT = "did not answer"
 
 
@@ -192,7 +193,10 @@ class Roster:
 
     def _refused(self, site: str, reason: str) -> None:
         self._drop(site, wire.REFUSALS[reason])
-        if reason != "closed":  # which only means that the site has restarted
+        if reason == "busy":
+            self._failures[site] -= 1
+            self._not_before[site] = time.monotonic() + _BUSY_SECONDS
+        elif reason != "closed":  # which only means that the site has restarted
             self._failures[site] += 2
             self._not_before[site] = time.monotonic() + self.patience.timeout
 

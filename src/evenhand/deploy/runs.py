@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -95,10 +96,7 @@ class CoordinatedRun:
         report, resume = self.report, self._checkpoint()
         patience = Patience(**report.patience)
         with self._sites(report.cohort, patience, resume) as (roster, sites):
-            if resume is None:
-                roster.muster(len(roster.names), roster.names)
-                enter_cohort(self._kit / "cohorts.json", roster.shares_totals)
-            else:
+            if resume is not None:
                 roster.gather()
 
             def on_round(done: int, total: int, checkpoint: Callable[[], Checkpoint]) -> None:
@@ -143,11 +141,18 @@ class CoordinatedRun:
             rounds_done=resume.round if resume else -1,
         )
         attendance = Attendance(report.missed, report.problems)
-        self._roster = Roster(self._transport, opening, patience, attendance, self.cancelled)
+        roster = Roster(self._transport, opening, patience, attendance, self.cancelled)
+        self._roster = roster
+
+        @cache
+        def before_sum() -> None:
+            if resume is None:
+                enter_cohort(self._kit / "cohorts.json", roster.shares_totals)
+
         try:
-            yield self._roster, RemoteSites(self._roster, self._folder.path / "sums")
+            yield roster, RemoteSites(roster, self._folder.path / "sums", before_sum)
         finally:
-            self._roster.close()
+            roster.close()
 
     def _note_progress(self, done: int, total: int) -> None:
         self._times = [*self._times[-100:], time.monotonic()]

@@ -41,8 +41,10 @@ def serve_site(kit: Kit, end_with_input: bool = False) -> None:
 
     from evenhand.deploy.checking import check
 
-    for warning in check(kit).sites[0].warnings:
+    holdings = check(kit)
+    for warning in (*holdings.warnings, *holdings.sites[0].warnings):
         log.warning("%s", warning)
+    del holdings  # A run reads the data afresh.
     is_reached = kit.reaches_coordinator()
 
     from evenhand.deploy.flare.client import serve
@@ -86,7 +88,7 @@ def _set_up(kit: Kit, end_with_input: bool) -> None:
         _end_with_input()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _end())
-    if warning := kit.expiry_warning():
+    if warning := kit.certificate_warning():
         log.warning("%s", warning)
 
 

@@ -53,8 +53,13 @@ class Site:
                 self._on_quit()
                 return Done()
             case wire.OpenRun():
-                with self._busy:
+                # Waiting here would hold up every other site.
+                if not self._busy.acquire(blocking=False):
+                    raise wire.Refused("busy")
+                try:
                     return self._open(request)
+                finally:
+                    self._busy.release()
             case wire.InRun():
                 with self._busy:
                     return self._continue(request)

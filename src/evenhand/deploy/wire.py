@@ -21,6 +21,7 @@ _MAX_MESSAGE_BYTES = 1 << 30
 
 # A refusal names one of these and nothing more, so it cannot carry a row, a path or a setting.
 REFUSALS = {
+    "busy": "is still working on an earlier request",
     "closed": "does not have this run open",
     "consent": "has not agreed to this method in its consent.toml",
     "label": "has another `label` or `use_sensitive` than the operator's federation file",

@@ -72,7 +72,7 @@ def check(kit: SiteKit) -> None:
     from evenhand.deploy.kits import open_kit
 
     opened = open_kit(kit, "site")
-    expiry = opened.expiry_warning()
+    expiry = opened.certificate_warning()
     holdings = checking.check(opened)
     (site,) = holdings.sites
     warn([*holdings.warnings, *site.warnings, *filter(None, [expiry])])
@@ -129,20 +129,18 @@ def train(
     ] = False,
 ) -> None:
     """Train the sites. Each writes its own model and report, in its own kit."""
-    from evenhand.cli.deployment import follow
-    from evenhand.deploy.kits import open_kit
-    from evenhand.deploy.operator import Operator
+    from evenhand.cli.deployment import follow, operator_of
 
     if resume and (method or without or seed is not None):
         raise EvenhandError("--resume keeps the run's --method, --seed and sites. Leave them out.")
-    with Operator(open_kit(kit, "operator"), timeout=timeout, wait=wait) as operator:
+    with operator_of(kit, timeout=timeout, wait=wait) as operator:
         if resume:
             name = operator.resume(run, quorum=quorum)
         else:
             name = operator.train(
                 run, method=method, seed=seed or 0, without=without or (), quorum=quorum
             )
-        follow(operator, name, "Training")
+        follow(operator, name)
 
 
 @group.command()
@@ -153,12 +151,9 @@ def status(
     """Show which sites are connected, and how each run stands."""
     import json
 
-    from evenhand.cli.deployment import show_status
-    from evenhand.deploy.kits import open_kit
-    from evenhand.deploy.operator import Operator
+    from evenhand.cli.deployment import operator_of, show_status
 
-    opened = open_kit(kit, "operator")
-    with Operator(opened) as operator:
+    with operator_of(kit) as operator:
         now = operator.status()
     if as_json:
         print(json.dumps(now, indent=1))
@@ -189,12 +184,10 @@ def join(
     wait: Wait = _WAIT_SECONDS,
 ) -> None:
     """Give a new site a model. The other sites are not asked, and their models do not change."""
-    from evenhand.cli.deployment import follow
-    from evenhand.deploy.kits import open_kit
-    from evenhand.deploy.operator import Operator
+    from evenhand.cli.deployment import follow, operator_of
 
-    with Operator(open_kit(kit, "operator"), timeout=timeout, wait=wait) as operator:
-        follow(operator, operator.join(run, site), "Joining")
+    with operator_of(kit, timeout=timeout, wait=wait) as operator:
+        follow(operator, operator.join(run, site), newcomer=site)
 
 
 @group.command()
@@ -213,9 +206,9 @@ def stop(
         say("Stopped." if services.stop(opened) else f"Nothing runs from {kit} on this machine.")
         return
 
-    from evenhand.deploy.operator import Operator
+    from evenhand.cli.deployment import operator_of
 
-    with Operator(opened) as operator:
+    with operator_of(kit) as operator:
         if run_only:
             run = operator.cancel()
             say(

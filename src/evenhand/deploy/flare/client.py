@@ -60,8 +60,8 @@ def _refuse_all_else(message: Message) -> Message | None:
     if message.get_header(MessageHeaderKey.MSG_TYPE) != MessageType.REQ:
         allowed = True
     elif channel == STREAM_CHANNEL:
-        carried = message.get_header(StreamHeaderKey.CHANNEL)
-        allowed = topic != STREAM_DATA_TOPIC or carried == CHANNEL
+        is_data, channel = topic == STREAM_DATA_TOPIC, message.get_header(StreamHeaderKey.CHANNEL)
+        allowed = not is_data or channel == CHANNEL
     else:
         allowed = channel == CellChannel.CELLNET and topic == "bye"
     if allowed and origin == FQCN.ROOT_SERVER:

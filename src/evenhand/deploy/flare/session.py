@@ -13,6 +13,7 @@ from evenhand.deploy.flare import COMMAND, OPERATOR
 from evenhand.deploy.kits import Kit
 
 _LOGIN_SECONDS = 20.0
+_ORDER_SECONDS = 30.0  # FLARE's 5 are too few to greet a site that stalls
 _FAILURES = (
     FLCommunicationError,
     api_spec.NoConnection,
@@ -37,6 +38,7 @@ class Login:
         except _FAILURES as error:
             self.close()
             raise ConnectionError(str(error)) from error
+        self._session.api.set_command_timeout(_ORDER_SECONDS)
 
     def order(self, order: dict[str, Any]) -> dict[str, Any]:
         try:

@@ -1,0 +1,144 @@
+"""Deployments for tests: in this process with no network, or as real processes on loopback."""
+
+import json
+import time
+from dataclasses import dataclass, field
+
+from evenhand.config import load_federation
+from evenhand.deploy import wire
+from evenhand.deploy.coordinator import Coordinator
+from evenhand.deploy.kits import Kit
+from evenhand.deploy.ledger import LEDGER
+from evenhand.deploy.provisioning import provision
+from evenhand.deploy.site import Site
+from evenhand.protocol.messages import Message, decode, encode
+from evenhand.store.folder import MODELS
+from tests.support import people, write_federation
+
+SITES = ("east", "north", "south", "west")
+ROUNDS = 5
+PATIENCE = 200.0  # Only a hang takes this long, even on a busy machine.
+
+
+def federation_file(folder, names=SITES, tables=None, **keys):
+    """Sites of one size, so that a process compiles their steps once."""
+    tables = tables or {name: people(400, seed) for seed, name in enumerate(names)}
+    return write_federation(folder, tables, **{"training": {"rounds": ROUNDS}} | keys)
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def ledger(kit):
+    path = kit.folder / LEDGER
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [json.loads(line) for line in lines]
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new))
+
+
+class Crash(Exception):
+    """Raised by a fault, it ends the coordinator's work between any two messages."""
+
+
+@dataclass(eq=False)
+class Call:
+    """One message to a site. A fault may drop it, or drop or change its reply."""
+
+    site: str
+    request: Message
+    deliver: object
+    sent: list = field(default_factory=list)
+
+    @property
+    def carried(self):
+        """The name of the method's request inside, if there is one."""
+        inner = getattr(self.request, "request", None)
+        return inner is not None and type(decode(inner.tobytes())).__name__
+
+    def is_(self, kind, round_):
+        return isinstance(self.request, kind) and self.request.rounds_done == round_
+
+
+class Wired:
+    """A coordinator and its sites, joined by function calls. `fault` stands in for the network."""
+
+    def __init__(self, folder, file=None, **keys):
+        self.file = file or federation_file(folder / "data", **keys)
+        self.federation = load_federation(self.file)
+        self.kits = folder / "kits"
+        self.coordinator_kit, self.operator_kit, *kits = provision(
+            self.federation, self.kits, "127.0.0.1", 1
+        )
+        self.site_kits: dict[str, Kit] = {}
+        self.sites: dict[str, Site] = {}
+        for kit in kits:
+            self.start(kit)
+        self.calls: list[Call] = []
+        self.fault = lambda call: call.deliver()
+        self.restart_coordinator()
+
+    def start(self, kit):
+        self.site_kits[kit.site] = kit
+        self.sites[kit.site] = Site(kit, on_quit=lambda: None)
+
+    def restart_coordinator(self):
+        self.coordinator = Coordinator(self.coordinator_kit.folder, self, on_quit=lambda: None)
+        self.coordinator.resume_interrupted()
+
+    def send(self, site, payload, timeout):
+        def deliver():
+            call.sent.append(self.sites[site].answer(payload))
+            return decode(call.sent[-1])
+
+        if site not in self.sites:
+            return None
+        call = Call(site, decode(payload), deliver)
+        self.calls.append(call)
+        reply = self.fault(call)
+        return encode(reply) if isinstance(reply, Message) else reply
+
+    def order(self, do, **arguments):
+        return self.coordinator.obey({"version": wire.own_version(), "do": do, "with": arguments})
+
+    def begin(self, method=None, *, run=None, sites=None, quorum=None, timeout=5, wait=PATIENCE):
+        answer = self.order(
+            "train",
+            run=run,
+            label=self.federation.label,
+            plan=self.federation.plan(method).model_dump(mode="json"),
+            sites=list(sites or self.federation.sites),
+            quorum=quorum,
+            timeout=timeout,
+            wait=wait,
+        )
+        assert "error" not in answer, answer
+        return answer["run"]
+
+    def report(self, run):
+        until(lambda: not self.order("progress", run=run)["busy"])
+        return self.order("progress", run=run)["run"]
+
+    def train(self, method=None, **options):
+        return self.report(self.begin(method, **options))
+
+    def resume(self, run):
+        self.order("resume", run=run, quorum=None, timeout=5, wait=PATIENCE)
+        return self.report(run)
+
+    def models(self, run):
+        return {
+            site: (kit.runs / run / MODELS).read_bytes() for site, kit in self.site_kits.items()
+        }
+
+    def replies(self, site):
+        return [decode(sent) for call in self.calls if call.site == site for sent in call.sent]

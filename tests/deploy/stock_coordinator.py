@@ -1,0 +1,41 @@
+"""A coordinator that sends a site FLARE's own requests, as an unchanged FLARE server can.
+
+Run it with a coordinator's kit. Each of the operator's orders describes one request.
+"""
+
+import sys
+from pathlib import Path
+
+from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey
+from nvflare.private.admin_defs import Message
+from nvflare.private.defs import CellChannel, new_cell_message
+
+from evenhand.deploy.flare.server import Server
+from evenhand.deploy.kits import address_of, open_kit
+from evenhand.deploy.roster import greet
+
+server = Server(open_kit(Path(sys.argv[1]), "coordinator"))
+
+
+def obey(order):
+    site = order["site"]
+    if "topic" not in order:
+        return {"answers": greet(server, site) is not None}
+    body = Path(order["file"]).read_bytes() if "file" in order else order["text"]
+    request = Message(order["topic"], body)
+    request.set_headers(order.get("headers", {}))
+    # FLARE sends a request either whole or as a stream, to which a refusal brings no reply.
+    cell, timeout = (server._cell, 1) if order.get("streamed") else (server._cell.core_cell, 25)
+    reply = cell.send_request(
+        channel=CellChannel.CLIENT_MAIN,
+        topic="admin",
+        target=address_of(site),
+        request=new_cell_message({}, request),
+        timeout=timeout,
+    )
+    return {
+        key: reply.get_header(getattr(MessageHeaderKey, key)) for key in ("RETURN_CODE", "ERROR")
+    }
+
+
+server.serve(obey)

@@ -1,0 +1,105 @@
+"""A deployment gives what a local run gives."""
+
+import json
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import pytest
+
+import evenhand
+from evenhand.config.plan import MethodName
+from evenhand.deploy import wire
+from evenhand.deploy.provisioning import add_site
+from evenhand.methods import METHODS
+from evenhand.store.checkpoints import read_checkpoint
+from evenhand.store.folder import CHECKPOINT, RunFolder
+from tests.deploy.harness import SITES, Wired
+from tests.support import people
+
+# Under noise this slight, a count is exact but for one time in 10^21.
+NO_NOISE = {"epsilon": 50.0}
+
+
+def coordinator_state(folder):
+    checkpoint, _ = read_checkpoint(RunFolder(folder), CHECKPOINT)
+    own = {k: v for k, v in checkpoint.arrays.items() if k.startswith("coordinator.")}
+    return checkpoint.encoding, own
+
+
+@pytest.mark.parametrize("method", get_args(MethodName))
+def test_one_deployed_round_equals_the_local_one(method, tmp_path):
+    wired = Wired(tmp_path, method=method, training={"rounds": 1} | NO_NOISE)
+    report = wired.train()
+    local = evenhand.train(wired.file, tmp_path / "local")
+
+    assert (report["state"], report["error"], report["missed"]) == ("finished", None, {})
+    encoding, deployed = coordinator_state(wired.coordinator_kit.runs / "run-1")
+    local_encoding, expected = coordinator_state(local.path)
+    assert encoding.to_json() == local_encoding.to_json()
+    assert deployed.keys() == expected.keys()
+    for name, array in expected.items():
+        np.testing.assert_allclose(deployed[name], array, atol=1e-4, rtol=1e-4, err_msg=name)
+    rows = people(2000, seed=99)
+    for site, kit in wired.site_kits.items():
+        own = evenhand.load(kit.runs / "run-1").model()
+        assert (own.predict(rows) == local.model(site).predict(rows)).mean() >= 0.99
+
+    in_the_clear = {type(reply).__name__ for site in SITES for reply in wired.replies(site)}
+    assert in_the_clear <= {
+        *("Introduction", "OpenedRun", "Done", "SharedResults", "Columns", "CategoryNames"),
+        *("DealtShares", "MaskedTerm", "RevealedShares"),
+        *(() if METHODS[method].summed or method == "local" else ["Trained"]),
+    }
+
+
+@pytest.mark.parametrize("method", ["fhn", "fairfed"])
+def test_final_decisions_agree_on_99_percent_of_rows(method, tmp_path):
+    wired = Wired(tmp_path, method=method, training={})
+    wired.train()
+    local = evenhand.train(wired.file)
+
+    rows = people(5000, seed=99)
+    for site, kit in wired.site_kits.items():
+        own = evenhand.load(kit.runs / "run-1")
+        assert own.sites == (site,)
+        decisions = own.model().predict(rows)
+        assert 0.1 < decisions.mean() < 0.9
+        assert (decisions == local.model(site).predict(rows)).mean() >= 0.99
+
+
+@pytest.mark.parametrize("method", ["fhn", "fairfed"])
+def test_a_site_joins_as_it_would_locally_and_no_other_is_asked(method, tmp_path):
+    wired = Wired(tmp_path, method=method)
+    wired.train()
+    kit, table = add_site(wired.kits, "new one"), people(400, seed=7)
+    table.write_csv(kit.folder / "data.csv")
+    wired.start(kit)
+    wired.calls.clear()
+
+    wired.order("join", run=None, site="new one", timeout=5, wait=5)
+    report = wired.report("run-1")
+
+    assert (report["joined"], report["error"]) == (["new one"], None)
+    assert {call.site for call in wired.calls} == {"new one"}
+    assert not any(isinstance(call.request, wire.MaskTerm) for call in wired.calls)
+    local = evenhand.join(evenhand.train(wired.file), "new one", kit.folder / "data.csv")
+    rows = people(2000, seed=99)
+    own = evenhand.load(kit.runs / "run-1").model()
+    assert (own.predict(rows) == local.model("new one").predict(rows)).mean() >= 0.99
+    assert "already in" in wired.order("join", run=None, site="new one", timeout=5, wait=5)["error"]
+
+
+def test_sites_with_one_group_one_label_or_a_blank_column_take_part(tmp_path):
+    tables = {
+        "plain": people(400, 0),
+        "women": people(400, 1, women=1.0),
+        "negative": people(400, 2).with_columns(y=pl.lit(0)),
+        "blank": people(400, 3).with_columns(skill=None),
+    }
+    wired = Wired(tmp_path, tables=tables)
+    report = wired.train()
+
+    assert report["shared"].keys() == tables.keys(), report
+    results = json.loads((wired.site_kits["women"].runs / "run-1" / "results.json").read_text())
+    assert results["sites"]["women"]["fairness"]["demographic_parity"]["verdict"] == "undefined"

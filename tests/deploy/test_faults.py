@@ -1,0 +1,290 @@
+"""Faults at chosen messages. `test_processes.py` has them with real processes."""
+
+import threading
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from evenhand.deploy import wire
+from evenhand.deploy.records import read_record
+from evenhand.deploy.summary import site_notes
+from evenhand.federation.host import SiteHost
+from evenhand.federation.secure_numbers import add
+from evenhand.methods.averaging import WeightedSum
+from evenhand.methods.fhn import Trained
+from evenhand.protocol.messages import Done, encode
+from tests.deploy.harness import ROUNDS, SITES, Crash, Wired, edit, until
+
+
+@pytest.fixture
+def wired(tmp_path):
+    return Wired(tmp_path)
+
+
+def away(site, rounds, *, heard=False):
+    """The site's replies are lost in these rounds, counted from 0. If `heard`, it acts on them."""
+
+    def fault(call):
+        if call.site != site or getattr(call.request, "rounds_done", None) not in rounds:
+            return call.deliver()
+        return (call.deliver() and None) if heard else None
+
+    return fault
+
+
+def openings(wired):
+    """For each sum, every set of sites over which any site was asked to open it."""
+    asked, sets = {}, defaultdict(set)
+    for call in wired.calls:
+        if isinstance(call.request, wire.MaskTerm):
+            asked[call.site] = call.carried, call.request.rounds_done
+        elif isinstance(call.request, wire.RevealShares) and call.sent:
+            sets[asked[call.site]].add(frozenset(call.request.counted))
+    return sets
+
+
+@pytest.mark.parametrize("method", ["fhn", "fhn-paper", "local", "fairfed"])
+def test_the_run_goes_on_with_its_quorum_and_names_who_was_missing(method, tmp_path):
+    rounds = 30 if method == "fhn-paper" else ROUNDS
+    wired = Wired(tmp_path, training={"rounds": rounds})
+    wired.fault = away("west", range(1, rounds), heard=True)
+    report = wired.train(method)
+
+    assert (report["state"], report["patience"]["quorum"]) == ("finished", 3)
+    assert list(report["missed"]) == ["west"]
+    if method != "fhn-paper":  # where a site misses only its own turns
+        assert site_notes(report, "west") == ["It missed rounds 2-5: it did not answer."]
+    assert report["shared"].keys() == set(SITES)
+
+
+def test_one_of_three_sites_stalls_and_the_run_ends_naming_it_then_resumes(tmp_path):
+    wired = Wired(tmp_path, names=SITES[:3], method="fairfed")
+    wired.train(run="unbroken")
+    wired.fault = away("north", [2])
+    report = wired.train(run="broken")
+
+    assert (report["state"], report["rounds_done"]) == ("stopped", 2)
+    assert report["error"] == "The run needs 3 sites to go on, but site 'north' did not answer."
+    wired.fault = lambda call: call.deliver()
+    assert wired.resume("broken")["state"] == "finished"
+    assert wired.models("broken") == wired.models("unbroken")
+
+
+@pytest.mark.parametrize("method", ["fhn", "fairfed"])
+def test_a_site_that_restarts_within_a_round_changes_no_model(method, wired):
+    wired.train(method, run="unbroken")
+    restarted = []
+
+    def fault(call):
+        reply = call.deliver()
+        if (
+            call.site == "east"
+            and call.carried in ("Personal", "Reweigh")
+            and call.request.rounds_done == 2
+            and not restarted
+        ):
+            restarted.append(wired.start(wired.site_kits["east"]))
+            return None
+        return reply
+
+    wired.fault = fault
+    report = wired.train(method, run="broken", quorum=4)
+
+    assert restarted and report["missed"] == {}
+    assert wired.models("broken") == wired.models("unbroken")
+
+
+@pytest.mark.parametrize(
+    ("kind", "nth"),
+    [(wire.MaskTerm, 2), (wire.RevealShares, 1), (wire.RevealShares, 7), (wire.MaskTerm, 11)],
+)
+def test_a_coordinator_that_dies_within_a_sum_changes_no_model(kind, nth, wired):
+    wired.train("fairfed", run="unbroken")
+    wired.calls.clear()
+    seen = []
+
+    def fault(call):
+        reply = call.deliver()
+        if call.is_(kind, 2):
+            seen.append(call)
+            if seen.index(call) == nth:
+                raise Crash
+        return reply
+
+    wired.fault = fault
+    assert wired.train("fairfed", run="broken")["rounds_done"] == 2
+    wired.restart_coordinator()
+
+    assert wired.resume("broken")["state"] == "finished"
+    assert wired.models("broken") == wired.models("unbroken")
+    assert {frozenset(sets) for sets in openings(wired).values()} == {frozenset([frozenset(SITES)])}
+
+
+def test_a_sum_that_was_being_opened_is_never_opened_over_other_sites(wired):
+    def crash_without_west(call):
+        reply = away("west", [2])(call)
+        if call.is_(wire.RevealShares, 2):
+            raise Crash
+        return reply
+
+    wired.fault = crash_without_west
+    assert wired.train("fedavg")["state"] == "stopped"
+    wired.fault = lambda call: call.deliver()
+    wired.restart_coordinator()
+    report = wired.resume("run-1")
+
+    assert (report["state"], report["missed"]) == ("finished", {"west": [3]})
+    assert openings(wired)["Shared", 2] == {frozenset(SITES) - {"west"}}
+
+
+def test_sites_refuse_to_open_a_sum_again_for_a_coordinator_that_lost_its_journal(wired):
+    journal = wired.coordinator_kit.runs / "run-1" / "sums" / "Shared.safetensors"
+    backup = []
+
+    def crash_on_opening(call):
+        if call.is_(wire.MaskTerm, 2):
+            backup.append(journal.read_bytes())
+        reply = call.deliver()
+        if call.is_(wire.RevealShares, 2):
+            raise Crash
+        return reply
+
+    wired.fault = crash_on_opening
+    wired.train("fedavg")
+    until(lambda: sum(bool(c.sent) for c in wired.calls if c.is_(wire.RevealShares, 2)) == 4)
+    journal.write_bytes(backup[0])
+    wired.fault = away("west", [2])
+    wired.restart_coordinator()
+    report = wired.resume("run-1")
+
+    assert (report["state"], report["rounds_done"]) == ("stopped", 2)
+    assert wire.REFUSALS["unsafe"] in report["error"]
+
+
+def test_a_total_always_covers_every_site_with_an_absent_one_s_last_term(wired):
+    wired.fault = away("west", range(2, ROUNDS), heard=True)
+    wired.train("fedavg")
+
+    _, journal = read_record(wired.coordinator_kit.runs / "run-1" / "sums" / "Shared.safetensors")
+    terms = []
+    for site, kit in wired.site_kits.items():
+        _, own = read_record(next(kit.folder.glob("state/*/terms/Shared.safetensors")))
+        terms.append(own["1" if site == "west" else str(ROUNDS - 1)])
+    assert np.array_equal(journal["total"], add(terms[0], terms[1:], []))
+
+
+BAD_UPDATES = {
+    "sent an update that is not finite": lambda w: Trained(np.where(w == w.max(), np.nan, w)),
+    "sent an update that is out of all proportion": lambda w: Trained(w + 1e6),
+    "sent a malformed update": lambda w: Trained(w[:, :-1]),
+    "sent a malformed message": lambda w: encode(Trained(w))[:-3],
+}
+
+
+@pytest.mark.parametrize(
+    ("problem", "spoil"),
+    [
+        *BAD_UPDATES.items(),
+        ("sent a malformed message", lambda w: Done()),
+        ("sent a malformed message", lambda w: Trained("weights")),
+    ],
+)
+def test_a_bad_update_is_rejected_and_its_site_named(problem, spoil, wired):
+    def fault(call):
+        reply = call.deliver()
+        is_target = call.site == "south" and call.is_(wire.Relay, 1)
+        return spoil(reply.weights) if is_target and isinstance(reply, Trained) else reply
+
+    wired.fault = fault
+    report = wired.train("fhn")
+
+    assert (report["state"], report["missed"]) == ("finished", {"south": [2]})
+    assert report["problems"] == {"south": problem}
+    assert report["shared"].keys() == set(SITES)
+
+
+def test_a_site_whose_term_is_not_finite_withholds_it_and_is_named(wired, monkeypatch):
+    handle = SiteHost.handle
+
+    def diverging(host, request):
+        reply = handle(host, request)
+        is_target = host._holdings.sites[0].name == "south" and isinstance(reply, WeightedSum)
+        return replace(reply, say=reply.say * np.inf) if is_target and request.round else reply
+
+    monkeypatch.setattr(SiteHost, "handle", diverging)
+    report = wired.report(wired.begin("fedavg", timeout=0.5))
+
+    assert report["state"] == "finished"
+    assert report["missed"]["south"][0] == 2
+    assert report["problems"]["south"] == wire.REFUSALS["range"]
+
+
+def test_a_site_that_hangs_in_its_work_does_not_hold_up_the_others(wired, monkeypatch):
+    handle, hung, released = SiteHost.handle, threading.Event(), threading.Event()
+
+    def hanging(host, request):
+        if host._holdings.sites[0].name == "west" and getattr(request, "round", 0) == 1:
+            hung.set()
+            released.wait()
+        return handle(host, request)
+
+    def fault(call):
+        if call.site == "west" and call.is_(wire.Relay, 1) and not hung.is_set():
+            threading.Thread(target=call.deliver, daemon=True).start()
+            return hung.wait() and None
+        return call.deliver()
+
+    monkeypatch.setattr(SiteHost, "handle", hanging)
+    wired.fault = fault
+    try:
+        report = wired.report(wired.begin("fhn", timeout=1))
+    finally:
+        released.set()
+
+    assert report["state"] == "finished"
+    assert report["shared"].keys() == set(SITES) - {"west"}
+    assert f"no model yet: it {wire.REFUSALS['busy']}" in site_notes(report, "west")[-1]
+    assert wired.resume("run-1")["shared"].keys() == set(SITES)
+
+
+def test_a_site_whose_data_changed_cannot_go_on(wired):
+    wired.fault = away("east", [2])
+    wired.train(quorum=4)
+    data = wired.federation.sites["east"].data
+    data.write_text("".join(data.read_text().splitlines(keepends=True)[:-1]))
+    wired.fault = lambda call: call.deliver()
+
+    assert f"site 'east' {wire.REFUSALS['changed']}" in wired.resume("run-1")["error"]
+
+
+def test_a_site_with_another_version_is_named_with_both_versions(wired):
+    def fault(call):
+        is_old = call.site == "north" and isinstance(call.request, wire.Hello)
+        return wire.Introduction("0.0.9") if is_old else call.deliver()
+
+    wired.fault = fault
+    error = wired.train()["error"]
+
+    assert f"'north' runs Evenhand '0.0.9' and the coordinator '{wire.own_version()}'" in error
+    assert not any(call.sent for call in wired.calls if call.site == "north")
+
+
+def test_an_operator_with_another_version_is_refused(wired):
+    error = wired.coordinator.obey({"version": "0.0.9", "do": "cancel", "with": {}})["error"]
+    assert "'0.0.9'" in error and wire.own_version() in error
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "reason"),
+    [
+        ("consent.toml", "# methods", "methods", "consent"),
+        ("federation.toml", 'label = "y"', 'label = "y"\nuse_sensitive = true', "label"),
+        ("federation.toml", "east.csv", "gone.csv", "settings"),
+    ],
+)
+def test_a_site_that_cannot_take_part_is_named_with_a_fixed_reason(file, old, new, reason, wired):
+    edit(wired.site_kits["east"].folder / file, old, new)
+    error = wired.train("fhn")["error"]
+    assert error == f"The run needs 4 sites to go on, but site 'east' {wire.REFUSALS[reason]}."

@@ -1,0 +1,146 @@
+"""What reaches the coordinator, and what each site records of it."""
+
+import json
+
+import numpy as np
+import pytest
+
+from evenhand.deploy import wire
+from evenhand.deploy.cohorts import exposed
+from evenhand.federation.host import SiteHost
+from evenhand.methods.averaging import Shared
+from evenhand.methods.global_reweighing import NoisyCounts
+from evenhand.protocol.messages import decode, encode
+from tests.deploy import markers
+from tests.deploy.harness import SITES, Wired, edit, ledger
+
+
+def share(kit, *what):
+    edit(kit.folder / "consent.toml", "share = []", f"share = {json.dumps(what)}")
+
+
+@pytest.mark.parametrize("method", ["fhn", "fairfed"])
+def test_no_marker_is_in_any_message(method, tmp_path):
+    wired = Wired(tmp_path, markers.federation_file(tmp_path, method=method))
+    for kit in wired.site_kits.values():
+        share(kit, "accuracy", "verdict")
+    assert wired.train()["state"] == "finished"
+
+    sent = b"".join(b"".join([encode(call.request), *call.sent]) for call in wired.calls)
+    assert markers.found_in(sent) == []
+    assert markers.found_under(wired.coordinator_kit.folder) == {}
+    assert markers.found_under(wired.operator_kit.folder) == {}
+    at_sites = markers.found_under(tmp_path).values()
+    assert {marker for found in at_sites for marker in found} >= {*markers.TEXTS}
+    assert b"green" in sent  # A common category's name does leave.
+
+
+def test_the_ledger_has_every_message_that_the_site_sent(tmp_path):
+    wired = Wired(tmp_path)
+    wired.train("fhn")
+    wired.train("fairfed", run="second")
+
+    for site, kit in wired.site_kits.items():
+        sent = [one for call in wired.calls if call.site == site for one in call.sent]
+        expected = [
+            (type(m).__name__, {k: list(v.shape) for k, v in m.arrays().items()}, len(payload))
+            for payload in sent
+            for m in [decode(payload)]
+        ]
+        entries = ledger(kit)
+        assert [(e["type"], e["shapes"], e["bytes"]) for e in entries] == expected
+        assert all(entry["meaning"].endswith(".") for entry in entries)
+        assert {entry.get("run") for entry in entries} == {None, "run-1", "second"}
+
+
+def test_the_coordinator_s_report_holds_only_what_each_site_shares(tmp_path):
+    wired = Wired(tmp_path)
+    share(wired.site_kits["east"], "accuracy")
+    share(wired.site_kits["north"], "verdict")
+    shared = wired.train()["shared"]
+
+    own = json.loads((wired.site_kits["east"].runs / "run-1" / "results.json").read_text())
+    figures = ("accuracy", "majority_accuracy", "auc")
+    assert shared["east"] == {name: own["sites"]["east"][name] for name in figures}
+    assert list(shared["north"]) == ["verdict"]
+    assert shared["south"] == shared["west"] == {}
+    page = (wired.coordinator_kit.runs / "run-1" / "report.html").read_text()
+    assert all(site in page for site in SITES) and shared["north"]["verdict"] in page
+
+
+def test_a_site_gives_a_term_of_a_sum_only_under_masks(tmp_path):
+    wired, answers = Wired(tmp_path), []
+
+    def fault(call):
+        if call.site == "east" and call.carried == Shared.__name__:
+            asked = call.request
+            plain = wire.Relay(asked.request, session=asked.session, rounds_done=asked.rounds_done)
+            answers.append(decode(wired.sites["east"].answer(encode(plain))))
+        return call.deliver()
+
+    wired.fault = fault
+    wired.train("fedavg")
+    assert set(answers) == {wire.Refusal("unsafe")}
+
+
+def test_privacy_noise_does_not_come_from_the_seed(tmp_path, monkeypatch):
+    wired, handle, counts = (
+        Wired(tmp_path, training={"rounds": 1, "epsilon": 0.001}),
+        SiteHost.handle,
+        [],
+    )
+
+    def recording(host, request):
+        reply = handle(host, request)
+        if isinstance(reply, NoisyCounts):
+            counts.append(reply.counts)
+        return reply
+
+    monkeypatch.setattr(SiteHost, "handle", recording)
+    wired.train("global-reweighing")
+    wired.train("global-reweighing")
+    assert len(np.unique(counts, axis=0)) == len(counts) == 2 * len(SITES)
+
+
+@pytest.mark.parametrize(
+    ("cohorts", "sites"),
+    [
+        (["abc", "abc"], ""),
+        (["abc", "def", "abcdef"], ""),
+        (["abc", "abcd"], "d"),
+        (["abcde", "abc"], "de"),
+        (["abcd", "bcde"], "ae"),
+        (["ab"], "ab"),
+    ],
+)
+def test_sites_are_exposed_when_fewer_than_three_have_always_been_summed_together(cohorts, sites):
+    assert exposed(cohorts) == list(sites)
+
+
+def test_a_second_run_over_other_sites_needs_the_consent_of_the_site_that_it_exposes(tmp_path):
+    wired = Wired(tmp_path)
+    wired.train(sites=SITES[:3])
+    wired.calls.clear()
+
+    assert "the counts and histograms of 'west'" in wired.train()["error"]
+    assert not any(isinstance(call.request, wire.MaskTerm) for call in wired.calls)
+    share(wired.site_kits["west"], "totals")
+    assert wired.train()["state"] == "finished"
+
+
+def test_a_run_that_failed_before_any_sum_does_not_bind_later_runs(tmp_path):
+    wired = Wired(tmp_path)
+    edit(wired.federation.sites["west"].data, "skill", "talent")
+
+    assert "has no column" in wired.train()["error"]
+    assert wired.train(sites=SITES[:3])["state"] == "finished"
+
+
+def test_two_sites_take_no_sum_unless_both_agree_to_show_their_totals(tmp_path):
+    wired = Wired(tmp_path, names=SITES[:2])
+    with pytest.raises(AssertionError, match="secure sums, which need 3 sites"):
+        wired.train("fairfed")
+    share(wired.site_kits["east"], "totals")
+    assert "histograms of 'north'" in wired.train("fhn")["error"]
+    share(wired.site_kits["north"], "totals")
+    assert wired.train("fhn")["state"] == "finished"

@@ -1,0 +1,173 @@
+"""A federation's whole life and its faults, with a real process for each participant.
+
+The tests share one federation, and the last of them stops it.
+"""
+
+import json
+import signal
+from collections import Counter
+
+import polars as pl
+import pytest
+
+import evenhand
+from evenhand.config import load_federation
+from evenhand.deploy.cluster import Cluster
+from evenhand.deploy.kits import open_kit
+from evenhand.deploy.operator import Operator
+from evenhand.deploy.wire import own_version
+from evenhand.store.folder import MODELS
+from tests.deploy import markers
+from tests.deploy.harness import PATIENCE, SITES, ledger, until
+from tests.support import cli, refusal
+
+ROUNDS = 25
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("processes")
+    return markers.federation_file(folder, method="fairfed", training={"rounds": ROUNDS})
+
+
+@pytest.fixture(scope="module")
+def cluster(file):
+    with Cluster(load_federation(file), file.parent.with_name("kits")) as cluster:
+        cluster.start_all()
+        trained = deploy("train", cluster.operator.folder, "--run", "unbroken")
+        assert f"finished: fairfed, {ROUNDS}/{ROUNDS} rounds, quorum 3 of 4" in trained
+        yield cluster
+
+
+@pytest.fixture
+def operator(cluster):
+    with Operator(cluster.operator, timeout=PATIENCE, wait=PATIENCE) as operator:
+        yield operator
+
+
+def deploy(*arguments):
+    result = cli("deploy", *arguments)
+    assert result.returncode == 0, result
+    return result.stdout
+
+
+def entries(kit, run):
+    return [entry for entry in ledger(kit) if entry.get("run") == run]
+
+
+def under_way(cluster, run):
+    until(lambda: any(entry["rounds_done"] for entry in entries(cluster.sites["west"], run)))
+
+
+def finished(operator, run):
+    report = operator.follow(run, lambda progress: None)
+    assert (report["state"], report["error"]) == ("finished", None)
+    assert report["shared"].keys() == set(SITES)
+    return report
+
+
+def models(cluster, run):
+    return [(cluster.sites[site].runs / run / MODELS).read_bytes() for site in SITES]
+
+
+def test_each_site_predicts_offline_as_the_local_run_does(cluster, file, tmp_path):
+    local, rows = evenhand.train(file), markers.table(9)
+    rows.write_csv(tmp_path / "new.csv")
+    for site in SITES:
+        run, out = cluster.sites[site].runs / "unbroken", tmp_path / f"{site}.csv"
+        assert cli("predict", run, tmp_path / "new.csv", "--out", out).returncode == 0
+        same = pl.read_csv(out)["prediction"].to_numpy() == local.model(site).predict(rows)
+        assert same.mean() >= 0.99
+        assert site in (run / "report.html").read_text()
+
+
+def test_status_shows_the_sites_and_the_runs(cluster):
+    status = json.loads(deploy("status", cluster.operator.folder, "--json"))
+    assert status["sites"].items() >= dict.fromkeys(SITES, own_version()).items()
+    assert "Run unbroken is finished" in deploy("status", cluster.operator.folder)
+    assert "--resume" in refusal("deploy", "train", cluster.operator.folder, "--run", "unbroken")
+    assert "in use by process" in refusal("deploy", "site", cluster.sites["east"].folder)
+
+
+def test_a_site_stalls(cluster):
+    process = cluster.processes[cluster.sites["west"]]
+    with Operator(cluster.operator, timeout=15, wait=PATIENCE) as operator:
+        run = operator.train("stalled")
+        under_way(cluster, run)
+        process.send_signal(signal.SIGSTOP)
+        try:
+            until(lambda: "west" in operator.progress(run)["run"]["missed"])
+        finally:
+            process.send_signal(signal.SIGCONT)
+        finished(operator, run)
+    assert "west: It missed round" in cli("deploy", "status", cluster.operator.folder).stderr
+
+
+def test_a_site_is_killed_and_the_run_goes_on_until_it_is_restarted(cluster, operator):
+    run = operator.train("outvoted")
+    under_way(cluster, run)
+    cluster.kill(cluster.sites["west"])
+    until(lambda: "west" in operator.progress(run)["run"]["missed"])
+    cluster.start(cluster.sites["west"])
+
+    assert list(finished(operator, run)["missed"]) == ["west"]
+
+
+def test_a_site_is_killed_and_a_run_that_needs_it_loses_nothing(cluster, operator):
+    run = operator.train("awaited", quorum=4)
+    under_way(cluster, run)
+    cluster.kill(cluster.sites["west"])
+    until(lambda: operator.progress(run)["awaited"] == ["west"])
+    cluster.start(cluster.sites["west"])
+
+    assert finished(operator, run)["missed"] == {}
+    assert models(cluster, run) == models(cluster, "unbroken")
+
+
+def test_the_coordinator_is_killed_and_repeats_at_most_one_round(cluster, operator):
+    run = operator.train("resumed")
+    under_way(cluster, run)
+    cluster.kill(cluster.coordinator)
+    report = json.loads((cluster.coordinator.runs / run / "report.json").read_text())
+    assert report["state"] == "running"
+    cluster.start(cluster.coordinator)
+
+    assert finished(operator, run)["missed"] == {}
+    assert models(cluster, run) == models(cluster, "unbroken")
+    sent = entries(cluster.sites["east"], run)
+    terms = Counter(entry["rounds_done"] for entry in sent if entry["type"] == "MaskedTerm")
+    assert sum(terms[round_] != 3 for round_ in range(1, ROUNDS)) <= 1
+
+
+def test_a_site_is_added_and_joins_while_the_others_run(cluster):
+    kits, before = cluster.operator.folder.parent, models(cluster, "unbroken")
+    deploy("add-site", kits, "--site", "St. Mary's")
+    kit = open_kit(next(kits.glob("site-St-Mary-s-*")), "site")
+    markers.table(8).write_csv(kit.folder / "data.csv")
+    cluster.start(kit)
+
+    deploy("join", cluster.operator.folder, "--site", "St. Mary's", "--run", "unbroken")
+    assert evenhand.load(kit.runs / "unbroken").results["sites"]["St. Mary's"]["accuracy"] > 0.65
+    assert models(cluster, "unbroken") == before
+
+
+def test_no_marker_is_in_any_log_or_file_at_the_coordinator(cluster):
+    assert (cluster.coordinator.folder / "log.txt").stat().st_size
+    assert markers.found_under(cluster.coordinator.folder) == {}
+    assert markers.found_under(cluster.operator.folder) == {}
+
+
+def test_renewed_certificates_work_and_stop_ends_every_process(cluster):
+    east = cluster.sites["east"]
+    certificate = (east.folder / "startup" / "client.crt").read_bytes()
+    deploy("renew", east.folder.parent)
+    assert (east.folder / "startup" / "client.crt").read_bytes() != certificate
+    assert deploy("stop", east.folder) == "Stopped.\n"
+    cluster.kill(east)
+    cluster.start(east)
+    with Operator(cluster.operator) as operator:
+        until(lambda: all(operator.status()["sites"].values()))
+
+    deploy("stop", cluster.operator.folder)
+    assert {process.wait(PATIENCE) for process in cluster.processes.values()} == {0}
+    assert "does not answer" in refusal("deploy", "status", cluster.operator.folder)

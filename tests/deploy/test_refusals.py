@@ -1,0 +1,145 @@
+"""Sites run installed code only, and only for their own federation."""
+
+import json
+import shutil
+import socket
+import ssl
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import pytest
+from nvflare.fuel.flare_api.api_spec import InternalError
+from nvflare.private.defs import RequestHeader, SysCommandTopic, TrainingTopic
+
+from evenhand.config import load_federation
+from evenhand.deploy.cluster import LOOPBACK, Cluster
+from evenhand.deploy.flare.session import Login
+from evenhand.deploy.provisioning import provision
+from tests.deploy.harness import PATIENCE, federation_file, until
+from tests.support import cli_process, refusal
+
+REFUSED = {"RETURN_CODE": "invalid_request", "ERROR": "this site runs Evenhand only"}
+
+
+@pytest.fixture(scope="module")
+def federation(tmp_path_factory):
+    return load_federation(federation_file(tmp_path_factory.mktemp("data"), names=["east"]))
+
+
+@pytest.fixture(scope="module")
+def cluster(federation, tmp_path_factory):
+    """A real site, under a coordinator that passes on FLARE's requests."""
+    with Cluster(federation, tmp_path_factory.mktemp("own") / "kits") as cluster:
+        script = Path(__file__).with_name("stock_coordinator.py")
+        command = [sys.executable, script, cluster.coordinator.folder]
+        cluster.processes[cluster.coordinator] = subprocess.Popen(command)
+        cluster.start(cluster.sites["east"])
+        until(cluster.operator.reaches_coordinator)
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def login(cluster):
+    def logged_in():
+        try:
+            return Login(cluster.operator)
+        except ConnectionError:
+            return None
+
+    with closing(until(logged_in)) as login:
+        until(lambda: login.order({"site": "east"})["answers"])
+        yield login
+
+
+@pytest.fixture(scope="module")
+def strangers(federation, cluster, tmp_path_factory):
+    """Another federation's kits, made for the same address."""
+    folder = tmp_path_factory.mktemp("other") / "kits"
+    return provision(federation, folder, LOOPBACK, cluster.coordinator.port)
+
+
+def write_job(folder, executor, code=None):
+    config = folder / "app" / "config"
+    config.mkdir(parents=True)
+    (folder / "meta.json").write_text(json.dumps({"name": "job", "deploy_map": {"app": ["@ALL"]}}))
+    client = {"format_version": 2, "executors": [{"tasks": ["*"], "executor": {"path": executor}}]}
+    (config / "config_fed_client.json").write_text(json.dumps(client))
+    (config / "config_fed_server.json").write_text('{"format_version": 2, "workflows": []}')
+    if code:
+        (folder / "app" / "custom").mkdir()
+        (folder / "app" / "custom" / "mine.py").write_text(code)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("executor", "code"),
+    [("mine.Mine", "class Mine: ..."), ("nvflare.app_common.np.np_trainer.NPTrainer", None)],
+    ids=["custom code", "an unlisted class"],
+)
+def test_a_job_is_refused_by_the_coordinator_and_by_the_site(
+    executor, code, cluster, login, tmp_path
+):
+    job = write_job(tmp_path / "job", executor, code)
+    with pytest.raises(InternalError, match=r"(?i)submit_job.*not found|unknown command"):
+        login._session.submit_job(str(job))
+
+    app = shutil.make_archive(tmp_path / "app", "zip", job / "app")
+    headers = {RequestHeader.JOB_ID: "job", RequestHeader.JOB_META: {"name": "job"}}
+    for topic in (TrainingTopic.DEPLOY, TrainingTopic.START_JOB):
+        order = {"site": "east", "topic": topic, "file": app, "headers": headers}
+        assert login.order(order) == REFUSED
+    assert not list(cluster.operator.folder.parent.rglob("config_fed_client.json"))
+
+
+def test_a_shell_command_is_refused_by_the_coordinator_and_by_the_site(cluster, login):
+    with pytest.raises(InternalError, match=r"(?i)cat.*not found|unknown command"):
+        login._session.cat_target("site-east", file="kit.json")
+
+    order = {"site": "east", "topic": SysCommandTopic.SHELL, "text": "cat kit.json"}
+    assert login.order(order) == REFUSED
+    assert login.order(order | {"streamed": True})["RETURN_CODE"] != "ok"
+    log = cluster.sites["east"].folder / "log.txt"
+    until(lambda: "Refused 'admin/sm__DATA' from 'server'" in log.read_text())
+    assert login.order({"site": "east"})["answers"]
+
+
+def test_a_site_or_an_operator_refuses_another_federation_s_coordinator(strangers):
+    _, operator, site = strangers
+    assert "from another federation" in refusal("deploy", "status", operator.folder)
+    started = cli_process("deploy", "site", site.folder, timeout=PATIENCE)
+    assert started.returncode == 2 and "from another federation" in started.stderr
+
+
+def test_the_coordinator_refuses_another_federation_s_certificate_and_none(cluster, strangers):
+    def answer(kit):
+        own = cluster.sites["east"]
+        context = ssl.create_default_context(cafile=own.folder / "startup" / "rootCA.pem")
+        context.check_hostname = False
+        if kit:
+            context.load_cert_chain(*(kit.folder / f"startup/client.{x}" for x in ("crt", "key")))
+        with context.wrap_socket(socket.create_connection((own.host, own.port))) as connection:
+            try:
+                connection.sendall(b"GET / HTTP/1.0\r\n\r\n")
+                return connection.recv(4)
+            except OSError:
+                return b""
+
+    assert answer(cluster.sites["east"]) == b"HTTP"
+    assert answer(strangers[-1]) == answer(None) == b""
+
+
+def test_the_coordinator_listens_on_one_port_and_a_site_on_none(cluster, login):
+    def listening(kit):
+        sockets = psutil.Process(cluster.processes[kit].pid).net_connections()
+        return [tuple(one.laddr) for one in sockets if one.status == psutil.CONN_LISTEN]
+
+    assert listening(cluster.coordinator) == [(LOOPBACK, cluster.coordinator.port)]
+    assert listening(cluster.sites["east"]) == []
+
+
+def test_a_port_that_is_taken_is_an_error(strangers):
+    started = cli_process("deploy", "coordinator", strangers[0].folder, timeout=PATIENCE)
+    assert started.returncode == 2 and "Cannot listen on port" in started.stderr
