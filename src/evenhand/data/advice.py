@@ -16,6 +16,8 @@ _RARE = 0.15
 _TINY_GROUP = 50
 _GIVEAWAY = 0.95
 _LISTED_SITES = 5
+_KNOTS = 32
+_SENTINELS = (0, -1, -9, -99, -999, -9999, 99, 999, 9999)
 _PERSON = re.compile(r"patient|person|customer|client|member|subject|user|student|account", re.I)
 _CODE = re.compile(r"(^|[\W_])(zip|zipcode|postcode|code|type)$", re.I)
 
@@ -47,9 +49,14 @@ def advise(holdings: Holdings) -> list[Note]:
             "after the outcome leaks it, and belongs under `drop`."
         )
         notes.append(Note(text, "drop", leaks))
-    if codes := [c.name for c in others if c.dtype.is_numeric() and _CODE.search(c.name)]:
+    numeric = [c for c in others if c.name not in leaks and not cells.unreadable(c).any()]
+    if codes := [c.name for c in numeric if _CODE.search(c.name) or _acts_as_codes(c, label)]:
         text = f"The numbers in {listed(codes)} may be codes. If so, list them as `categorical`."
         notes.append(Note(text, "categorical", codes))
+    if marks := {c.name: found for c in numeric if (found := _sentinels(c))}:
+        shown = ", ".join(f"{found[0]} in {quoted(name)}" for name, found in marks.items())
+        text = f"Far from the other values: {shown}. If it means unknown, list it under `missing`."
+        notes.append(Note(text, "missing", marks))
     return notes
 
 
@@ -122,6 +129,40 @@ def _gives_away(column: pl.Series, label: np.ndarray) -> bool:
     excess = np.bincount(codes[first], label[first] - label.mean(), minlength=codes.max() + 1)
     guess, truth = excess[codes[second]] > 0, label[second]
     return bool((guess[truth].mean() + (~guess[~truth]).mean()) / 2 >= _GIVEAWAY)
+
+
+def _acts_as_codes(column: pl.Series, label: np.ndarray) -> bool:
+    """Whether each whole number says much more about the label than its neighbourhood does."""
+    values = cells.numbers(column)
+    known = ~np.isnan(values)
+    values, label = values[known], label[known]
+    distinct, own, counts = np.unique(values, return_inverse=True, return_counts=True)
+    repeated = _KNOTS < len(distinct) < len(values) / 10
+    if not repeated or (distinct % 1).any() or counts.max() > len(values) / 2:
+        return False
+    near = np.searchsorted(np.quantile(values, np.linspace(0, 1, _KNOTS)), values)
+    return _explained(own, label) > 1.2 * max(_explained(near, label), 0) + 0.02
+
+
+def _explained(codes: np.ndarray, label: np.ndarray) -> float:
+    """The share of the label's variance, in one half of the rows, that the other half predicts."""
+    first, second = np.array_split(_shuffle(len(label)), 2)
+    excess, size = label - label.mean(), codes.max() + 1
+    sums, rows = (np.bincount(codes[first], w, size) for w in (excess[first], None))
+    errors = excess[second] - (sums / (rows + 10))[codes[second]]
+    return float(1 - np.mean(errors**2) / max(np.mean(excess[second] ** 2), 1e-12))
+
+
+def _sentinels(column: pl.Series) -> list[int]:
+    """Customary marks for an unknown value that lie well outside a measurement's range."""
+    values = cells.numbers(column)
+    values = values[~np.isnan(values)]
+    others = values[~np.isin(values, _SENTINELS)]
+    if len(np.unique(others)) < 20:
+        return []
+    low, first, third, high = np.quantile(others, [0, 0.25, 0.75, 1])
+    inside = (low - (third - first), high + (third - first))
+    return [m for m in _SENTINELS if not inside[0] <= m <= inside[1] and (values == m).sum() >= 3]
 
 
 def _shuffle(size: int) -> np.ndarray:

@@ -126,7 +126,8 @@ class _Agreement:
 
     def warnings(self) -> tuple[str, ...]:
         left_out = (
-            f"Left out as {reason}: {listed(names)}." for reason, names in self._left_out.items()
+            f"Left out as {reason}: {listed(sorted(names))}."
+            for reason, names in self._left_out.items()
         )
         return (*left_out, *self._notes)
 

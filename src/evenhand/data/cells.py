@@ -15,13 +15,15 @@ from evenhand.config import Value
 MISSING = ("", "?", "nan", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 # Missing among numbers, but a category like any other among text.
 MISSING_NUMBER = ("na", "n/a", "n.a.", "<na>", "null", "none", "\\n", "-", "--", "–", "—", ".")
+# Values that differ only in these, at either end, are probably meant to be one.
+PUNCTUATION = " .,;:!'\""
 
 _POINT_DECIMAL = r"^[+-]?[1-9]\d{0,2}(,\d{2,3})*(,\d{3})(\.\d*)?$"
 _COMMA_DECIMAL = r"^[+-]?(\d*,\d+(e[+-]?\d+)?|[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{3}){2,}))$"
 _SPACED = r"^[+-]?[1-9]\d{0,2}([ '’]\d{3})+([.,]\d+)?$"
+_ACCOUNTING = r"^(?:\((\d[^()]*)\)|(\d[^-]*?) ?-)$"  # (12.5) and 12.5-
 _WHOLE = r"^\+?(-?)0*(\d+?)(\.0*)?$"
 _EXACT_INTEGERS = 2.0**53
-_FEW = 64
 
 
 @dataclass(frozen=True)
@@ -113,14 +115,10 @@ def compact(column: pl.Series) -> pl.Series:
     """Text that is all plain numbers as numbers, which mean the same in half the memory."""
     if column.dtype != pl.String:
         return column
-    if (
-        column.head(_FEW).cast(pl.Float64, strict=False).null_count()
-        > column.head(_FEW).null_count()
-    ):
-        return column
     parsed = column.cast(pl.Float64, strict=False)
-    exact = parsed.null_count() == column.null_count() and (parsed.abs() < _EXACT_INTEGERS).all()
-    return parsed if exact else column
+    if parsed.null_count() > column.null_count():
+        return column
+    return column if (np.abs(parsed.to_numpy()) >= _EXACT_INTEGERS).any() else parsed
 
 
 def _distinct(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
@@ -140,11 +138,12 @@ def _folded(text: pl.Series) -> pl.Series:
 
 
 def _parsed(folded: pl.Series) -> pl.Series:
-    """Reads plain numbers, and those with grouped digits, a decimal comma, a currency or a %."""
+    """Reads plain numbers, and those that a spreadsheet or a locale has dressed up."""
     plain = folded.cast(pl.Float64, strict=False)
     if not (plain.is_null() & folded.str.contains(r"^[^a-z]*\d[^a-z]*(e[+-]?\d+)?$")).any():
         return plain
     bare = folded.str.replace(r" ?[\p{Sc}%] ?", "").str.replace("−", "-", literal=True)
+    bare = bare.str.replace(_ACCOUNTING, "-${1}${2}")
     cell = pl.col("bare")
     digits = (
         pl.when(cell.str.contains(_SPACED))
@@ -155,7 +154,7 @@ def _parsed(folded: pl.Series) -> pl.Series:
         .then(cell.str.replace_all(".", "", literal=True).str.replace(",", "."))
         .otherwise(cell)
     )
-    per = pl.when(pl.col("folded").str.ends_with("%")).then(100).otherwise(1)
+    per = pl.when(pl.col("folded").str.contains("%", literal=True)).then(100).otherwise(1)
     frame = pl.DataFrame({"folded": folded, "bare": bare})
     return frame.select(digits.cast(pl.Float64, strict=False) / per).to_series()
 

@@ -8,7 +8,7 @@ from evenhand.errors import EvenhandError
 
 
 def _number(digits: str) -> str:
-    return rf"^[\p{{Sc}}\s+−-]*(?:{digits})[\p{{Sc}}\s%]*$"
+    return rf"^[\p{{Sc}}\s(+−-]*(?:{digits})[\p{{Sc}}\s%)−-]*$"
 
 
 _AMBIGUOUS = _number(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -42,39 +42,51 @@ class DecimalMarks:
             telling = cells.str.contains(pattern).to_numpy() & ~ambiguous
             self._shown[mark].update(names[i] for i in np.unique(owner[telling]))
         with_comma = ambiguous & cells.str.contains(",", literal=True).to_numpy()
-        examples = dict(zip(owner[with_comma].tolist(), cells.filter(with_comma), strict=True))
+        examples = _first_of_each(cells, owner, ambiguous) | _first_of_each(
+            cells, owner, with_comma
+        )
         changed = []
-        for i in np.unique(owner[ambiguous]).tolist():
-            mark = self._mark(names[i], examples.get(i), separator)
-            self._chosen.setdefault(names[i], mark)
-            if mark == "," or i in examples:
+        for i, example in examples.items():
+            mark = self._chosen.setdefault(names[i], self._mark(names[i], example, separator))
+            if mark == "," or "," in example:
                 changed.append(_rewritten(columns[i], mark))
         for name, mark in self._chosen.items():
-            if mark != self._mark(name, None, separator):
+            own = self._own(name)
+            if own not in ([], [mark]) and (len(own) == 1 or not self._declared):
                 raise self._unclear(name, "later rows use another decimal mark than the first")
         return changed
 
-    def _mark(self, name: str, comma_example: str | None, separator: str | None) -> str:
-        own = [mark for mark, columns in self._shown.items() if name in columns]
-        anywhere = [mark for mark, columns in self._shown.items() if columns]
-        # Outside a text file, 1.234 may be a true number that became text among other text.
-        if self._declared and (separator or own or comma_example or name in self._chosen):
-            return self._chosen.get(name, self._declared)
-        if len(own) == 1:
+    def _own(self, name: str) -> list[str]:
+        return [mark for mark, columns in self._shown.items() if name in columns]
+
+    def _mark(self, name: str, example: str, separator: str | None) -> str:
+        # The column's own numbers outrank `decimal`, which may have been set for another file.
+        if len(own := self._own(name)) == 1:
             return own[0]
+        if self._declared:
+            return self._declared
         if own:
             raise self._unclear(name, "some numbers have a decimal point and others a comma")
-        if separator not in (",", None) and len(anywhere) == 1:
-            return anywhere[0]
-        if comma_example is None or (separator == "," and anywhere != [","]) or anywhere == ["."]:
+        anywhere = [mark for mark, columns in self._shown.items() if columns]
+        if anywhere == [","]:
+            # In a workbook or a frame, 1.234 may be a true number in a column of text.
+            if separator != "," and (separator or "," in example):
+                return ","
+        elif "," not in example or separator == "," or anywhere == ["."]:
             return "."
-        raise self._unclear(name, f"in {quoted(comma_example)} the comma could mean either")
+        raise self._unclear(name, f"the mark in {quoted(example)} could mean either")
 
     def _unclear(self, name: str, why: str) -> EvenhandError:
         return EvenhandError(
             f"{self._where}, column {quoted(name)}: thousands cannot be told from decimals, since "
             f'{why}. Set the key `decimal` to "," or ".", or write numbers as 1234.5.'
         )
+
+
+def _first_of_each(cells: pl.Series, owner: np.ndarray, marked: np.ndarray) -> dict[int, str]:
+    """The first marked cell of each column that has one."""
+    columns, first = np.unique(owner[marked], return_index=True)
+    return dict(zip(columns.tolist(), cells.gather(np.flatnonzero(marked)[first]), strict=True))
 
 
 def _rewritten(column: pl.Series, mark: str) -> pl.Series:

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Reading
-from evenhand.data.header import HEAD_ROWS, Header, check_first_row, find_header
+from evenhand.data.header import HEAD_ROWS, Header, check_first_row, check_last_row, find_header
 from evenhand.errors import EvenhandError
-from evenhand.limits import MAX_LINE_CHARACTERS, check_size
+from evenhand.limits import MAX_LINE_CHARACTERS, MAX_ROWS, check_size
 
 _SEPARATORS = "\t;,|"
 _BATCH_CHARACTERS = 4_000_000
@@ -27,29 +27,44 @@ class DelimitedFile:
         self._path, self._reading, self._expect = path, reading, expect
         self.separator = ","
 
-    def batches(self) -> Iterator[tuple[list[str], list[pl.Series]]]:
+    def batches(self, *, whole: bool) -> Iterator[tuple[list[str], list[pl.Series]]]:
         """Names and columns, at least once. Cells are trimmed, and empty ones are null."""
         encoding = self._reading.encoding
         try:
             with self._path.open(encoding=encoding) as file:
-                yield from self._read(file)
+                yield from self._read(file, whole)
         except UnicodeError:
             raise EvenhandError(
                 f"{self._path} is not {encoding} text. Save it as UTF-8, or name its encoding in "
                 'the key `encoding`, such as encoding = "cp1252" or "utf-16".'
             ) from None
 
-    def _read(self, file: TextIO) -> Iterator[tuple[list[str], list[pl.Series]]]:
+    def _read(self, file: TextIO, whole: bool) -> Iterator[tuple[list[str], list[pl.Series]]]:
         lines = self._block(file)
         if lines:
             lines[0] = lines[0].removeprefix("\ufeff")
         header, skipped = self._start(lines)
+        if whole:
+            self._check_length(len(header.names), skipped)
         line, lines = skipped + 1, lines[skipped:]
         while True:
             fields, line_numbers, line = self._split(lines, file, line)
-            yield header.names, self._columns(fields, line_numbers, header)
+            columns = self._columns(fields, line_numbers, header)
             if not (lines := self._block(file)):
-                return
+                break
+            yield header.names, columns
+        check_last_row(columns, str(self._path))
+        yield header.names, columns
+
+    def _check_length(self, width: int, skipped: int) -> None:
+        """Counts the lines of a large file, to refuse it before its rows fill the memory."""
+        if self._path.stat().st_size <= MAX_ROWS:
+            return
+        with self._path.open(encoding=self._reading.encoding) as file:
+            lines = -skipped
+            while text := file.read(_BATCH_CHARACTERS):
+                lines += text.count("\n")
+                check_size(f"{self._path}, up to line {lines + skipped:,}", lines, width)
 
     def _block(self, file: TextIO) -> list[str]:
         text = file.read(_BATCH_CHARACTERS)
@@ -64,8 +79,6 @@ class DelimitedFile:
     def _start(self, lines: list[str]) -> tuple[Header, int]:
         """Chooses the separator and finds the header. Also returns the lines above the data."""
         sample = lines[: 4 * HEAD_ROWS]
-        if sample and sample[0].count("\0") > len(sample[0]) / 4:
-            raise UnicodeError
         self.separator = max(_SEPARATORS, key=lambda separator: _regularity(sample, separator))
         head, ends = _head(sample, self.separator)
         header = find_header(head, self._reading.columns, self._expect)
@@ -116,7 +129,9 @@ class DelimitedFile:
         first = starts[kept]
         # Files that were joined end to end repeat their header.
         repeats = np.full(len(first), bool(header.written))
-        columns = [cells.gather(first + i) for i in range(width)]
+        # One gather for the whole batch: one for each column would cost columns times batches.
+        turned = cells.gather((np.arange(width)[:, None] + first).ravel())
+        columns = [turned.slice(i * len(first), len(first)) for i in range(width)]
         for column, name in zip(columns, header.written, strict=False):
             if repeats.any() and name:
                 repeats &= (column == name).fill_null(False).to_numpy()

@@ -1,6 +1,6 @@
 """From sensitive columns to groups: bands, merged groups and intersections."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -91,6 +91,7 @@ class GroupFinder:
                 f"{listed(doubtful)} counts as a group of {quoted(column.name)}. If it means "
                 "that the value is unknown, list it under `missing`."
             )
+        self._note_lookalikes(column.name, found, targets)
         if not merges:
             return _Column(found.codes, found.keys.to_list(), found.spellings.to_list())
         pairs = [targets.get(k, (k, s)) for k, s in zip(found.keys, found.spellings, strict=True)]
@@ -98,6 +99,16 @@ class GroupFinder:
         position = {key: code for code, key in enumerate(spelling)}
         codes = np.array([*(position[key] for key, _ in pairs), -1])[found.codes]
         return _Column(codes, list(spelling), list(spelling.values()))
+
+    def _note_lookalikes(self, name: str, found: cells.Categories, merged: Collection[str]) -> None:
+        apart = ~found.keys.is_in(list(merged))
+        alike = found.keys.filter(apart).str.strip_chars(cells.PUNCTUATION).is_duplicated()
+        if alike.any():
+            shown = listed(found.spellings.filter(apart).filter(alike))
+            self.warnings.append(
+                f"{shown} differ only in punctuation, but count as separate groups of "
+                f"{quoted(name)}. Correct the file, or merge them with `groups`."
+            )
 
     def _targets(
         self, name: str, merges: dict[str, tuple[Value, ...]], found: cells.Categories

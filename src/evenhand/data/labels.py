@@ -15,7 +15,6 @@ from evenhand.errors import EvenhandError
 # The (negative, positive) pairs that need no `positive`.
 _PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"))
 _PAIRED = {key for pair in _PAIRS for key in pair}
-_PUNCTUATION = " .,;:!'\""
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def check_same_words(labels: Labels, files: Sequence[tuple[str, slice]]) -> None
 def likely_positive(column: pl.Series) -> list[str]:
     """The spellings of the rarer class, for two classes of which neither is plainly positive."""
     found = _without_missing(cells.categories(column), [])
-    classes = found.keys.str.strip_chars(_PUNCTUATION)
+    classes = found.keys.str.strip_chars(cells.PUNCTUATION)
     if classes.n_unique() != 2 or any({*found.keys} <= {*pair} for pair in _PAIRS):
         return []
     rows = classes.gather(found.codes[found.codes >= 0])
@@ -116,9 +115,9 @@ def _without_missing(found: cells.Categories, named: list[str]) -> cells.Categor
 
 
 def _check_lookalikes(keys: list[str], spellings: list[str], named: list[str], where: str) -> None:
-    bare = {key.strip(_PUNCTUATION) for key in named}
+    bare = {key.strip(cells.PUNCTUATION) for key in named}
     for key, spelling in zip(keys, spellings, strict=True):
-        if key not in named and key.strip(_PUNCTUATION) in bare:
+        if key not in named and key.strip(cells.PUNCTUATION) in bare:
             raise EvenhandError(
                 f"{where} holds {listed(spellings)}. {quoted(spelling)} differs from a positive "
                 "value only in punctuation. List both in the key `positive`, or correct the file."

@@ -51,6 +51,8 @@ def prepare(federation: Federation, seed: int, sites: Collection[str] | None = N
 def _withheld(federation: Federation) -> set[str]:
     """The columns that these settings keep from being a feature at any site."""
     names = [federation.label, federation.site_column, *federation.drop]
+    # The default counts even where every site replaces it, since a site may join later.
+    names += [] if federation.use_sensitive else federation.sensitive
     for settings in federation.all_settings():
         names += [settings.unit, settings.time_column]
         names += [] if federation.use_sensitive else settings.sensitive

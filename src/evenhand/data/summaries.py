@@ -31,6 +31,8 @@ from evenhand.protocol.sites import Reply
 # Fewer filled cells than this say nothing about the kind of a site's column.
 _TELLING = 20
 _ID_WORDS = {"id", "uuid", "guid", "ssn", "mrn", "nbr", "rowid", "userid", "email", "surname"}
+# These also end the names of counts, such as "copy number", so they need distinct values too.
+_SERIAL = re.compile(r"[\W_](number|num|no|key)\.?$", re.I)
 
 
 def named_like_identifier(name: str) -> bool:
@@ -195,10 +197,12 @@ class _Column:
         steps = np.append(False, (values[1:] > values[:-1]) & (rows.site[1:] == rows.site[:-1]))
         verdict = (rows.count(steps) == filled - 1) & (rows.span(values) <= 3.0 * filled) & ~is_text
         named = named_like_identifier(self._column.name)
-        if named or is_text.any():
+        serial = bool(_SERIAL.search(self._column.name))
+        if named or serial or is_text.any():
             found = self.categories
             pairs = np.unique((rows.site * len(found.keys) + found.codes)[found.codes >= 0])
             distinct = np.bincount(pairs // max(len(found.keys), 1), minlength=rows.sites)
             verdict |= is_text & (distinct > np.minimum(0.9 * filled, np.maximum(1000, filled / 4)))
             verdict |= named & (distinct >= np.maximum(_TELLING, filled / 50))
+            verdict |= serial & (distinct == filled)
         return verdict & (filled >= _TELLING) & (is_text | (self.fractions == 0))

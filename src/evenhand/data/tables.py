@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Reading, Value
-from evenhand.config.names import name_key, quoted, suggestion
+from evenhand.config.names import name_key, nearest, quoted
 from evenhand.data import cells
 from evenhand.data.columns import find_columns
 from evenhand.data.decimals import DecimalMarks
@@ -51,7 +51,8 @@ def read_table(
     table = _Table(source, reading or Reading(), expect, only_for, ignore, where)
     parts, rows = [], 0
     for part in table.parts(whole=True):
-        parts.append(part)
+        # A batch's columns share their memory, so those that are kept are copied out of it.
+        parts.append(_copied(part) if only_for else part)
         rows += part.height
         check_size(table.where, rows, part.width)
     return table.cleaned(pl.concat(parts))
@@ -132,7 +133,7 @@ class _Table:
             yield read_sheet(path, self._reading, self._expect, any_sheet=not whole)
         else:
             self._text = DelimitedFile(path, self._reading, self._expect)
-            yield from self._text.batches()
+            yield from self._text.batches(whole=whole)
 
     def _named(self, names: list[str], columns: list[pl.Series]) -> pl.DataFrame:
         """One column for each name. A name may repeat only where the values do too."""
@@ -159,15 +160,17 @@ class _Table:
         return pl.DataFrame(list(kept.values()))
 
 
+def _copied(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame[np.arange(frame.height)]
+
+
 def _check_path(path: Path) -> None:
     if path.is_dir():
         raise EvenhandError(f"{path} is a folder. Name one CSV, TSV, Parquet or Excel file.")
     if not path.exists():
-        beside = [other.name for other in path.parent.glob("*")]
-        close = suggestion(path.name, beside)
-        raise EvenhandError(
-            f"{path} does not exist. {close if '?' in close else 'Check the path.'}"
-        )
+        close = nearest(path.name, (other.name for other in path.parent.glob("*")))
+        fix = f"Did you mean {quoted(close)}?" if close else "Check the path."
+        raise EvenhandError(f"{path} does not exist. {fix}")
     if path.suffix.lower() in _ARCHIVES:
         raise EvenhandError(f"{path} is compressed. Unpack it, and name the table inside.")
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from evenhand.config import Reading
 from evenhand.config.names import listed, name_key, quoted, suggestion
-from evenhand.data.header import HEAD_ROWS, check_first_row, find_header
+from evenhand.data.header import HEAD_ROWS, check_first_row, check_last_row, find_header
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_size
 
@@ -82,13 +82,19 @@ def _read(
             "each one, or give the sheet a header."
         )
     text = text.slice(header.first_row).select(pl.all().str.strip_chars().replace("", None))
-    if text.height:
+    if filled := {column.name for column in text if column.null_count() < text.height}:
         # As text a number is rounded, so columns of numbers are read again as such.
         typed = book.load_sheet(
-            name, header_row=None, skip_rows=header.first_row, schema_sample_rows=None
+            name,
+            header_row=None,
+            skip_rows=header.first_row,
+            schema_sample_rows=None,
+            use_columns=lambda column: column.name in filled,
         ).to_polars()
         text = text.with_columns(_whole(column) for column in typed if column.dtype.is_numeric())
-    return header.names, text.filter(pl.any_horizontal(pl.all().is_not_null())).get_columns()
+    columns = text.filter(pl.any_horizontal(pl.all().is_not_null())).get_columns()
+    check_last_row(columns, where)
+    return header.names, columns
 
 
 def _rows(text: pl.DataFrame) -> list[list[str]]:
