@@ -43,7 +43,9 @@ def init(
     positive: Value | Sequence[Value] | None = None,
     site_column: str | None = None,
     fairness: Mapping[str, float] | None = None,
+    drop: Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
+    missing: Sequence[Value] | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
@@ -62,9 +64,11 @@ def init(
     given = {
         "label": label,
         "positive": positive,
-        "sensitive": [sensitive] if isinstance(sensitive, str) else list(sensitive),
+        "sensitive": _names(sensitive),
         "fairness": dict(fairness or {"demographic_parity": 0.05}),
-        "columns": columns,
+        "drop": _names(drop),
+        "columns": _names(columns),
+        "missing": _names(missing),
         "encoding": encoding,
         "sheet": sheet,
         "decimal": decimal,
@@ -79,8 +83,15 @@ def init(
     texts = tuple(note.text for note in notes)
     if path is not None:
         suggested = {note.key: note.value for note in notes if note.key}
+        suggested["favourable"] = holdings.labels.negative
         write_file(path, federation_text(_relative(settings, path), texts, suggested))
     return Draft(settings, texts, path)
+
+
+def _names(given: Sequence[Any] | None) -> list[Any] | None:
+    if given is None:
+        return None
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _layout(tables: Any, site_column: str | None) -> dict[str, Any]:
@@ -134,7 +145,7 @@ def _complete(settings: dict[str, Any], federation: Federation) -> list[Note]:
             notes.append(Note(f"{quoted(name)} has many values, so `groups` cuts it into bands."))
     everywhere = set.intersection(*(set(file.columns) for file in sources.files))
     if partial := [name for key, name in sources.spelling.items() if key not in everywhere]:
-        settings["drop"] = partial
+        settings["drop"] = [*federation.drop, *partial]
         notes.append(Note(f"Not in every file, and so listed under `drop`: {listed(partial)}."))
     return notes
 
@@ -150,7 +161,7 @@ def _bands(column: pl.Series) -> list[float]:
 
 
 def _relative(settings: dict[str, Any], path: Path) -> dict[str, Any]:
-    """The settings with each table's path as seen from the federation file."""
+    """The settings with each table's path as seen from the federation file, unless far off."""
     written = dict(settings)
     for key in written.keys() & {"data", "test"}:
         if not isinstance(written[key], str | os.PathLike):
@@ -159,7 +170,10 @@ def _relative(settings: dict[str, Any], path: Path) -> dict[str, Any]:
         table = table.parent.resolve() / table.name
         if table == path.resolve():
             raise EvenhandError(f"{path} is one of the tables. Choose another --out.")
-        written[key] = Path(os.path.relpath(table, path.parent.resolve())).as_posix()
+        folder = path.parent.resolve()
+        if table.is_relative_to(folder) or not Path(written[key]).is_absolute():
+            table = Path(os.path.relpath(table, folder))
+        written[key] = table.as_posix()
     if "sites" in written:
         written["sites"] = {name: _relative(own, path) for name, own in written["sites"].items()}
     return written

@@ -1,12 +1,16 @@
 """`evenhand init`."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evenhand.cli.options import Fairness, parse_fairness
+from evenhand.cli.options import DecimalMark, Fairness, Sheet, TextEncoding, parse_fairness
+from evenhand.errors import EvenhandError
+
+_KEYS_WITH_AN_OPTION = "`(positive|drop|columns|missing|encoding|sheet|decimal)`"
 
 
 def register(app: typer.Typer) -> None:
@@ -31,13 +35,17 @@ def register(app: typer.Typer) -> None:
         columns: Annotated[
             str | None, typer.Option(metavar="A,B,...", help="Names, for files with no header.")
         ] = None,
-        encoding: Annotated[
-            str | None, typer.Option(metavar="NAME", help="The text encoding, if not UTF-8.")
+        drop: Annotated[
+            list[str] | None,
+            typer.Option(metavar="COLUMN", help="A column that is no feature. Repeatable."),
         ] = None,
-        sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The Excel sheet.")] = None,
-        decimal: Annotated[
-            str | None, typer.Option(metavar="MARK", help="The decimal mark, where unclear.")
+        missing: Annotated[
+            list[str] | None,
+            typer.Option(metavar="MARK", help="Another mark for a missing value. Repeatable."),
         ] = None,
+        encoding: TextEncoding = None,
+        sheet: Sheet = None,
+        decimal: DecimalMark = None,
         out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")] = Path(
             "federation.toml"
         ),
@@ -47,20 +55,27 @@ def register(app: typer.Typer) -> None:
         from evenhand.api.init import init as draft
         from evenhand.cli.console import say, visible
 
-        drafted = draft(
-            files,
-            label=label,
-            sensitive=sensitive,
-            positive=positive or None,
-            site_column=site_column,
-            fairness=parse_fairness(fairness or []),
-            columns=[name.strip() for name in columns.split(",")] if columns else None,
-            encoding=encoding,
-            sheet=sheet,
-            decimal=decimal,
-            out=out,
-            force=force,
-        )
+        try:
+            drafted = draft(
+                files,
+                label=label,
+                sensitive=sensitive,
+                positive=positive or None,
+                site_column=site_column,
+                fairness=parse_fairness(fairness or []),
+                columns=[name.strip() for name in columns.split(",")] if columns else None,
+                drop=drop or None,
+                missing=missing or None,
+                encoding=encoding,
+                sheet=sheet,
+                decimal=decimal,
+                out=out,
+                force=force,
+            )
+        except EvenhandError as error:
+            if key := re.search(_KEYS_WITH_AN_OPTION, str(error)):
+                raise EvenhandError(f"{error} This command takes it as --{key[1]}.") from error
+            raise
         for note in drafted.notes:
             say(f"Note: {visible(note)}")
         say(f"Wrote {visible(out)}. Check its `fairness`, then run:")
