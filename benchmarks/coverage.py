@@ -8,7 +8,7 @@ from scipy.stats import binom
 from benchmarks.tables import print_table
 from evenhand.fairness.counts import gap, rates, spread
 from evenhand.fairness.definitions import DEFINITIONS, Definition
-from evenhand.fairness.intervals import best_case, worst_case
+from evenhand.fairness.intervals import pair_bounds
 from evenhand.fairness.tally import Tally, tally
 from evenhand.fairness.verdicts import TAIL, Estimate, estimate
 
@@ -24,9 +24,14 @@ class Population:
     true_positive: tuple[float, ...]
     false_positive: tuple[float, ...]
     favourable: float = 0.4
-    most_rows_per_unit: int = 1
+    # For units that are not selected, then for those that are.
+    mean_rows: tuple[int, int] = (1, 1)
 
     def cells(self) -> np.ndarray:
+        """In proportion to the rows, by group, label and decision."""
+        return self._units() * self.mean_rows
+
+    def _units(self) -> np.ndarray:
         selected = np.stack([self.false_positive, self.true_positive], axis=1)
         label = np.array([1 - self.favourable, self.favourable])
         return np.stack([1 - selected, selected], axis=2) * label[:, None]
@@ -34,11 +39,11 @@ class Population:
     def draw(self, rng: np.random.Generator) -> Tally:
         """A unit's rows are copies of each other, the hardest case for an interval."""
         names = tuple(map(str, range(len(self.sizes))))
-        counts = rng.multinomial(self.sizes, self.cells().reshape(-1, 4))
-        if self.most_rows_per_unit == 1:
+        counts = rng.multinomial(self.sizes, self._units().reshape(-1, 4))
+        if self.mean_rows == (1, 1):
             return Tally("group", names, counts.reshape(-1, 2, 2))
         units = np.repeat(np.arange(counts.size), counts.ravel())
-        copies = np.minimum(rng.geometric(0.15, len(units)), self.most_rows_per_unit)
+        copies = rng.geometric(1 / np.array(self.mean_rows)[units % 2])
         unit = np.repeat(np.arange(len(units)), copies)
         cell = units[unit]
         return tally("group", names, cell // 4, cell % 4 >= 2, cell % 2 == 1, unit)
@@ -66,8 +71,14 @@ POPULATIONS = (
         _steps(0.3, 0.1, 6),
     ),
     Population("30 groups of 40", (40,) * 30, _steps(0.9, 0.3, 30), _steps(0.5, 0.1, 30)),
-    Population("2 x 300 units of up to 40 rows", (300, 300), (0.7, 0.5), (0.3, 0.2), 0.4, 40),
-    Population("100 units beside 8, up to 40 rows", (100, 8), (0.7, 0.5), (0.3, 0.2), 0.4, 40),
+    Population("2 x 300 units of 7 rows", (300, 300), (0.7, 0.5), (0.3, 0.2), 0.4, (7, 7)),
+    Population("100 units beside 8, of 7 rows", (100, 8), (0.7, 0.5), (0.3, 0.2), 0.4, (7, 7)),
+    Population(
+        "300 units beside 60, 7 rows if selected", (300, 60), (0.3, 0.1), (0.1, 0.03), 0.4, (1, 7)
+    ),
+    Population(
+        "100 units beside 20, 7 rows if selected", (100, 20), (0.5, 0.3), (0.2, 0.1), 0.4, (1, 7)
+    ),
 )
 
 
@@ -101,10 +112,8 @@ def _compared_gap(definition: Definition, population: Population, found: Estimat
 def least_exact_coverage(sizes: tuple[int, int], is_ratio: bool, steps: int = 50) -> float:
     """The least coverage over a grid of true rates, summed over every outcome of two groups."""
     hits = np.stack(np.meshgrid(*(np.arange(size + 1) for size in sizes), indexing="ij"), axis=-1)
-    ends = [
-        bound(hits / sizes, np.array(sizes), TAIL, is_ratio)[..., 0, 1]
-        for bound in (best_case, worst_case)
-    ]
+    bounds = pair_bounds(hits / sizes, np.array(sizes), TAIL, TAIL, is_ratio)
+    ends = [bound[..., 0, 1] for bound in bounds]
     low, high = np.minimum(*ends), np.maximum(*ends)
     grid = (np.arange(steps) + 0.5) / steps
     first, second = (binom.pmf(np.arange(size + 1), size, grid[:, None]) for size in sizes)

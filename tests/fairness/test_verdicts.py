@@ -5,7 +5,7 @@ from scipy.stats import binom
 from evenhand.fairness.counts import confusion, gap, rates
 from evenhand.fairness.definitions import DEFINITIONS, TRUE_POSITIVE_RATE
 from evenhand.fairness.guarantee import check, training_tolerance
-from evenhand.fairness.settling import rows_to_settle
+from evenhand.fairness.settling import rows_to_settle, way_to_settle
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import estimate
 
@@ -101,17 +101,52 @@ def test_the_rows_asked_for_settle_it_and_half_of_them_do_not(
     assert (verdict_with(1), verdict_with(0.5)) == (settled, "inconclusive")
 
 
-def test_no_number_of_rows_settles_a_gap_on_its_tolerance():
-    assert rows_to_settle(estimate(PARITY, [selecting((30, 100), (35, 100))]), 0.05) == []
+def test_a_gap_on_its_tolerance_is_settled_only_if_the_rates_may_be_equal():
+    few, many = (
+        estimate(PARITY, [selecting((3 * k, 10 * k), (3.5 * k, 10 * k))]) for k in (10, 900)
+    )
+    wanted, assumed = way_to_settle(few, 0.05)
+    per_group = 2 * 0.325 * 0.675 * (1.96 / 0.05) ** 2
+    assert [100 + one.rows for one in wanted] == pytest.approx([per_group] * 2, rel=0.15)
+    assert assumed == "equal"
+    assert way_to_settle(many, 0.05) == ([], "measured")
+
+
+def test_half_as_many_rows_again_as_were_asked_for_settle_any_definition():
+    rng, settled = np.random.default_rng(0), []
+    for definition in list(DEFINITIONS.values()) * 40:
+        names = tuple("abcdef"[: rng.integers(2, 7)])
+        sizes = (10 ** rng.uniform(1.3, 3.5, len(names))).astype(int)
+        counts = rng.multinomial(sizes, rng.dirichlet([40, 15, 15, 30], len(names)))
+        found = estimate(definition, [Tally("g", names, counts.reshape(-1, 2, 2))])
+        tolerance = 0.8 if definition.is_ratio else 0.1
+        more = {one.group: one.rows for one in rows_to_settle(found, tolerance)}
+        if found.verdict(tolerance) == "inconclusive" and more:
+            growth = 1 + 1.5 * np.array([more.get(name, 0) for name in names]) / sizes
+            grown = Tally("g", names, (counts * growth[:, None]).reshape(-1, 2, 2))
+            settled.append(estimate(definition, [grown]).verdict(tolerance) != "inconclusive")
+    assert len(settled) > 150 and np.mean(settled) > 0.9
+
+
+def test_the_rows_that_a_guarantee_asks_for_make_it_likely():
+    factor = check({"demographic_parity": 0.05}, 0.95, [selecting((60, 200), (60, 200))]).shortfall
+    size = round(200 * factor)
+    # The candidate has no gap on its training rows, which are as many as the reserved ones.
+    luck = np.random.default_rng(0).binomial(size, 0.3, (200, 2, 2))
+    passes = [
+        check({"demographic_parity": 0.05}, 0.95, [selecting((a, size), (b, size))]).finding
+        for a, b in luck[:, 0] - luck[:, 1] + round(0.3 * size)
+    ]
+    assert 0.65 < passes.count("passed") / len(passes) < 0.9
 
 
 @pytest.mark.parametrize(
     ("name", "tolerance", "sizes"),
     [
-        ("demographic_parity", 0.3, (45, 45)),
-        ("demographic_parity", 0.2, (18, 100)),
+        ("demographic_parity", 0.35, (30, 30)),
+        ("demographic_parity", 0.25, (14, 60)),
         ("demographic_parity", 0.7, (4, 6)),
-        ("selection_ratio", 0.6, (30, 50)),
+        ("selection_ratio", 0.6, (24, 36)),
     ],
 )
 def test_a_model_on_the_edge_of_its_tolerance_is_rarely_guaranteed(name, tolerance, sizes):
@@ -156,6 +191,7 @@ def test_the_training_margin_shrinks_as_rows_grow(definition):
         -definition.excess(
             training_tolerance(definition, tolerance, 0.95, np.full((2, 2), n)), tolerance
         )
-        for n in (10, 20_000, 2_000_000)
+        for n in (1_000, 20_000, 2_000_000, 5)
     ]
     assert (0.2 if definition.is_ratio else 0.05) > margins[0] > margins[1] > margins[2] > 0
+    assert margins[3] == 0, "too few rows for any model to pass"

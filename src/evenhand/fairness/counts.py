@@ -38,6 +38,14 @@ def rates(rate: Rate, counts: np.ndarray) -> np.ndarray:
     return divide(rows_in(rate.numerator, counts), rows_in(rate.denominator, counts))
 
 
+def part_and_whole(rate: Rate, counts: list[list[int]]) -> tuple[int, int]:
+    """Of one group's [label is favourable][selected] counts, as results.json holds them."""
+    return (
+        sum(counts[label][selected] for label, selected in rate.numerator),
+        sum(counts[label][selected] for label, selected in rate.denominator),
+    )
+
+
 def spread(values: np.ndarray, is_ratio: bool = False) -> np.ndarray:
     """Largest minus smallest along the last axis, or smallest over largest. It needs two values."""
     largest = np.fmax.reduce(values, axis=-1, initial=np.nan)

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from evenhand.fairness.counts import rows_in
 from evenhand.fairness.definitions import DEFINITIONS, Definition
-from evenhand.fairness.intervals import worst_case
+from evenhand.fairness.intervals import pair_bounds
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import Estimate, estimate
 
@@ -17,6 +17,8 @@ from evenhand.fairness.verdicts import Estimate, estimate
 _PASSING_QUANTILE = 1.28
 # Hard decisions on finitely many rows cannot reach a gap of exactly 0.
 _LEAST_SHARE_OF_TOLERANCE = 0.05
+# A rate of 0.1 has this share of the standard error of a rate of 0.5.
+_HOPEFUL_ERROR = 0.6
 
 
 def training_tolerance(
@@ -26,13 +28,19 @@ def training_tolerance(
 
     The margin pays for the width of the check's bound, and for the candidate's gap differing
     between two samples: the training rows and the reserved ones. It affects only how often the
-    check passes, never whether a pass can be trusted.
+    check passes, never whether a pass can be trusted. With too few rows to pass there is none,
+    since it would cost accuracy and buy nothing.
     """
     room = 1 - tolerance if definition.is_ratio else tolerance
     error = _standard_error(definition, reserved_cells)
-    margin = (float(ndtri(confidence)) + _PASSING_QUANTILE * np.sqrt(2)) * error
-    room = float(np.clip(room - margin, _LEAST_SHARE_OF_TOLERANCE * room, room))
+    if ndtri(confidence) * _HOPEFUL_ERROR * error > room:
+        return tolerance
+    room = max(room - _errors_of_margin(confidence) * error, _LEAST_SHARE_OF_TOLERANCE * room)
     return 1 - room if definition.is_ratio else room
+
+
+def _errors_of_margin(confidence: float) -> float:
+    return float(ndtri(confidence) + _PASSING_QUANTILE * np.sqrt(2))
 
 
 def _standard_error(definition: Definition, cells: np.ndarray) -> float:
@@ -54,6 +62,8 @@ Finding = Literal["passed", "no constraint", "too few rows", "not shown"]
 class Check:
     finding: Finding
     estimates: dict[str, Estimate]  # by constraint; `worst` is the bound that was tested
+    # How many times the reserved rows would have given a failed check a good chance, if known.
+    shortfall: float | None = None
 
 
 def check(constraints: Mapping[str, float], confidence: float, reserved: Sequence[Tally]) -> Check:
@@ -74,9 +84,15 @@ def check(constraints: Mapping[str, float], confidence: float, reserved: Sequenc
     ]
     if not failed:
         return Check("passed", estimates)
-    if all(_could_pass(estimates[name], constraints[name], reserved, tail) for name in failed):
-        return Check("not shown", estimates)
-    return Check("too few rows", estimates)
+    if not all(_covers(estimates[name], reserved) for name in failed):
+        return Check("too few rows", estimates)
+    could = all(_could_pass(estimates[name], constraints[name], tail) for name in failed)
+    shortfall = max(_shortfall(estimates[name], constraints[name], confidence) for name in failed)
+    return Check(
+        "not shown" if could else "too few rows",
+        estimates,
+        shortfall if 1 < shortfall < np.inf else None,
+    )
 
 
 def _covers(found: Estimate, reserved: Sequence[Tally]) -> bool:
@@ -85,15 +101,25 @@ def _covers(found: Estimate, reserved: Sequence[Tally]) -> bool:
     return not found.left_out and len(found.comparisons) == expected > 0
 
 
-def _could_pass(found: Estimate, tolerance: float, reserved: Sequence[Tally], tail: float) -> bool:
+def _could_pass(found: Estimate, tolerance: float, tail: float) -> bool:
     """Whether these many rows would have been enough, had every group had the same rate."""
-    if not _covers(found, reserved):
-        return False
     definition = found.definition
     for one in found.comparisons:
-        equal = np.full_like(one.rates, np.average(one.rates, weights=one.sizes))
-        bounds = worst_case(equal, one.sizes, tail, definition.is_ratio)
+        equal = np.full_like(one.rates, one.mean_rate)
+        _, bounds = pair_bounds(equal, one.sizes, tail, tail, definition.is_ratio)
         pairs = bounds[np.triu_indices(len(equal), 1)]
         if any(definition.excess(end, tolerance) > 0 for end in (pairs.min(), pairs.max())):
             return False
     return True
+
+
+def _shortfall(found: Estimate, tolerance: float, confidence: float) -> float:
+    """The factor on every group's rows at which the whole margin fits inside the tolerance."""
+    is_ratio = found.definition.is_ratio
+    room = 1 - tolerance if is_ratio else tolerance
+    variances = []
+    for one in found.comparisons:
+        rate = (one.rates @ one.sizes + 1) / (one.sizes.sum() + 2)
+        of_one_row = (1 - rate) / rate if is_ratio else rate * (1 - rate)
+        variances.append(of_one_row * (1 / np.sort(one.sizes)[:2]).sum())
+    return float(max(variances) * (_errors_of_margin(confidence) / room) ** 2) if room else np.inf

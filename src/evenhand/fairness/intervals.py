@@ -4,14 +4,16 @@ A rate gets Clopper and Pearson's exact bounds. Two rates' bounds are combined b
 variance from each (MOVER: Newcombe 1998 for differences, Donner and Zou 2012 for ratios), which
 holds up with tiny groups and with rates of 0 or 1, where the normal approximation does not.
 
-Every function takes [..., group] arrays, and `tail`, the chance that one bound may be wrong.
+Every function takes [..., group] arrays, and a `tail`, the chance that one bound may be wrong.
 """
 
 import numpy as np
 from scipy.special import betaincinv
 
 
-def rate_bounds(rates: np.ndarray, sizes: np.ndarray, tail: float) -> tuple[np.ndarray, np.ndarray]:
+def rate_bounds(
+    rates: np.ndarray, sizes: np.ndarray, tail: float | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     hits, misses = rates * sizes, (1 - rates) * sizes
     low = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0.0)
     high = np.where(misses > 0, 1 - betaincinv(misses, hits + 1, tail), 1.0)
@@ -27,21 +29,18 @@ def pair_gaps(rates: np.ndarray, is_ratio: bool) -> np.ndarray:
     return np.minimum(first, second) / np.where(larger > 0, larger, np.nan)
 
 
-def worst_case(rates: np.ndarray, sizes: np.ndarray, tail: float, is_ratio: bool) -> np.ndarray:
-    """[..., group, group]: each pair is no less fair than this."""
-    floors = _floors(rates, sizes, tail, is_ratio)
-    lower = np.minimum(floors, floors.swapaxes(-1, -2))
-    return lower if is_ratio else -lower
+def pair_bounds(
+    rates: np.ndarray, sizes: np.ndarray, best_tail: float, worst_tail: float, is_ratio: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """[..., group, group]: each pair is no fairer than the first, nor less fair than the second."""
+    tails = np.array([best_tail, worst_tail]).reshape(2, *[1] * rates.ndim)
+    hopeful, wary = _floors(rates, sizes, tails, is_ratio)
+    higher = np.maximum(hopeful, hopeful.swapaxes(-1, -2))
+    lower = np.minimum(wary, wary.swapaxes(-1, -2))
+    return (1 / np.maximum(higher, 1), lower) if is_ratio else (np.maximum(higher, 0), -lower)
 
 
-def best_case(rates: np.ndarray, sizes: np.ndarray, tail: float, is_ratio: bool) -> np.ndarray:
-    """[..., group, group]: each pair is no fairer than this."""
-    floors = _floors(rates, sizes, tail, is_ratio)
-    higher = np.maximum(floors, floors.swapaxes(-1, -2))
-    return 1 / np.maximum(higher, 1) if is_ratio else np.maximum(higher, 0)
-
-
-def _floors(rates: np.ndarray, sizes: np.ndarray, tail: float, is_ratio: bool) -> np.ndarray:
+def _floors(rates: np.ndarray, sizes: np.ndarray, tail: np.ndarray, is_ratio: bool) -> np.ndarray:
     """[..., i, j]: a lower bound on rate i minus rate j, or on rate i over rate j."""
     low, high = rate_bounds(rates, sizes, tail)
     first, second = rates[..., :, None], rates[..., None, :]

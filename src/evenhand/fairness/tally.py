@@ -9,6 +9,8 @@ import numpy as np
 from evenhand.fairness.counts import confusion, divide, rates, rows_in
 from evenhand.fairness.definitions import RATES, Rate
 
+_BORROWED_UNITS = 5
+
 
 @dataclass(frozen=True)
 class Tally:
@@ -87,6 +89,9 @@ def _effective_sizes(
     count once each. It is too large when the units with many rows are also the unusual ones, so the
     cluster-robust size is used where that is smaller. A unit with rows in several groups is shared
     out between them, which bounds the covariance that it causes.
+
+    Both go wrong in a small group that by luck holds few of the heavy units, so a third size leans
+    on what all groups show of how many hits, and misses, come to a unit.
     """
     rows = rows_in(rate.denominator, part_counts)
     share_of_unit = divide(rows, np.bincount(part_unit, rows)[part_unit])
@@ -94,11 +99,18 @@ def _effective_sizes(
     def sum_of_squares(terms: np.ndarray) -> np.ndarray:
         return np.bincount(part_group, np.nan_to_num(divide(terms**2, share_of_unit)), len(counts))
 
+    def per_unit(terms: np.ndarray) -> np.ndarray:
+        """How many of these rows a typical one's unit holds."""
+        squares, sums = sum_of_squares(terms), np.bincount(part_group, terms, len(counts))
+        typical = divide(squares.sum(), sums.sum())
+        return (squares + _BORROWED_UNITS * typical**2) / (sums + _BORROWED_UNITS * typical)
+
     total, value = rows_in(rate.denominator, counts), rates(rate, counts)
-    residual = rows_in(rate.numerator, part_counts) - value[part_group] * rows
+    hits = rows_in(rate.numerator, part_counts)
     kish = divide(total**2, sum_of_squares(rows))
-    robust = divide(total**2 * value * (1 - value), sum_of_squares(residual))
-    return np.nan_to_num(np.fmin(kish, robust))
+    robust = divide(total**2 * value * (1 - value), sum_of_squares(hits - value[part_group] * rows))
+    borrowed = total / ((1 - value) * per_unit(hits) + value * per_unit(rows - hits))
+    return np.nan_to_num(np.fmin.reduce([kish, robust, borrowed]))
 
 
 def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:

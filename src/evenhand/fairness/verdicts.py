@@ -15,10 +15,12 @@ import numpy as np
 
 from evenhand.fairness.counts import rates
 from evenhand.fairness.definitions import Definition, Rate
-from evenhand.fairness.intervals import best_case, pair_gaps, worst_case
+from evenhand.fairness.intervals import pair_bounds, pair_gaps
 from evenhand.fairness.tally import Tally
 
 Verdict = Literal["met", "violated", "inconclusive", "undefined"]
+
+VERDICT_BY_ENDS_WITHIN: tuple[Verdict, ...] = ("violated", "inconclusive", "met")
 
 TAIL = 0.025  # at each end of a 95% interval
 
@@ -36,6 +38,10 @@ class Comparison:
     gap: np.ndarray
     low: np.ndarray
     high: np.ndarray
+
+    @property
+    def mean_rate(self) -> float:
+        return float(self.rates @ self.sizes / self.sizes.sum())
 
 
 @dataclass(frozen=True)
@@ -79,8 +85,9 @@ class Estimate:
 def verdict(definition: Definition, tolerance: float, low: float, high: float) -> Verdict:
     if math.isnan(low):
         return "undefined"
-    within = [definition.excess(end, tolerance) <= 0 for end in (low, high)]
-    return "met" if all(within) else "inconclusive" if any(within) else "violated"
+    return VERDICT_BY_ENDS_WITHIN[
+        sum(definition.excess(end, tolerance) <= 0 for end in (low, high))
+    ]
 
 
 def estimate(definition: Definition, tallies: Sequence[Tally], tail: float = TAIL) -> Estimate:
@@ -99,8 +106,7 @@ def estimate(definition: Definition, tallies: Sequence[Tally], tail: float = TAI
     for tally, rate, members, values in comparable:
         sizes = tally.sizes(rate)[members]
         gap = pair_gaps(values, definition.is_ratio)
-        best = best_case(values, sizes, tail / pairs, definition.is_ratio)
-        worst = worst_case(values, sizes, tail, definition.is_ratio)
+        best, worst = pair_bounds(values, sizes, tail / pairs, tail, definition.is_ratio)
         for matrix in (gap, best, worst):
             matrix.flat[:: len(members) + 1] = np.nan
         low, high = (worst, best) if definition.is_ratio else (best, worst)
