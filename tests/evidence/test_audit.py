@@ -162,6 +162,8 @@ def test_each_site_is_judged_on_its_own_rows(file):
     assert printed["sites"] == {
         colour: audit(part) for (colour,), part in decisions().group_by("colour")
     }
+    together = printed["federation"]["fairness"]
+    assert {name: entry["test"] for name, entry in together.items()} == gaps(audit(decisions()))
 
 
 def test_groups_on_the_command_line(file):

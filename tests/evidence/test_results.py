@@ -128,6 +128,16 @@ def test_the_guarantee(rows, east, finding):
     assert site["guarantee"]["finding"] == finding
     assert site["rows"]["reserved"] == rows * 3 // 8
     assert any("too little data" in text for text in site["warnings"]) == (rows == 200)
+    assert ("rows_wanted" in site["guarantee"]) == (rows == 200)
+
+
+def test_held_out_rows_that_contradict_a_guarantee_are_called_out():
+    plan, holdings, outcome = build({"north": Site(8000, settings={"guarantee": 0.95})})
+    test = holdings.sites[0].test
+    test.joint.codes[:] = holdings.features["merit"].to_numpy()[test.source] > 0
+    site = results(plan, holdings, outcome)["sites"]["north"]
+    assert site["guaranteed"] and site["fairness"]["demographic_parity"]["verdict"] == "violated"
+    assert "contradict the guarantee" in site["warnings"][0]
 
 
 def test_a_join_gives_what_judging_all_sites_together_would():
@@ -152,9 +162,40 @@ def test_federation_wide_figures_pool_the_rows():
     )
 
 
-def test_sites_that_protect_different_columns_have_no_pooled_gap():
-    federation = results(*build({"a": Site(), "b": Site(column="race")}))["federation"]
+@pytest.mark.parametrize(
+    "other",
+    [
+        Site(column="race"),
+        Site(settings={"favourable": "deny"}, favours_positive=False),
+        Site(settings={"groups": {"Sex": {"m": ["m", "x"]}}}),
+    ],
+    ids=["another column", "another favourable label", "other groups under the same names"],
+)
+def test_counts_that_mean_different_things_are_not_pooled(other):
+    federation = results(*build({"a": Site(), "b": other}))["federation"]
     assert federation["fairness"]["demographic_parity"]["test"] is None
+    assert federation["accuracy"] > 0.6
+
+
+def test_the_same_favourable_label_and_groups_are_pooled_however_they_were_given():
+    rule = {"groups": {"sex": {"m": ["m", "x"]}}}
+    sites = {"a": Site(settings=rule), "b": Site(settings=rule | {"favourable": " Grant"})}
+    assert results(*build(sites))["federation"]["fairness"]["demographic_parity"]["test"] < 0.1
+
+
+def test_the_effects_drawn_add_up_to_the_models_logit():
+    model = scorer(east=0.7)
+    model.table[4] = 0.5
+    plan, holdings, outcome = build({"north": Site(model=model)})
+    drawn = details(plan, holdings, outcome)
+    rows, total = holdings.features.filter(abs(holdings.features["noise"]) < 2), 0
+    for effect in drawn["sites"]["north"]["effects"]:
+        name = effect["feature"]
+        if "curve" in effect:
+            total += np.interp(rows[name], drawn["encoding"]["points"][name], effect["curve"])
+        else:
+            total += rows[name].replace_strict(dict(effect["categories"])).to_numpy()
+    assert np.ptp(model.logits(outcome.encoding.transform(rows)) - total) < 0.005
 
 
 def test_details_find_the_proxy_the_effects_and_the_calibration():

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -8,7 +9,8 @@ from rich.console import Console
 from evenhand.cli.results_table import show
 from evenhand.evidence.details import details
 from evenhand.evidence.results import results
-from evenhand.report.html import FULL_SECTIONS, render
+from evenhand.report.html import URGENT_SECTIONS, render
+from evenhand.report.wording import ends
 from tests.evidence.builders import Site, build, scorer
 
 MARKUP = "</style><script>alert(1)</script>\"'[bold]{{ 7*7 }}&amp;"
@@ -39,7 +41,7 @@ def test_the_report_opens_with_the_verdict_and_has_every_part_in_order():
     manifest = {"command": "evenhand train loans.toml", "versions": {"evenhand": "0.1.0"}}
     page = Page(render(*stored({"north": Site(20000)}), manifest))
     parts = [
-        "every group is given “grant” equally often",
+        "every group is given “grant” equally often, to within 10 in 100. The model meets this.",
         "all of it within the tolerance of 0.1",
         "Gaps against the tolerance",
         "Rates and counts per group",
@@ -68,7 +70,51 @@ def test_lifting_a_group_is_not_called_levelling_down():
 
 def test_a_verdict_says_which_group_it_does_not_cover():
     text = Page(render(*stored({"north": Site(20000, {"f": 0.5, "m": 0.5, "x": 0})}))).text
+    assert "meets this for the groups that could be measured" in text
     assert "This says nothing of the share selected of sex “x”" in text
+
+
+def test_a_constraint_that_held_in_training_only_is_said_not_to_carry_over(capsys):
+    run, _ = stored({"north": Site(model=scorer(east=2))})
+    assert "carry over" not in render(run)
+    run["sites"]["north"]["fairness"]["demographic_parity"]["train"] = 0.02
+    show(run)
+    for text in (Page(render(run)).text, capsys.readouterr().out):
+        assert "It held on the training rows, at 0.020, and did not carry over" in text
+
+
+@pytest.mark.parametrize(
+    ("low", "shown"), [(0.0104, "0.0104"), (0.00997, "0.00997"), (0.01, "0.010"), (0.02, "0.020")]
+)
+def test_rounding_never_hides_which_side_of_the_tolerance_an_end_is_on(low, shown):
+    assert ends({"low": low, "high": 0.2139, "tolerance": 0.01}) == [shown, "0.214"]
+
+
+def test_a_tiny_group_leaves_the_other_pair_settled():
+    run = stored({"north": Site(20000, {"f": 0.5, "m": 0.499, "x": 0.001})})
+    text = Page(render(*run)).text
+    assert "3 comparisons: 2 inconclusive, 1 met" in text
+    assert re.search("“f” and “m” [^“]* met “f” and “x” [^“]* inconclusive", text)
+
+
+def test_of_many_pairs_the_least_fair_is_shown_first():
+    run = stored({"north": Site(20000, dict.fromkeys("abcdefghij", 0.1), model=scorer(east=2))})
+    text = Page(render(*run)).text.partition("least fair of 45 comparisons: 9 violated")[2]
+    assert re.findall("“(.)” and “.”", text)[:9] == ["a"] * 9
+
+
+def test_a_met_verdict_on_constant_decisions_is_flagged_at_the_top():
+    text = Page(render(*stored({"a": Site(model=scorer(threshold=9)), "b": Site()}))).text
+    assert text.index("1 with constant decisions") < text.index("The site asks")
+
+
+def test_the_closing_table_ends_with_the_federation_wide_gap(capsys):
+    run, _ = stored({"a": Site(), "b": Site()})
+    show(run)
+    gap = run["federation"]["fairness"]["demographic_parity"]["test"]
+    assert re.search(
+        f"All sites together: .* demographic_parity {gap:.3f}", capsys.readouterr().out
+    )
 
 
 def test_names_stay_text_in_the_report_and_the_terminal(capsys):
@@ -133,7 +179,7 @@ def test_of_many_sites_the_worst_get_sections_and_any_can_be_asked_for(capsys):
     sites = {f"site-{index:03}": Site(200) for index in range(100)}
     run = stored(sites | {"unfair": Site(model=scorer(east=2))})
     page = Page(render(*run))
-    assert sum(name.startswith("site-") for name in page.ids) == FULL_SECTIONS
+    assert sum(name.startswith("site-") for name in page.ids) == URGENT_SECTIONS
     assert page.text.index("Site unfair") < page.text.index("Site site-")
     assert all(name in page.text for name in sites)
     alone = Page(render(*run, site="site-099")).text

@@ -16,8 +16,8 @@ from evenhand.data.labels import Labels, read_labels
 from evenhand.data.splits import unit_codes
 from evenhand.data.tables import describe, read_table
 from evenhand.errors import EvenhandError
-from evenhand.evidence.audit import Decisions, audit_site
-from evenhand.evidence.judging import FORMAT
+from evenhand.evidence.audit import Decisions, as_federation, audit_site
+from evenhand.evidence.judging import FORMAT, Json
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.limits import MAX_SITES, check_limit
 
@@ -71,9 +71,7 @@ def audit(
     finder = GroupFinder(frame, where)
     units = None if unit is None else cells.categories(frame[column[unit]]).codes
 
-    sites: dict[str, dict[str, Any]] = {}
-    site_names = None if site_column is None else frame[column[site_column]]
-    for name, rows in _sites(site_names, frame.height, where, warnings).items():
+    def judged(rows: np.ndarray) -> Json:
         decided = rows[decisions.codes[rows] >= 0]
         site = Decisions(
             decisions.codes[decided] == 1,
@@ -82,12 +80,21 @@ def audit(
             None if units is None else unit_codes(units[decided]),
             favours_positive,
         )
-        sites[name] = audit_site(site, settings.fairness) | {"favourable": shown}
+        entry = audit_site(site, settings.fairness) | {"favourable": shown}
         if undecided := len(rows) - len(decided):
-            sites[name]["warnings"].append(
-                f"Left out {counted(undecided, 'row')} with no decision."
-            )
-    return {"format": FORMAT, "sites": sites, "warnings": [*warnings, *finder.warnings]}
+            entry["warnings"].append(f"Left out {counted(undecided, 'row')} with no decision.")
+        return entry
+
+    site_names = None if site_column is None else frame[column[site_column]]
+    members = _sites(site_names, frame.height, where, warnings)
+    sites = {name: judged(rows) for name, rows in members.items()}
+    whole = judged(np.concatenate([*members.values()])) if len(sites) > 1 else sites[min(sites)]
+    return {
+        "format": FORMAT,
+        "sites": sites,
+        "federation": as_federation(whole),
+        "warnings": [*warnings, *finder.warnings],
+    }
 
 
 def _check(settings: SiteSettings, label: str | None, reading: Mapping[str, Any]) -> None:

@@ -26,6 +26,8 @@ def show(results: Json, *, with_groups: bool = False) -> None:
     urgent = wording.by_attention(sites)
     listed = list(sites) if len(sites) <= _SITES_LISTED else urgent[:_SITES_LISTED]
     _print(_table({name: sites[name] for name in listed}))
+    if len(sites) > 1 and (pooled := _federation(results)):
+        say(f"\n{visible(pooled)}")
     if with_groups and len(sites) <= _SITES_EXPLAINED:
         say("")
         _print(_groups_table(sites))
@@ -98,7 +100,7 @@ def _table(sites: Json) -> Table:
         opening = [visible(name), wording.figure(site.get("accuracy"))]
         for definition, entry in site.get("fairness", {}).items():
             gaps = [entry.get("train"), entry["test"]] if trained else [entry["test"]]
-            ends = [wording.figure(entry[end]) for end in ("low", "high") if entry[end] is not None]
+            span = "-".join(wording.ends(entry))
             verdict = Text(entry["verdict"], _COLOURS[entry["verdict"]])
             if len(favourable) > 1:
                 verdict.append(f" on {visible(wording.favourable(site))}")
@@ -106,7 +108,7 @@ def _table(sites: Json) -> Table:
                 verdict.append(f" ({', '.join(notes)})")
             sign = ">=" if DEFINITIONS[definition].is_ratio else "<="
             constraint = f"{definition} {sign}{entry['tolerance']:g}"
-            table.add_row(*opening, constraint, *map(wording.figure, gaps), "-".join(ends), verdict)
+            table.add_row(*opening, constraint, *map(wording.figure, gaps), span, verdict)
             opening = ["", ""]
         if not site.get("fairness"):
             blanks = [""] * (len(table.columns) - 4)
@@ -115,8 +117,24 @@ def _table(sites: Json) -> Table:
     return table
 
 
+def _federation(results: Json) -> str:
+    """The pooled figures, for the definitions that some site chose."""
+    federation = results.get("federation", {})
+    chosen = {name for site in results["sites"].values() for name in site.get("fairness", {})}
+    figures = [
+        f"{name} {wording.figure(entry['test'])} ({'-'.join(wording.ends(entry))})"
+        for name, entry in federation.get("fairness", {}).items()
+        if name in chosen and entry["test"] is not None
+    ]
+    if federation.get("accuracy") is not None:
+        figures.insert(0, f"accuracy {wording.figure(federation['accuracy'])}")
+    return f"All sites together: {', '.join(figures)}" if figures else ""
+
+
 def _explanation(site: Json) -> Iterator[str]:
     for definition, entry in site.get("fairness", {}).items():
+        if sentence := wording.not_carried_over(definition, entry):
+            yield f"{definition} is violated. {sentence}"
         if sentence := wording.to_settle(definition, entry):
             yield f"{definition} is inconclusive. {sentence}"
     if sentence := wording.guarantee(site):

@@ -70,6 +70,15 @@ def audit_site(site: Decisions, constraints: dict[str, float]) -> Json:
     }
 
 
+def as_federation(whole: Json) -> Json:
+    """The entry for all sites' rows together. Tolerances are the sites', so it has no verdict."""
+    fairness = {
+        name: {key: entry[key] for key in ("test", "low", "high")}
+        for name, entry in whole["fairness"].items()
+    }
+    return {key: whole[key] for key in ("rows", "accuracy", "groups")} | {"fairness": fairness}
+
+
 def _groups(every: list[Tally], labelled: list[Tally], complete: bool) -> Json:
     """`counts` are of the labelled rows; `rows` and the share selected are of them all."""
     groups = group_entries(labelled)

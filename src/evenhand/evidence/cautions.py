@@ -13,11 +13,11 @@ from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import Estimate
 
 CONSTANT_OPENING = "The decisions are"
+ROUNDING = 1e-9
 
 _NEARLY_NOBODY = 0.02
 _FEW = 0.05
 _SMALL_GROUP = 30
-_ROUNDING = 1e-9
 
 
 def constant(
@@ -63,9 +63,10 @@ def about_accuracy(site: Json, decision: Decision) -> Iterator[str]:
 def about_training(fairness: Json, mitigation: str) -> Iterator[str]:
     for name, entry in fairness.items():
         gap, tolerance = entry["train"], entry["tolerance"]
-        if gap is not None and DEFINITIONS[name].excess(gap, tolerance) > _ROUNDING:
+        if gap is not None and DEFINITIONS[name].excess(gap, tolerance) > ROUNDING:
+            limit = "floor" if DEFINITIONS[name].is_ratio else "tolerance"
             yield (
-                f"{name} is not met even on the training rows: {gap:.4f} against a tolerance of "
+                f"{name} is not met even on the training rows: {gap:.4f} against a {limit} of "
                 f"{tolerance:g}."
                 + (" Training did not enforce it." if mitigation == "none" else "")
             )
@@ -137,7 +138,7 @@ def about_groups(
                 )
 
 
-def about_guarantee(guarantee: Json) -> Iterator[str]:
+def about_guarantee(guarantee: Json, fairness: Json) -> Iterator[str]:
     rows = counted(guarantee["rows"], "reserved row")
     confidence = f"{guarantee['confidence'] * 100:g}% confidence"
     reasons = {
@@ -147,4 +148,11 @@ def about_guarantee(guarantee: Json) -> Iterator[str]:
         "not shown": f"the {rows} do not show, at {confidence}, that the tolerance holds",
     }
     if guarantee["finding"] in reasons:
-        yield f"No guarantee: {reasons[guarantee['finding']]}."
+        wanted = guarantee.get("rows_wanted")
+        remedy = f" About {wanted:,} reserved rows would give it a good chance." if wanted else ""
+        yield f"No guarantee: {reasons[guarantee['finding']]}.{remedy}"
+    elif any(entry["verdict"] == "violated" for entry in fairness.values()):
+        yield (
+            "The held-out rows contradict the guarantee. It speaks only for people like those in "
+            "the training file: do not rely on it until you know how the held-out rows differ."
+        )

@@ -8,8 +8,8 @@ from scipy.special import expit
 from evenhand.config.plan import Plan
 from evenhand.data.holdings import Holdings, Rows
 from evenhand.evidence.features import FeatureLayout, rounded
-from evenhand.evidence.judging import FORMAT, Json, share
-from evenhand.evidence.scoring import score
+from evenhand.evidence.judging import FORMAT, Json, performance
+from evenhand.evidence.scoring import logits_of, score
 from evenhand.federation.outcome import Curve, Outcome, TrainedSite
 from evenhand.learning.scorer import Scorer
 
@@ -35,7 +35,7 @@ def merge_details(run: Json, joined: Json) -> Json:
 
 def _site(trained: TrainedSite, outcome: Outcome, layout: FeatureLayout) -> Json:
     site, settings = trained.data, trained.data.settings
-    logits = score(trained.model, outcome.design, site, site.test).logits
+    logits = logits_of(trained.model, outcome.design, site.test)
     return {
         "mitigation": trained.mitigation,
         "decision": {"share": settings.decision.share, "cost_ratio": settings.decision.cost_ratio},
@@ -58,9 +58,8 @@ def _baseline(model: Scorer | None, trained: TrainedSite, outcome: Outcome) -> J
         return None
     site = trained.data
     other = score(model, outcome.design, site, site.test)
-    right = other.decided == site.test.label
     return {
-        "accuracy": share(np.count_nonzero(right), len(right)),
+        **performance(site.test.label, other.decided, None),
         "groups": {one.name: one.to_json() for one in other.tallies},
     }
 

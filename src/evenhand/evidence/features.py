@@ -10,7 +10,7 @@ from evenhand.learning.scorer import Scorer
 
 _SAMPLE_CELLS = 400_000
 _LEAST_SAMPLE_ROWS = 2_000
-_EFFECTS_KEPT = 24
+_EFFECTS_KEPT = 36
 _CATEGORIES_KEPT = 8
 _PROXIES_KEPT = 6
 _LINEAR_CUTS = np.array([-1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5])  # in standard deviations
@@ -29,8 +29,9 @@ class FeatureLayout:
         self._width = encoding.width
         self._first_entry = np.array([span.start for span in encoding.spans], dtype=np.intp)
         self._start = np.array([feature.start for feature in self._features], dtype=np.intp)
-        self._linear = np.flatnonzero([isinstance(f, LinearFeature) for f in self._features])
         bins = np.array([feature.slots for feature in self._features], dtype=np.intp)
+        self._feature_of_slot = np.repeat(np.arange(len(bins)), bins)
+        self._linear = np.flatnonzero([isinstance(f, LinearFeature) for f in self._features])
         bins[self._linear] = len(_LINEAR_CUTS) + 2
         self._first_bin = np.cumsum(bins) - bins
         self._bins = int(bins.sum())
@@ -64,14 +65,16 @@ class FeatureLayout:
         means = parts.mean(axis=0)
         influence = np.abs(parts - means).mean(axis=0)
         held = np.bincount(sample.index.ravel(), minlength=self._width)
+        centred = (weights - means[self._feature_of_slot]).astype(np.float64).round(3).tolist()
         effects = []
         for position in np.argsort(-influence, kind="stable")[:_EFFECTS_KEPT].tolist():
             feature = self._features[position]
             slots = slice(feature.start, feature.start + feature.slots)
-            effects.append(
-                {"feature": feature.name, "influence": round(float(influence[position]), 4)}
-                | _shape(feature, weights[slots].tolist(), held[slots], float(means[position]))
-            )
+            shown = centred[slots]
+            if isinstance(feature, LinearFeature):
+                ends = np.array([-2, 2]) * weights[feature.start] - means[position]
+                shown = [*ends.round(3).tolist(), shown[-1]]
+            effects.append({"feature": feature.name} | _shape(feature, shown, held[slots]))
         return effects
 
     def _binned(self, sample: Design) -> np.ndarray:
@@ -104,16 +107,12 @@ class FeatureLayout:
         ]
 
 
-def _shape(feature: Feature, weights: list[float], held: np.ndarray, mean: float) -> Json:
+def _shape(feature: Feature, effects: list[float], held: np.ndarray) -> Json:
     """A number's effect at each of its points, or that of the site's commonest categories."""
-    if isinstance(feature, CategoryFeature):
-        names = (*feature.categories, "(any other)", "(missing)")
-        commonest = (-held).argsort(kind="stable")[:_CATEGORIES_KEPT].tolist()
-        shown = [(names[slot], round(weights[slot] - mean, 3)) for slot in commonest if held[slot]]
-        return {"categories": shown, "more": int(np.count_nonzero(held)) - len(shown)}
-    linear = isinstance(feature, LinearFeature)
-    curve = [-2 * weights[0], 2 * weights[0]] if linear else weights[:-1]
-    return {
-        "curve": [round(weight - mean, 3) for weight in curve],
-        "missing": round(weights[-1] - mean, 3) if held[-1] else None,
-    }
+    if not isinstance(feature, CategoryFeature):
+        return {"curve": effects[:-1], "missing": effects[-1] if held[-1] else None}
+    names = (*feature.categories, "(any other)", "(missing)")
+    present = int(np.count_nonzero(held))
+    commonest = (-held).argsort(kind="stable")[: min(present, _CATEGORIES_KEPT)].tolist()
+    shown = [(names[slot], effects[slot]) for slot in commonest]
+    return {"categories": shown, "more": present - len(shown)}

@@ -6,13 +6,12 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
-from evenhand.config.names import name_key
 from evenhand.data.holdings import Grouping
-from evenhand.fairness.counts import rates
-from evenhand.fairness.definitions import DEFINITIONS, RATES, Rate
-from evenhand.fairness.settling import rows_to_settle
-from evenhand.fairness.tally import Tally, pool, tally
-from evenhand.fairness.verdicts import Estimate, estimate
+from evenhand.fairness.counts import part_and_whole
+from evenhand.fairness.definitions import RATES, Rate
+from evenhand.fairness.settling import way_to_settle
+from evenhand.fairness.tally import Tally, tally
+from evenhand.fairness.verdicts import Estimate
 
 FORMAT = 1
 
@@ -78,7 +77,8 @@ def judge(found: Estimate, tolerance: float, tallies: Sequence[Tally]) -> Json:
     """One constraint's entry. The keys after `verdict` appear only where they apply."""
     entry = {"tolerance": tolerance, **interval(found), "verdict": found.verdict(tolerance)}
     if entry["verdict"] == "inconclusive":
-        entry["more_rows"] = [more._asdict() for more in rows_to_settle(found, tolerance)]
+        rows, assumed = way_to_settle(found, tolerance)
+        entry |= {"more_rows": [more._asdict() for more in rows], "assumed_rates": assumed}
     if found.left_out:
         entry["left_out"] = [
             {"grouping": one.grouping, "group": one.group, "rate": one.rate.name}
@@ -98,26 +98,7 @@ def group_entries(tallies: Sequence[Tally], shown: Sequence[Rate] = RATES) -> Js
     entries = {}
     for one in tallies:
         groups = entries[one.name] = one.to_json()
-        for rate in shown:
-            for entry, value in zip(groups.values(), rates(rate, one.counts).tolist(), strict=True):
-                entry.setdefault("rates", {})[rate.name] = number(value)
+        for entry in groups.values():
+            parts = {rate.name: part_and_whole(rate, entry["counts"]) for rate in shown}
+            entry["rates"] = {name: share(*counts) for name, counts in parts.items()}
     return entries
-
-
-def federation_entry(sites: dict[str, Json]) -> Json:
-    """All sites' held-out rows together. Gaps need a sensitive column that every site has."""
-    scored = [site for site in sites.values() if site.get("accuracy") is not None]
-    rows = sum(site["rows"]["test"] for site in scored)
-    by_grouping: dict[str, list[Tally]] = {}
-    for site in sites.values():
-        for one in tallies_of(site):
-            by_grouping.setdefault(name_key(one.name), []).append(one)
-    pooled = [pool(same, name_key) for same in by_grouping.values() if len(same) == len(sites)]
-    return {
-        "rows": {"test": rows},
-        "accuracy": share(sum(site["accuracy"] * site["rows"]["test"] for site in scored), rows),
-        "fairness": {
-            name: interval(estimate(definition, pooled)) for name, definition in DEFINITIONS.items()
-        },
-        "groups": group_entries(pooled),
-    }

@@ -4,23 +4,18 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from evenhand.config.names import name_key
 from evenhand.config.plan import Plan
 from evenhand.data.design import Design
 from evenhand.data.holdings import Holdings, LabelValues
 from evenhand.evidence import cautions
-from evenhand.evidence.judging import (
-    FORMAT,
-    Json,
-    federation_entry,
-    group_entries,
-    judge,
-    number,
-    performance,
-)
+from evenhand.evidence.judging import FORMAT, Json, group_entries, judge, number, performance
+from evenhand.evidence.pooling import federation_entry
 from evenhand.evidence.scoring import Scored, score
 from evenhand.fairness.counts import gap
 from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.guarantee import check
+from evenhand.fairness.settling import round_up
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import estimate
 from evenhand.federation.outcome import Outcome, TrainedSite
@@ -53,13 +48,15 @@ def _site(trained: TrainedSite, design: Design, labels: LabelValues) -> Json:
         | judge(estimates[name], tolerance, test.tallies)
         for name, tolerance in settings.fairness.items()
     }
-    favourable = labels.positive if site.favours_positive else labels.negative
     entry: Json = {
         "rows": {"train": len(site.train), "test": len(site.test)},
         **performance(site.test.label, test.decided, test.logits),
-        "favourable": favourable if settings.favourable is None else settings.favourable,
+        "favourable": labels.positive if site.favours_positive else settings.favourable,
         "fairness": fairness,
     }
+    if settings.groups:
+        rules = settings.model_dump(mode="json", include={"groups"})["groups"]
+        entry["group_rules"] = {name_key(column): rule for column, rule in rules.items()}
     warnings = [
         *_about_decisions(trained, train, test),
         *cautions.about_accuracy(entry, settings.decision),
@@ -69,7 +66,7 @@ def _site(trained: TrainedSite, design: Design, labels: LabelValues) -> Json:
         guarantee = _guarantee(trained, design, settings.guarantee)
         entry["rows"]["reserved"] = guarantee["rows"]
         entry |= {"guaranteed": guarantee["finding"] == "passed", "guarantee": guarantee}
-        warnings += cautions.about_guarantee(guarantee)
+        warnings += cautions.about_guarantee(guarantee, fairness)
     splits = [rows.groupings for rows in (site.train, site.test, site.reserved) if rows is not None]
     warnings += cautions.about_scarce_groups(splits if estimates else ())
     warnings += cautions.about_groups(estimates, test.tallies, "held-out rows")
@@ -107,9 +104,11 @@ def _guarantee(trained: TrainedSite, design: Design, confidence: float) -> Json:
         return {"confidence": confidence, "rows": 0, "finding": "no constraint", "fairness": {}}
     reserved = score(trained.model, design, site, site.reserved)
     checked = check(site.settings.fairness, confidence, reserved.tallies)
+    wanted = checked.shortfall and round_up(checked.shortfall * len(site.reserved))
     return {
         "confidence": confidence,
         "rows": len(site.reserved),
+        **({"rows_wanted": wanted} if wanted else {}),
         "finding": checked.finding,
         "fairness": {
             name: {"reserved": number(found.gap), "bound": number(found.worst)}

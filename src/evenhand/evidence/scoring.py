@@ -18,13 +18,17 @@ class Scored:
     tallies: list[Tally]
 
 
-def score(model: Scorer, design: Design, site: SiteData, rows: Rows) -> Scored:
+def logits_of(model: Scorer, design: Design, rows: Rows) -> np.ndarray:
     group = None
     if model.groups:
         position = {name: index for index, name in enumerate(model.groups)}
         group = np.array([*(position.get(name, -1) for name in rows.joint.groups), -1])
         group = group[rows.joint.codes]
-    logits = model.logits(design.take(rows.source), group)
+    return model.logits(design.take(rows.source), group)
+
+
+def score(model: Scorer, design: Design, site: SiteData, rows: Rows) -> Scored:
+    logits = logits_of(model, design, rows)
     decided = logits > model.threshold
     # Training rows get no interval, so their units need no counting.
     unit = None if rows is site.train else rows.unit

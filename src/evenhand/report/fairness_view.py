@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evenhand.evidence.judging import Json, interval, number
-from evenhand.fairness.counts import rates
+from evenhand.fairness.counts import part_and_whole, rates, rows_in
 from evenhand.fairness.definitions import (
     ACCURACY,
     DEFINITIONS,
@@ -16,11 +16,11 @@ from evenhand.fairness.definitions import (
     Rate,
 )
 from evenhand.fairness.tally import Tally
-from evenhand.fairness.verdicts import Estimate, verdict
+from evenhand.fairness.verdicts import VERDICT_BY_ENDS_WITHIN, Estimate
 from evenhand.report.charts import Axis
 from evenhand.report.wording import named, series
 
-_PAIRS_SHOWN = 30
+_PAIRS_SHOWN = 20
 NOTICEABLE_CHANGE = 0.01
 # The rates of which a group is better off with more.
 BENEFITS = (SHARE_SELECTED, TRUE_POSITIVE_RATE, ACCURACY)
@@ -55,34 +55,40 @@ def constraint_rows(site: Json) -> list[GapRow]:
 
 def pair_rows(found: Estimate, tolerance: float | None) -> tuple[list[GapRow], Counter[str]]:
     """Each pair of groups, and a count of verdicts. Of many: the least fair, and the best known."""
+    if not found.comparisons:
+        return [], Counter()
     definition = found.definition
-    pairs = [
-        (one, first, second, gap, low, high)
-        for one in found.comparisons
-        for upper in [np.triu_indices(len(one.members), 1)]
-        for first, second, gap, low, high in zip(
-            *(part.tolist() for part in (*upper, one.gap[upper], one.low[upper], one.high[upper])),
-            strict=True,
-        )
-    ]
-
-    def judged(low: float, high: float) -> str:
-        return "" if tolerance is None else verdict(definition, tolerance, low, high)
-
-    verdicts = Counter(judged(low, high) for *_, low, high in pairs)
-    if len(pairs) > _PAIRS_SHOWN:
+    pairs = np.hstack(
+        [
+            (np.full(len(upper[0]), index), *upper, one.gap[upper], one.low[upper], one.high[upper])
+            for index, one in enumerate(found.comparisons)
+            for upper in [np.triu_indices(len(one.members), 1)]
+        ]
+    )
+    gap, low, high = pairs[3:]
+    verdicts = np.full(len(gap), "")
+    if tolerance is not None:
+        ends_within = sum(definition.excess(end, tolerance) <= 0 for end in (low, high))
+        verdicts = np.array(VERDICT_BY_ENDS_WITHIN)[ends_within]
+    shown = np.arange(len(gap))
+    if len(shown) > _PAIRS_SHOWN:
         half = _PAIRS_SHOWN // 2
-        pairs.sort(key=lambda pair: pair[5] if definition.is_ratio else -pair[4])
-        pairs[half:] = sorted(pairs[half:], key=lambda pair: pair[5] - pair[4])[:half]
+        apart, rest = np.split(
+            np.lexsort((gap, high) if definition.is_ratio else (-gap, -low)), [half]
+        )
+        shown = np.append(apart, rest[(high - low)[rest].argsort(kind="stable")[:half]])
+    several = len({one.tally.name for one in found.comparisons}) > 1
     rows = []
-    for one, first, second, gap, low, high in pairs:
-        names = [named(one.tally.groups[one.members[member]]) for member in (first, second)]
-        label = f"{names[0]} and {names[1]}"
-        if len(definition.rates) > 1:
-            label += f", {one.rate.name}"
-        entry = {"test": number(gap), "low": low, "high": high, "tolerance": tolerance}
-        rows.append(GapRow(definition.name, label, entry | {"verdict": judged(low, high)}))
-    return rows, verdicts
+    for pair in shown:
+        index, *members = pairs[:3, pair].astype(int)
+        one = found.comparisons[index]
+        label = " and ".join(named(one.tally.groups[group]) for group in one.members[members])
+        label = f"{one.tally.name} {label}" if several else label
+        label += f", {one.rate.name}" if len(definition.rates) > 1 else ""
+        entry = dict(zip(("test", "low", "high"), map(number, pairs[3:, pair]), strict=True))
+        entry |= {"tolerance": tolerance, "verdict": str(verdicts[pair])}
+        rows.append(GapRow(definition.name, label, entry))
+    return rows, Counter(verdicts.tolist())
 
 
 def other_rows(site: Json, estimates: dict[str, Estimate]) -> list[GapRow]:
@@ -98,10 +104,7 @@ def pooled_rows(federation: Json) -> list[GapRow]:
 
 
 def fraction(rate: Rate, counts: list[list[int]]) -> str:
-    part, whole = (
-        sum(counts[label][selected] for label, selected in cells)
-        for cells in (rate.numerator, rate.denominator)
-    )
+    part, whole = part_and_whole(rate, counts)
     return f"{part:,} of {whole:,}"
 
 
@@ -116,28 +119,33 @@ def changes(before: Tally, after: Tally) -> list[tuple[str, list[tuple[float, fl
     return list(zip(after.groups, np.transpose(table, (2, 0, 1)).tolist(), strict=True))
 
 
-def who_paid(before: Tally, after: Tally, constraints: Sequence[str]) -> list[str]:
-    """Whether fairness was reached by lifting groups, or by making some worse off."""
+def who_paid(before: Tally, after: Tally, constraints: Sequence[str]) -> list[tuple[str, bool]]:
+    """For each rate at stake, who gained and who lost, and whether that is levelling down."""
     constrained = {rate for name in constraints for rate in DEFINITIONS[name].rates}
-    sentences = []
+    findings = []
     for rate in BENEFITS:
         if rate is not SHARE_SELECTED and rate not in constrained:
             continue
         change = rates(rate, after.counts) - rates(rate, before.counts)
+        people = rows_in(rate.numerator, after.counts - before.counts)
         fell, rose = (
-            series(named(after.groups[g]) for g in np.flatnonzero(moved >= NOTICEABLE_CHANGE))
+            series(
+                f"{named(after.groups[g])} ({people[g]:+,.0f})"
+                for g in (-np.abs(people)).argsort(kind="stable")
+                if moved[g] >= NOTICEABLE_CHANGE
+            )
             for moved in (-change, change)
         )
         if fell and not rose:
             sentence = (
-                f"The {rate.name} fell for {fell} and rose for no group. That is levelling down: "
-                "a group is worse off, and none is better off."
+                f"The {rate.name} fell for {fell} and rose by a point for no group. That is "
+                "levelling down: a group is worse off, and none is better off."
             )
         elif fell:
             sentence = f"The {rate.name} rose for {rose}, and fell for {fell}, who are worse off."
         elif rose:
             sentence = f"The {rate.name} rose for {rose}, and no group is worse off."
         else:
-            sentence = f"No group's {rate.name} moved by as much as one point in a hundred."
-        sentences.append(sentence)
-    return sentences
+            sentence = f"No group's {rate.name} moved by as much as a point."
+        findings.append((sentence, bool(fell and not rose)))
+    return findings

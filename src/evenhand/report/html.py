@@ -13,10 +13,11 @@ from evenhand.evidence.judging import Json, interval, tallies_of
 from evenhand.fairness.definitions import DEFINITIONS, RATES
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import estimate
-from evenhand.report import charts, fairness_view, model_view, wording
+from evenhand.report import charts, fairness_view, model_view, overview, wording
 
-# Past this many sites, the rest get a line each.
+# Up to this many sites, each has its own section. Of more, only the most urgent few do.
 FULL_SECTIONS = 20
+URGENT_SECTIONS = 10
 
 # Control characters, and the marks that would reverse the text after a name.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -34,24 +35,25 @@ def render(
     the results that sites agreed to share.
     """
     sites = results["sites"] if site is None else {site: results["sites"][site]}
-    in_full = list(sites) if len(sites) <= FULL_SECTIONS else wording.by_attention(sites)
-    in_full = in_full[:FULL_SECTIONS]
+    many = len(sites) > FULL_SECTIONS
+    if many:
+        sites = {name: sites[name] for name in wording.by_attention(sites)}
+    in_full = list(sites)[: URGENT_SECTIONS if many else None]
     page = _environment().get_template("report.html")
     text = page.render(
         results=results,
         details=details,
         manifest=manifest,
+        label=(manifest or {}).get("settings", {}).get("label"),
         sites=sites,
-        counts=_verdict_counts(sites),
+        many=many,
+        counts=Counter(map(wording.worst_verdict, sites.values())),
+        constant=Counter(map(wording.worst_verdict, filter(wording.is_constant, sites.values()))),
         views=[_view(name, sites[name], details) for name in in_full],
         federation=results.get("federation") if len(sites) > 1 else None,
         settings=_settings(manifest, in_full),
     )
     return _INVISIBLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def _verdict_counts(sites: Json) -> Counter[str | None]:
-    return Counter(wording.worst_verdict(site) for site in sites.values())
 
 
 def _view(name: str, site: Json, details: Json | None) -> Json:
@@ -71,6 +73,7 @@ def _view(name: str, site: Json, details: Json | None) -> Json:
         },
         "others": fairness_view.other_rows(site, estimates),
         "detail": None,
+        "paid": [],
     }
     if not details or name not in details["sites"]:
         return view
@@ -80,11 +83,20 @@ def _view(name: str, site: Json, details: Json | None) -> Json:
         for key in ("alone", "unconstrained")
         if detail[key] is not None
     }
+    paired = zip(rivals.get("unconstrained", ()), tallies, strict=False) if constraints else ()
+    calibration = (model_view.calibration(*item) for item in detail["calibration"].items())
     return view | {
         "detail": detail,
         "rival_gaps": {key: _gaps(constraints, theirs) for key, theirs in rivals.items()},
-        "before_and_after": list(zip(rivals.get("unconstrained", ()), tallies, strict=False)),
-        "calibration": [model_view.calibration(*item) for item in detail["calibration"].items()],
+        "paid": [
+            {
+                "grouping": after.name,
+                "findings": fairness_view.who_paid(before, after, constraints),
+                "changes": fairness_view.changes(before, after),
+            }
+            for before, after in paired
+        ],
+        "calibration": [one for one in calibration if one.chart],
         "training": model_view.training_charts(detail["curve"]),
         "effects": model_view.effect_charts(detail["effects"], details["encoding"]["points"]),
     }
@@ -94,14 +106,19 @@ def _gaps(constraints: Json, tallies: list[Tally]) -> Json:
     return {name: interval(estimate(DEFINITIONS[name], tallies)) for name in constraints}
 
 
-def _settings(manifest: Json | None, sites: list[str]) -> str:
-    """The run's settings, less the own tables of sites that have no section here."""
+def _settings(manifest: Json | None, sites: list[str]) -> list[tuple[str, str]]:
+    """The settings for all, then the own ones of each site that has a section here."""
     settings = dict((manifest or {}).get("settings") or {})
-    if "sites" in settings:
-        settings["sites"] = {name: own for name, own in settings["sites"].items() if name in sites}
-    lines = [(key, value) for key, value in settings.items() if key != "sites"]
-    lines += [(f"sites.{name}", own) for name, own in settings.get("sites", {}).items()]
-    return "\n".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in lines)
+    own = settings.pop("sites", {})
+    joined = (manifest or {}).get("joined", {})
+    tables = [("All sites", settings)]
+    tables += [(name, own[name]) for name in sites if name in own]
+    tables += [(f"{name}, which joined later", joined[name]) for name in sites if name in joined]
+    return [
+        (name, "\n".join(f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in table.items()))
+        for name, table in tables
+        if table
+    ]
 
 
 @cache
@@ -117,6 +134,7 @@ def _environment() -> Environment:
         "say": wording,
         "charts": charts,
         "gaps": fairness_view,
+        "overview": overview,
         "RATES": RATES,
         "counted": counted,
     }

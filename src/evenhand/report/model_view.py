@@ -8,7 +8,6 @@ from evenhand.report.charts import Axis, LineChart, Point, line_chart
 _UNIT = Axis(0, 1, (0, 0.25, 0.5, 0.75, 1))
 _GROUPS_DRAWN = 6
 _LEAST_ROWS_A_POINT = 20
-_EFFECTS_SHOWN = 16
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,6 @@ def training_charts(curve: Json) -> list[tuple[str, LineChart]]:
 
 def effect_charts(effects: list[Json], points: Json) -> list[Json]:
     """The numbers' curves share one vertical scale, and so do the categories' bars."""
-    effects = effects[:_EFFECTS_SHOWN]
     up = Axis.around([0, *(value for one in effects for value in one.get("curve", ()))], 0.1)
     reach = max((abs(v) for one in effects for _, v in one.get("categories", ())), default=0) or 1
     drawn = []

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from evenhand.config.names import counted, name_key
-from evenhand.evidence.cautions import CONSTANT_OPENING
+from evenhand.evidence.cautions import CONSTANT_OPENING, ROUNDING
 from evenhand.evidence.judging import Json
+from evenhand.fairness.counts import rows_in
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import Estimate
 
@@ -15,15 +16,20 @@ _NAMED = 4
 _STRONG_PROXY = 0.3
 _ASKS = {
     "demographic_parity": "every group is given {0} equally often",
-    "equal_opportunity": "among people whose true label is {0}, every group is given it equally "
-    "often",
-    "predictive_equality": "among people whose true label is not {0}, every group is given it "
+    "equal_opportunity": "among people who truly have {0}, every group is given it equally often",
+    "predictive_equality": "among people who do not truly have {0}, every group is given it "
     "equally often",
     "equalized_odds": "among people with the same true label, every group is given {0} equally "
     "often",
     "accuracy_parity": "the decision to give or withhold {0} is right equally often in every group",
     "predictive_parity": "a decision of {0} is right equally often in every group",
-    "selection_ratio": "no group is given {0} much less often than the group given it most",
+    "selection_ratio": "every group is given {0} at least {1:g}% as often as any other",
+}
+_ANSWERS = {
+    "met": "The model meets this.",
+    "violated": "The model does not meet this.",
+    "inconclusive": "There are too few rows to tell whether the model meets this.",
+    "undefined": "This could not be measured.",
 }
 
 
@@ -33,6 +39,19 @@ def named(value: object) -> str:
 
 def figure(value: float | None) -> str:
     return "–" if value is None or value != value else f"{value:.3f}"
+
+
+def ends(entry: Json) -> list[str]:
+    """An interval's ends, with digits enough to show which side of the tolerance each is on."""
+    values = [entry[end] for end in ("low", "high") if entry[end] is not None]
+    return [_beside(value, entry.get("tolerance")) for value in values]
+
+
+def _beside(value: float, tolerance: float | None) -> str:
+    if tolerance is None or value == tolerance:
+        return figure(value)
+    digits = next((n for n in (3, 4, 5) if round(value, n) != round(tolerance, n)), 6)
+    return f"{value:.{digits}f}"
 
 
 def percent(value: float | None) -> str:
@@ -47,20 +66,35 @@ def bound(definition: str, tolerance: float) -> str:
     return f"{'≥' if DEFINITIONS[definition].is_ratio else '≤'} {tolerance:g}"
 
 
-def series(items: Iterable[str]) -> str:
+def series(items: Iterable[str], rest: str = "more") -> str:
     """'a, b and c', cut short when there are many."""
     parts = list(items)
     if len(parts) > _NAMED:
-        parts[_NAMED - 1 :] = [f"{len(parts) - _NAMED + 1:,} more"]
+        parts[_NAMED - 1 :] = [f"{len(parts) - _NAMED + 1:,} {rest}"]
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
-def favourable(site: Json) -> str:
-    return named(site["favourable"]) if "favourable" in site else "the favourable decision"
+def favourable(site: Json, label: str | None = None) -> str:
+    if "favourable" not in site:
+        return "the favourable decision"
+    return outcome(site["favourable"], label)
 
 
-def asks(definition: str, site: Json) -> str:
-    return f"Asks that {_ASKS[definition].format(favourable(site))}."
+def outcome(value: object, label: str | None) -> str:
+    return f"{label} {named(value)}" if label else named(value)
+
+
+def asks(definition: str, tolerance: float, selected: str) -> str:
+    wanted = _ASKS[definition].format(selected, 100 * tolerance)
+    if not DEFINITIONS[definition].is_ratio:
+        wanted += f", to within {100 * tolerance:g} in 100"
+    return f"The site asks that {wanted}."
+
+
+def answer(entry: Json) -> str:
+    if entry["verdict"] == "met" and not_covered(entry):
+        return "The model meets this for the groups that could be measured."
+    return _ANSWERS[entry["verdict"]]
 
 
 def extremes(found: Estimate) -> str:
@@ -72,11 +106,13 @@ def extremes(found: Estimate) -> str:
     if widest.rates.min() == widest.rates.max():
         return f"{opening} is {percent(widest.rates[0])} in each group."
     order = widest.rates.argsort()
-    ends = [
-        f"{percent(widest.rates[end])} for {named(widest.tally.groups[widest.members[end]])}"
+    rows = rows_in(widest.rate.denominator, widest.tally.counts)[widest.members]
+    least, most = (
+        f"{percent(widest.rates[end])} for {named(widest.tally.groups[widest.members[end]])} "
+        f"({counted(int(rows[end]), 'row')})"
         for end in (order[0], order[-1])
-    ]
-    return f"{opening} runs from {ends[0]} to {ends[1]}."
+    )
+    return f"{opening} runs from {least} to {most}."
 
 
 def conclusion(definition: str, entry: Json) -> str:
@@ -88,12 +124,23 @@ def conclusion(definition: str, entry: Json) -> str:
     ending = {
         "met": f"all of it {inside} {limit}",
         "violated": f"all of it {outside} {limit}",
-        "inconclusive": f"so these rows cannot tell whether it is {inside} {limit}",
+        "inconclusive": f"on both sides of {limit}",
     }[entry["verdict"]]
     return (
-        f"The {'ratio' if is_ratio else 'gap'} is {figure(entry['test'])}. In the population it "
-        f"lies between {figure(entry['low'])} and {figure(entry['high'])} with 95% confidence, "
-        f"{ending}."
+        f"That is a {'ratio' if is_ratio else 'gap'} of {figure(entry['test'])}, with a 95% "
+        f"interval from {' to '.join(ends(entry))}, {ending}."
+    )
+
+
+def not_carried_over(definition: str, entry: Json) -> str:
+    """Empty unless a constraint that held in training is violated."""
+    trained = entry.get("train")
+    if entry["verdict"] != "violated" or trained is None:
+        return ""
+    if DEFINITIONS[definition].excess(trained, entry["tolerance"]) > ROUNDING:
+        return ""
+    return (
+        f"It held on the training rows, at {figure(trained)}, and did not carry over to new ones."
     )
 
 
@@ -107,14 +154,21 @@ def to_settle(definition: str, entry: Json) -> str:
         return (
             "The figure is so near its tolerance that no practical number of rows would settle it."
         )
-    wanted = series(
-        f"{more['rows']:,} of {more['grouping']} {named(more['group'])}"
-        for more in entry["more_rows"]
-    )
-    past = DEFINITIONS[definition].excess(entry["test"], entry["tolerance"]) > 0
+    rows = "more held-out rows" if "train" in entry else "more rows"
+    wanted, grouping = [], None
+    for more in entry["more_rows"]:
+        column = "" if more["grouping"] == grouping else f"{more['grouping']} "
+        wanted.append(f"{more['rows']:,} {'' if wanted else rows + ' '}of {column}")
+        wanted[-1] += named(more["group"])
+        grouping = more["grouping"]
+    if entry["assumed_rates"] == "equal":
+        condition, past = "the groups' true rates are equal", False
+    else:
+        condition = "the rates stay as measured"
+        past = DEFINITIONS[definition].excess(entry["test"], entry["tolerance"]) > 0
     return (
-        f"If the rates hold, more rows would settle it as {'violated' if past else 'met'}: "
-        f"about {wanted}."
+        f"About {series(wanted, 'other groups’ rows')} would settle it: as "
+        f"{'violated' if past else 'met'}, if {condition}."
     )
 
 
@@ -139,6 +193,30 @@ def guarantee(site: Json) -> str:
         f"Guaranteed: {counted(checked['rows'], 'row')} reserved for this one check show, at "
         f"{checked['confidence'] * 100:g}% confidence, that every constraint holds."
     )
+
+
+def usefulness(site: Json, detail: Json | None) -> str:
+    """A site's accuracy beside its rivals', in one sentence."""
+    if site.get("accuracy") is None:
+        return ""
+    rivals = {"always guessing the commoner label": site.get("majority_accuracy")}
+    if detail and detail["alone"]:
+        rivals["training alone"] = detail["alone"]["accuracy"]
+    if detail and detail["unconstrained"] and site.get("fairness"):
+        rivals["a model with no constraint"] = detail["unconstrained"]["accuracy"]
+    others = series(f"{percent(v)} for {name}" for name, v in rivals.items() if v is not None)
+    against = f", against {others}" if others else ""
+    return f"Right on {percent(site['accuracy'])} of held-out rows{against}."
+
+
+def cost(site: Json, unconstrained: Json) -> str:
+    change = site["accuracy"] - unconstrained["accuracy"]
+    moved = f"from {percent(unconstrained['accuracy'])} to {percent(site['accuracy'])}"
+    if not change:
+        return f"The constraints cost no accuracy: it is {percent(site['accuracy'])} either way."
+    if change > 0:
+        return f"The constraints cost no accuracy on these rows: it went {moved}."
+    return f"The constraints cost {-100 * change:.1f} points of accuracy: it fell {moved}."
 
 
 def stand_ins(grouping: str, proxies: list[tuple[str, float]]) -> str:

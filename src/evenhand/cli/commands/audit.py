@@ -8,8 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from evenhand.cli.console import note
-from evenhand.cli.options import Fairness, Sheet, TextEncoding, parse_fairness
-from evenhand.config.names import counted, quoted
+from evenhand.cli.options import (
+    DecimalMark,
+    Fairness,
+    Sheet,
+    TextEncoding,
+    keys_as_options,
+    parse_fairness,
+)
 from evenhand.errors import EvenhandError
 
 
@@ -55,6 +61,7 @@ def audit(
     ] = None,
     encoding: TextEncoding = None,
     sheet: Sheet = None,
+    decimal: DecimalMark = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
     fail_on_violation: Annotated[
         bool, typer.Option("--fail-on-violation", help="Exit with 1 if a verdict is violated.")
@@ -66,22 +73,24 @@ def audit(
     """Judge any model's decisions for fairness."""
     import evenhand
     from evenhand.cli.results_table import show
+    from evenhand.config.names import counted
 
-    reading = {"missing": missing, "encoding": encoding, "sheet": sheet}
-    results = evenhand.audit(
-        file,
-        prediction=prediction,
-        sensitive=sensitive,
-        fairness=parse_fairness(fairness or []),
-        label=label,
-        positive=positive,
-        favourable=favourable,
-        site_column=site_column,
-        unit=unit,
-        groups=dict(map(_group_rule, groups or [])),
-        intersect=intersect,
-        **{key: value for key, value in reading.items() if value is not None},
-    )
+    reading = {"missing": missing, "encoding": encoding, "sheet": sheet, "decimal": decimal}
+    with keys_as_options():
+        results = evenhand.audit(
+            file,
+            prediction=prediction,
+            sensitive=sensitive,
+            fairness=parse_fairness(fairness or []),
+            label=label,
+            positive=positive,
+            favourable=favourable,
+            site_column=site_column,
+            unit=unit,
+            groups=dict(map(_group_rule, groups or [])),
+            intersect=intersect,
+            **{key: value for key, value in reading.items() if value is not None},
+        )
     if as_json:
         print(json.dumps(results, indent=2))
     else:
@@ -98,6 +107,8 @@ def audit(
 
 def _group_rule(text: str) -> tuple[str, Any]:
     """The rule is written as in a federation file, where a list's brackets may be left out."""
+    from evenhand.config.names import quoted
+
     column, _, rule = (part.strip() for part in text.partition("="))
     try:
         return column, tomllib.loads(f"r = {rule if rule[:1] in '[{' else f'[{rule}]'}")["r"]
