@@ -201,7 +201,8 @@ def _descend(
 
     def step(count: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         weights, velocity, mean, place = state
-        tension = smoothness * (weights - jnp.roll(weights, -1, axis=1))
+        rise = weights - jnp.roll(weights, -1, axis=1)
+        tension = smoothness * rise / (1 + (rise / T("KINK", 0.3)) ** 2)
         gradient = (
             jax.grad(batch_loss)(weights, batches.start + place)
             + pull * (weights - anchor)

@@ -22,7 +22,6 @@ def settle(
     prior: Prior,
     steering: Steering | None,
     rounds: int = FINISHING_ROUNDS,
-    allowance: np.ndarray | float = 0,
 ) -> np.ndarray:
     """Solves each site's own problem, and averages the last iterates. No steering, no fairness."""
     mean = weights
@@ -30,25 +29,16 @@ def settle(
         lesson = learner.lesson(steering) if steering else learner.plain_lesson()
         weights, logits = learner.train(weights, lesson, prior, _FIRST_TURN + done)
         if steering:
-            steering = learner.steer(steering, logits, allowance)
+            steering = learner.steer(steering, logits)
+        if T('VV', 0): print(done, np.round(steering.multipliers.value/learner.lagrangian._unit,2), np.round(steering.multipliers.violation,3)[[2,3,4,5,8,9,10,11]])
         mean = mean + (weights - mean) / max(done - 2 * rounds // 3 + 1, 1)
     return mean
 
 
 def personalise(learner: Learner, anchor: np.ndarray, steering: Steering) -> np.ndarray:
-    """Fits each site's rows and constraints while staying near what the federation learned.
-
-    Part of a small site's gap is the luck of its sample, and bending the model to cancel it would
-    open a gap on new rows. The multipliers leave that part for `conclude`, whose moves are too
-    small to carry over.
-    """
-    logits = learner.descent.logits(anchor)
-    luck = learner.lagrangian.sampling_error(learner.decisions(logits, learner.thresholds(logits)))
+    """Fits each site's rows and constraints while staying near what the federation learned."""
     prior = Prior(anchor, np.full(len(anchor), T("FPULL", 30)), 0)
-    fresh = steering.multipliers._replace(gain=np.ones_like(luck))
-    if T("RESET", 1):
-        fresh = learner.lagrangian.start()
-    return settle(learner, anchor, prior, steering._replace(multipliers=fresh), allowance=luck)
+    return settle(learner, anchor, prior, steering)
 
 
 def release(learner: Learner, anchor: np.ndarray) -> np.ndarray:

@@ -73,19 +73,17 @@ class Lagrangian:
         rates = self._rates(decisions)
         return self._scale * rates[self._higher] - rates[self._lower] - self._slack
 
-    def sampling_error(self, decisions: np.ndarray) -> np.ndarray:
-        """How much of each pair's violation is likely the luck of the sample.
+    def misses(self, decisions: np.ndarray) -> np.ndarray:
+        """How far each pair is from its aim, which lies inside the bound by a sampling error.
 
-        With a standard error s and an observed difference d, the James-Stein estimate of the
-        luck is d · s² / max(d², s² + τ²), where τ is how far sites are expected to truly differ.
+        A model fitted to the very edge of its tolerance is past it on most new samples.
         """
-        rates = (self._rates(decisions) * self._rows + 1) / (self._rows + 2)
-        variance = rates * (1 - rates) / self._rows
-        variance = self._scale**2 * variance[self._higher] + variance[self._lower]
-        violation = self.violations(decisions)
-        difference = violation + self._slack
-        luck = variance / np.maximum(difference**2 / T("JS", 1), variance + T("TAU", 0.02) ** 2)
-        return np.maximum(luck * difference, 0) * T("LUCK", 1)
+        rates = self._rates(decisions)
+        smoothed = (rates * self._rows + 1) / (self._rows + 2)
+        variance = smoothed * (1 - smoothed) / self._rows
+        error = np.sqrt(variance[self._higher] + variance[self._lower])
+        room = self._slack + (1 - self._scale) * rates[self._higher]
+        return self.violations(decisions) + np.minimum(T("MARGIN", 0.5) * error, room)
 
     def ascend(self, multipliers: Multipliers, violation: np.ndarray, rate: float) -> Multipliers:
         violation = np.where((multipliers.value > 0) | (violation > 0), violation, 0)

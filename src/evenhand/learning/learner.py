@@ -124,12 +124,10 @@ class Learner:
             importance = importance * self.cohort.to_rows(cells)
         return Lesson(target, importance)
 
-    def steer(
-        self, steering: Steering, logits: np.ndarray, allowance: np.ndarray | float = 0
-    ) -> Steering:
-        """Moves the mitigations once. `allowance` is violation that the multipliers ignore."""
+    def steer(self, steering: Steering, logits: np.ndarray) -> Steering:
+        """Moves the mitigations once."""
         threshold = self.thresholds(logits)
-        violation = self.lagrangian.violations(self.decisions(logits, threshold)) - allowance
+        violation = self.lagrangian.misses(self.decisions(logits, threshold))
         rate, steered = self.schedule.multiplier_rate, self.uses("lagrangian")[self.lagrangian.site]
         multipliers = self.lagrangian.ascend(steering.multipliers, violation * steered, rate)
         shares = steering.shares
