@@ -6,7 +6,6 @@ Run it with a coordinator's kit. Each of the operator's orders describes one req
 import sys
 from pathlib import Path
 
-from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey
 from nvflare.private.admin_defs import Message
 from nvflare.private.defs import CellChannel, new_cell_message
 
@@ -24,18 +23,16 @@ def obey(order):
     body = Path(order["file"]).read_bytes() if "file" in order else order["text"]
     request = Message(order["topic"], body)
     request.set_headers(order.get("headers", {}))
-    # FLARE sends a request either whole or as a stream, to which a refusal brings no reply.
-    cell, timeout = (server._cell, 1) if order.get("streamed") else (server._cell.core_cell, 25)
-    reply = cell.send_request(
-        channel=CellChannel.CLIENT_MAIN,
-        topic="admin",
-        target=address_of(site),
-        request=new_cell_message({}, request),
-        timeout=timeout,
-    )
-    return {
-        key: reply.get_header(getattr(MessageHeaderKey, key)) for key in ("RETURN_CODE", "ERROR")
-    }
+    # FLARE sends a request either whole or as a stream.
+    for cell in (server._cell.core_cell, server._cell):
+        cell.send_request(
+            channel=CellChannel.CLIENT_MAIN,
+            topic="admin",
+            target=address_of(site),
+            request=new_cell_message({}, request),
+            timeout=0.5,
+        )
+    return {}
 
 
 server.serve(obey)

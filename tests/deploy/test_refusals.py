@@ -7,21 +7,24 @@ import ssl
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
+from nvflare.fuel.f3.message import Message
 from nvflare.fuel.flare_api.api_spec import InternalError
 from nvflare.private.defs import RequestHeader, SysCommandTopic, TrainingTopic
 
 from evenhand.config import load_federation
 from evenhand.deploy.cluster import LOOPBACK, Cluster
+from evenhand.deploy.flare import CHANNEL, TOPIC
 from evenhand.deploy.flare.session import Login
 from evenhand.deploy.provisioning import provision
+from evenhand.deploy.wire import Hello
+from evenhand.protocol.messages import encode
 from tests.deploy.harness import PATIENCE, federation_file, until
 from tests.support import cli_process, refusal
-
-REFUSED = {"RETURN_CODE": "invalid_request", "ERROR": "this site runs Evenhand only"}
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +64,17 @@ def strangers(federation, cluster, tmp_path_factory):
     return provision(federation, folder, LOOPBACK, cluster.coordinator.port)
 
 
+def logged(kit, line):
+    return (kit.folder / "log.txt").read_text().count(line)
+
+
+def assert_site_refuses(cluster, login, order):
+    site, whole, streamed = cluster.sites["east"], "Refused 'admin/admin'", "Refused 'admin/sm__"
+    before = {line: logged(site, line) for line in (whole, streamed)}
+    login.order(order)
+    until(lambda: all(logged(site, line) > count for line, count in before.items()))
+
+
 def write_job(folder, executor, code=None):
     config = folder / "app" / "config"
     config.mkdir(parents=True)
@@ -90,7 +104,7 @@ def test_a_job_is_refused_by_the_coordinator_and_by_the_site(
     headers = {RequestHeader.JOB_ID: "job", RequestHeader.JOB_META: {"name": "job"}}
     for topic in (TrainingTopic.DEPLOY, TrainingTopic.START_JOB):
         order = {"site": "east", "topic": topic, "file": app, "headers": headers}
-        assert login.order(order) == REFUSED
+        assert_site_refuses(cluster, login, order)
     assert not list(cluster.operator.folder.parent.rglob("config_fed_client.json"))
 
 
@@ -99,11 +113,23 @@ def test_a_shell_command_is_refused_by_the_coordinator_and_by_the_site(cluster, 
         login._session.cat_target("site-east", file="kit.json")
 
     order = {"site": "east", "topic": SysCommandTopic.SHELL, "text": "cat kit.json"}
-    assert login.order(order) == REFUSED
-    assert login.order(order | {"streamed": True})["RETURN_CODE"] != "ok"
-    log = cluster.sites["east"].folder / "log.txt"
-    until(lambda: "Refused 'admin/sm__DATA' from 'server'" in log.read_text())
+    assert_site_refuses(cluster, login, order)
     assert login.order({"site": "east"})["answers"]
+
+
+def test_the_coordinator_passes_on_no_message_between_participants(cluster, login):
+    login._session.api.cell.core_cell.send_request(
+        CHANNEL, TOPIC, "site-east", Message(payload=encode(Hello())), timeout=0.5
+    )
+    until(lambda: logged(cluster.coordinator, "Refused to pass a message on to 'site-east'"))
+
+
+def test_a_site_s_certificate_gives_no_orders(cluster, login, tmp_path):
+    kit = replace(cluster.operator, folder=shutil.copytree(cluster.operator.folder, tmp_path / "k"))
+    for name in ("startup/client.crt", "startup/client.key"):
+        shutil.copy(cluster.sites["east"].folder / name, kit.folder / name)
+    with pytest.raises(ConnectionError, match=r"(?i)not authorized"), closing(Login(kit)) as site:
+        site.order({"site": "east"})
 
 
 def test_a_site_or_an_operator_refuses_another_federation_s_coordinator(strangers):

@@ -9,10 +9,14 @@ import numpy as np
 import onnxruntime
 import polars as pl
 import pytest
+import safetensors.numpy
 from fairlearn.metrics import MetricFrame, selection_rate
 from polars.testing import assert_frame_equal
 from scipy.special import logit
 from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.metrics import get_scorer
 
 import evenhand
@@ -154,6 +158,38 @@ def test_mistakes_are_named_and_leave_the_output_alone(moved_run, applicants, ro
     assert "not a run" in refusal("predict", tmp_path, rows, "--out", out)
 
 
+def test_an_error_that_asks_for_a_key_names_the_option(moved_run, applicants, tmp_path):
+    (file := tmp_path / "rows.csv").write_text(applicants.write_csv(), encoding="utf-16")
+    predict = ["predict", moved_run.path, file, "--out", tmp_path / "out.csv"]
+    assert "--encoding" in refusal(*predict)
+    assert cli(*predict, "--encoding", "utf-16").returncode == 0
+
+
+def test_a_file_with_no_header_takes_its_names_from_an_option(moved_run, applicants, tmp_path):
+    features = applicants.select("skill", "income", "colour", "race", "branch")
+    features.write_csv(file := tmp_path / "rows.csv", include_header=False)
+    predict = ["predict", moved_run.path, file, "--out", out := tmp_path / "out.csv"]
+    assert "--columns" in refusal(*predict)
+    assert cli(*predict, "--columns", ",".join(features.columns)).returncode == 0
+    assert_frame_equal(pl.read_csv(out), evenhand.predict(moved_run, applicants))
+
+
+def test_a_site_model_works_in_scikit_learns_tools(moved_run, applicants):
+    model, table = moved_run.model("north"), applicants.to_pandas()
+    features, labels = table[["income", "skill", "sex", "colour", "race"]], table["y"]
+    importance = permutation_importance(model, features, labels, n_repeats=1, random_state=0)
+    income, skill, sex, *_ = importance.importances_mean
+    assert min(income, skill) > 0.05 and sex == 0
+    (curve,) = partial_dependence(model, features, ["skill"], grid_resolution=3)["average"]
+    assert curve[0] < curve[1] < curve[2]
+    calibrated = CalibratedClassifierCV(FrozenEstimator(model)).fit(features, labels)
+    assert calibrated.predict_proba(features)[:, 1].mean() == pytest.approx(
+        (labels == "grant").mean(), abs=0.01
+    )
+    with pytest.raises(evenhand.EvenhandError, match="FrozenEstimator"):
+        model.fit(features, labels)
+
+
 def test_a_site_model_is_a_scikit_learn_classifier(moved_run, applicants):
     model, reported = moved_run.model("South"), moved_run.results["sites"]["south"]
     polars = held_out(applicants, "south")
@@ -219,6 +255,20 @@ def test_the_report_can_be_written_again_and_for_one_site(run_copy, tmp_path):
 def test_a_damaged_run_is_refused(run_copy, rows, tmp_path, name):
     (run_copy / name).write_bytes((run_copy / name).read_bytes()[:200])
     assert f"{name} is damaged" in refusal("predict", run_copy, rows, "--out", tmp_path / "o.csv")
+
+
+def test_one_changed_bit_in_the_weights_is_noticed(run_copy, applicants):
+    content = bytearray((run_copy / "models.safetensors").read_bytes())
+    weights = safetensors.numpy.load(bytes(content))["table"].tobytes()
+    content[content.index(weights) + 3] ^= 1
+    (run_copy / "models.safetensors").write_bytes(content)
+    with pytest.raises(evenhand.EvenhandError, match="checksum"):
+        evenhand.predict(run_copy, applicants)
+
+
+def test_another_tools_manifest_is_refused(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"format": 1}')
+    assert "manifest.json is damaged" in refusal("export", tmp_path, "--out", tmp_path / "m.onnx")
 
 
 def test_a_newer_format_is_refused(run_copy):

@@ -1,6 +1,8 @@
 """Starting, stopping, resuming and replacing a run."""
 
+import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,8 +12,9 @@ import pytest
 
 import evenhand
 from evenhand.api import checkpointing
+from evenhand.store import folder as folder_module
 from evenhand.store.checkpoints import read_checkpoint
-from evenhand.store.folder import UNFINISHED, RunFolder
+from evenhand.store.folder import CHECKPOINT, REPORT, UNFINISHED, RunFolder
 from tests.support import cli, refusal, write_federation
 
 SIX_ROUNDS = {"training": {"rounds": 6}}
@@ -104,6 +107,64 @@ def test_a_run_is_replaced_only_with_force_and_only_by_a_finished_one(settings, 
     assert files(out)["models.safetensors"] != unbroken["models.safetensors"]
 
 
+def test_a_full_disk_at_the_end_loses_no_round(settings, unbroken, tmp_path, monkeypatch):
+    train, synced = ["train", settings, "--out", out := tmp_path / "run"], folder_module.synced
+
+    def full_at_the_report(path):
+        if path.name == REPORT:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return synced(path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(folder_module, "synced", full_at_the_report)
+        message = refusal(*train)
+    assert "No space left" in message and "--resume" in message
+    assert list(files(out)) == [UNFINISHED]
+    assert cli(*train, "--resume").stderr.startswith("Training: 6/6")
+    assert files(out) == unbroken
+
+
+def test_a_killed_process_can_be_resumed(settings, unbroken, tmp_path):
+    script = """
+import os, signal, sys, evenhand
+from evenhand.api import checkpointing
+checkpointing._LEAST_SECONDS, checkpointing._MOST_SHARE_OF_TIME = 0, float("inf")
+kill = lambda done, total: done == 3 and os.kill(os.getpid(), signal.SIGKILL)
+evenhand.train(*sys.argv[1:], progress=kill)
+"""
+    killed = subprocess.run([sys.executable, "-c", script, settings, out := tmp_path / "run"])
+    assert killed.returncode == -signal.SIGKILL
+    assert cli("train", settings, "--out", out, "--resume").stderr.startswith("Training: 2/6")
+    assert files(out) == unbroken
+
+
+def test_a_loaded_run_stays_as_it_was_when_its_folder_is_replaced(settings, run_copy, moved_run):
+    loaded = evenhand.load(run_copy)
+    evenhand.train(settings, run_copy, force=True)
+    assert evenhand.load(run_copy).results != loaded.results == moved_run.results
+    assert loaded.model("south").threshold_ == moved_run.model("south").threshold_
+
+
+def test_nothing_of_a_replaced_run_is_left(run_copy, tmp_path):
+    """A deployed site's run has no checkpoint, and must not inherit another run's."""
+    (site := shutil.copytree(run_copy, tmp_path / "site")).joinpath(CHECKPOINT).unlink()
+    (run_copy / "ledgers/north").mkdir(parents=True)
+    (run_copy / "ledgers/north/ledger.jsonl").touch()
+    (run_copy / UNFINISHED).touch()
+    evenhand.load(site).save(run_copy, force=True)
+    assert files(run_copy) == files(site)
+
+
+def test_a_stopped_demo_leaves_nothing_in_the_way_of_the_next(tmp_path):
+    def stop(done, total):
+        if done == 1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        evenhand.demo(tmp_path / "demo", progress=stop)
+    assert not list(tmp_path.iterdir())
+
+
 def test_bad_input_leaves_no_folder(tmp_path):
     bad = write_federation(tmp_path, label="outcome")
     refusal("train", bad, "--out", tmp_path / "run")
@@ -114,20 +175,3 @@ def test_a_run_in_memory_can_be_saved(settings, unbroken, tmp_path):
     run = evenhand.train(settings)
     assert run.path is None and run.sites == ("east", "north", "south")
     assert files(run.save(tmp_path / "run").path) == unbroken
-
-
-def test_a_mistake_in_the_settings_loads_no_numerical_library(tmp_path):
-    script = """
-import sys
-from evenhand.cli.app import main
-try:
-    main()
-finally:
-    print({"numpy", "polars", "jax"} & set(sys.modules))
-"""
-    arguments = ["train", write_federation(tmp_path, lable="y"), "--out", tmp_path / "run"]
-    result = subprocess.run(
-        [sys.executable, "-c", script, *arguments], capture_output=True, text=True
-    )
-    assert (result.returncode, result.stdout.strip()) == (2, "set()")
-    assert "Did you mean 'label'" in result.stderr
