@@ -10,7 +10,7 @@ from benchmarks.tables import print_table
 from evenhand.experiments import federations
 
 _SEEDS = 3
-_ALPHAS = (0.1, 0.5)
+_CASES = ((0.1, False), (0.5, False), (0.5, True))  # α, and `use_sensitive`
 _ROWS = {
     "`fedavg`": {"method": "fedavg"},
     "`fairfed` over reweighing": {"method": "fairfed", "mitigation": "reweighing"},
@@ -20,15 +20,16 @@ _ROWS = {
 
 
 def run() -> None:
-    header = ("α", "Method", "Pooled accuracy", "Mean gap", "Worst gap")
+    header = ("α", "Sex is a feature", "Method", "Pooled accuracy", "Mean gap", "Worst gap")
     print_table(f"Adult at five skewed sites, {_SEEDS} seeds", header, _rows())
 
 
 def _rows() -> Iterator[tuple]:
-    for alpha in _ALPHAS:
+    for alpha, reads_sex in _CASES:
         cases = [(federations.skewed("adult", alpha, seed=seed), seed) for seed in range(_SEEDS)]
         for name, keys in _ROWS.items():
-            yield f"{alpha:g}", name, *_figures([systems.evenhand(*case, **keys) for case in cases])
+            runs = [systems.evenhand(*case, use_sensitive=reads_sex, **keys) for case in cases]
+            yield f"{alpha:g}", "yes" if reads_sex else "no", name, *_figures(runs)
 
 
 def _figures(runs: list[Judged]) -> tuple[float, float, float]:

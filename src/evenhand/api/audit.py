@@ -1,6 +1,7 @@
 """`evenhand.audit`: the same verdicts as a run's, for any model's decisions."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -64,8 +65,10 @@ def audit(
     frame = read_table(data, settings, expect=wanted, only_for="the audit")
     column = dict(zip(wanted, find_columns(frame.columns, wanted, where, "the audit"), strict=True))
     warnings: list[str] = []
-    labels = None if label is None else _classes(frame[column[label]], positives, settings, where)
-    decisions = _decisions(frame[column[prediction]], labels, positives, settings, where, warnings)
+    given, labels = frame[column[prediction]], None
+    if label is not None:
+        labels = _labels(frame[column[label]], given, positives, settings, where)
+    decisions = _decisions(given, labels, positives, settings, where, warnings)
     favours_positive = (labels or decisions).favours_positive(settings.favourable)
     shown = (labels or decisions).values.positive if favourable is None else settings.favourable
     finder = GroupFinder(frame, where)
@@ -130,6 +133,27 @@ def _classes(
         return read_labels(column, [settings.favourable], where)
 
 
+def _labels(
+    column: pl.Series,
+    decisions: pl.Series,
+    positives: Sequence[Value] | None,
+    settings: SiteSettings,
+    where: str,
+) -> Labels:
+    """Beside a label such as 0/1, `positive` may name the decisions' values alone."""
+    try:
+        return _classes(column, positives, settings, where)
+    except EvenhandError:
+        if positives and _holds_any(decisions, positives) and not _holds_any(column, positives):
+            with suppress(EvenhandError):
+                return read_labels(column, None, where)
+        raise
+
+
+def _holds_any(column: pl.Series, values: Sequence[Value]) -> bool:
+    return bool(cells.categories(column).keys.is_in(cells.value_keys(values)).any())
+
+
 def _decisions(
     column: pl.Series,
     labels: Labels | None,
@@ -154,7 +178,7 @@ def _decisions(
         return _classes(column, positives, settings, where)
     if not unknown:
         return read_labels(column, sorted(labels.positives), where)
-    if keys & labels.positives:
+    if keys & {*labels.positives, *cells.value_keys(positives or ())}:
         decisions = _classes(column, positives, settings, where)
     elif positives is None and labels.positives.isdisjoint(("1", "true", "yes")):
         raise EvenhandError(

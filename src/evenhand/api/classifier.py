@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
 
 from evenhand.data.tables import read_table
 from evenhand.errors import EvenhandError
@@ -49,6 +51,12 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        tags.classifier_tags.multi_class = False
+        return tags
+
     def predict(self, X: Any) -> np.ndarray:
         return self._outcomes[(self._logits(X) > self.site_model.scorer.threshold).astype(np.intp)]
 
@@ -67,7 +75,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
         return self.site_model.outcomes.to_numpy()
 
     def _logits(self, X: Any) -> np.ndarray:
-        if not hasattr(X, "columns"):
+        if not (isinstance(X, pl.LazyFrame) or hasattr(X, "columns")):
             raise EvenhandError(
                 "A site's model finds its columns by name. Give it a pandas or Polars frame."
             )

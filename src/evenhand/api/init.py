@@ -122,11 +122,13 @@ def _sites(files: list[Any]) -> dict[str, dict[str, Any]]:
         owners.setdefault((file.parent, stem), {})[role] = file
     uses = Counter(name_key(stem) for _, stem in owners)
     sites: dict[str, dict[str, Any]] = {}
+    taken = set()
     for (folder, stem), entry in owners.items():
         alone = stem and uses[name_key(stem)] == 1
         name = stem if alone else f"{folder.resolve().name}-{stem}".strip("-")
-        while name_key(name) in map(name_key, sites):
+        while name_key(name) in taken:
             name += "+"
+        taken.add(name_key(name))
         sites[name] = entry if "data" in entry else {"data": entry["test"]}
     return sites
 

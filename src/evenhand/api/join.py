@@ -48,7 +48,7 @@ def join(
 
 
 def _joined(run: Run, site: str, entry: dict[str, Any], force: bool) -> Record:
-    site = _free_name(run, site, force)
+    site = _free_name(run, str(site), force)
     if run._checkpoint is None:
         raise EvenhandError(
             f"{run.path} has no checkpoint for a site to join. A deployed federation adds sites "

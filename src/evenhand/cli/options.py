@@ -23,6 +23,9 @@ TextEncoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="The file's text encoding, if not UTF-8.")
 ]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The Excel sheet to read.")]
+ColumnNames = Annotated[
+    str | None, typer.Option(metavar="A,B,...", help="Names, for a file with no header.")
+]
 DecimalMark = Annotated[
     str | None, typer.Option(metavar="MARK", help="The decimal mark, where 1,234 is ambiguous.")
 ]
@@ -36,12 +39,13 @@ Fairness = Annotated[
 
 
 @contextmanager
-def keys_as_options() -> Iterator[None]:
+def keys_as_options(*more: str) -> Iterator[None]:
     """For a command with no federation file: names the option where an error asks for a key."""
     try:
         yield
     except EvenhandError as error:
-        if key := re.search("`(encoding|sheet|decimal)`", str(error)):
+        keys = "|".join(["encoding", "sheet", "decimal", *more])
+        if key := re.search(f"`({keys})`", str(error)):
             raise EvenhandError(f"{error} This command takes it as --{key[1]}.") from error
         raise
 

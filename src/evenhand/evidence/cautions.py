@@ -87,6 +87,7 @@ def about_scarce_groups(splits: Sequence[Sequence[Grouping]]) -> Iterator[str]:
             yield (
                 f"The site has only {counted(rows, 'row')} with {quoted(same[0].name)} = "
                 f"{quoted(name)} in all{_and_others(len(scarce) - 1)}."
+                + (" `groups` can merge small groups." if len(names) > 2 else "")
             )
 
 

@@ -1,5 +1,6 @@
 """The public data sets, cleaned as the papers cleaned them."""
 
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -24,11 +25,12 @@ HOSPITAL_COLUMNS = [
 def adult() -> Split:
     """UCI Adult in its given split: 40,807 rows. The label is `income`."""
     return Split(
-        _read_adult(sources.locate(sources.ADULT_TRAIN)),
-        _read_adult(sources.locate(sources.ADULT_TEST)),
+        _read_adult(sources.locate(sources.ADULT_TRAIN)).clone(),
+        _read_adult(sources.locate(sources.ADULT_TEST)).clone(),
     )
 
 
+@cache
 def _read_adult(path: Path) -> pl.DataFrame:
     return (
         pl.read_csv(
@@ -48,9 +50,14 @@ def _read_adult(path: Path) -> pl.DataFrame:
 
 def compas() -> pl.DataFrame:
     """ProPublica's two-year cohort: 6,172 rows, with no names. The label is `two_year_recid`."""
+    return _read_compas(sources.locate(sources.COMPAS)).clone()
+
+
+@cache
+def _read_compas(path: Path) -> pl.DataFrame:
     jail_in, jail_out = (pl.col(name).str.to_datetime() for name in ("c_jail_in", "c_jail_out"))
     return (
-        pl.read_csv(sources.locate(sources.COMPAS), infer_schema_length=None)
+        pl.read_csv(path, infer_schema_length=None)
         .filter(
             pl.col("days_b_screening_arrest").is_between(-30, 30),
             pl.col("is_recid") != -1,

@@ -11,7 +11,7 @@ from evenhand.experiments.trials import DATA_NAMES, Presentation, Record, band, 
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table, figure
 
-SEEDS = 5
+SEEDS = 3
 _QUICK_ROUNDS = 4
 _LOCAL = "Local / best"
 # A row's method, and the mitigations to try under it.
@@ -77,7 +77,9 @@ def present(runs: pl.DataFrame) -> Presentation:
             ),
         ]
         title = f"{name}: ours (mean and standard deviation over seeds) and the published figures"
-        figures["" if data == "adult" else f"-{data}"] = chart(title, _panels(data, of_data), 4)
+        figures["" if data == "adult" else f"-{data}"] = chart(
+            title, _panels(data, of_data), 4, same_scale=True
+        )
     return Presentation(tables, figures)
 
 

@@ -60,7 +60,8 @@ class Panel:
     guide_label: str = ""
 
 
-def chart(title: str, panels: Sequence[Panel], columns: int) -> bytes:
+def chart(title: str, panels: Sequence[Panel], columns: int, *, same_scale: bool = False) -> bytes:
+    """With `same_scale`, upright panels that show the same measure share their scale."""
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     size = (max(_PANEL_INCHES[0] * columns, 6.5), _PANEL_INCHES[1] * rows + 0.9)
@@ -70,8 +71,11 @@ def chart(title: str, panels: Sequence[Panel], columns: int) -> bytes:
         figure = Figure(figsize=size, layout="constrained")
         figure.suptitle(textwrap.fill(title, int(12 * size[0])), fontsize=11)
         legend = {}
+        scales: dict[str, Axes] = {}
         for position, panel in enumerate(panels, 1):
-            axes = figure.add_subplot(rows, columns, position)
+            axes = figure.add_subplot(rows, columns, position, sharey=scales.get(panel.value_label))
+            if same_scale:
+                scales.setdefault(panel.value_label, axes)
             _draw(axes, panel)
             handles, labels = axes.get_legend_handles_labels()
             legend |= dict(zip(labels, handles, strict=True))

@@ -174,14 +174,14 @@ def to_settle(definition: str, entry: Json) -> str:
 
 def not_covered(entry: Json) -> str:
     """The groups, and the sensitive columns, of which a verdict says nothing."""
-    groups = [
-        f"the {one['rate']} of {one['grouping']} {named(one['group'])}"
-        for one in entry.get("left_out", ())
-    ]
+    left_out: dict[str, list[str]] = {}
+    for one in entry.get("left_out", ()):
+        left_out.setdefault(f"the {one['rate']} of {one['grouping']}", []).append(one["group"])
+    groups = [f"{rate} {series(map(named, names))}" for rate, names in left_out.items()]
     columns = [
         name for name, part in entry.get("columns", {}).items() if part["verdict"] == "undefined"
     ]
-    missing = series(groups or columns)
+    missing = ", nor of ".join(groups) or series(columns)
     return f"This says nothing of {missing}, for lack of rows." if missing else ""
 
 

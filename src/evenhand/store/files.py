@@ -1,5 +1,6 @@
 """Writing a file so that a crash or a full disk leaves the old one, never half of the new."""
 
+import errno
 import os
 import secrets
 import signal
@@ -26,9 +27,9 @@ def synced(path: Path) -> Iterator[BinaryIO]:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block ends without an error."""
     with explaining_failure(path):
-        if path.exists() and not path.is_file():
+        if path == Path("/dev/stdout") or (path.exists() and not path.is_file()):
             # A pipe or a device must not be replaced, and a folder is refused by `open`.
-            with path.open("wb") as file:
+            with path.open("ab") as file:
                 yield file
             return
         target = path.resolve()
@@ -56,9 +57,9 @@ def explaining_failure(path: Path) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise EvenhandError(
-            f"Cannot write {path}: {error.strerror or error}. Make room or choose another place."
-        ) from error
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        fix = "Make room, or choose another place." if full else "Choose another place."
+        raise EvenhandError(f"Cannot write {path}: {error.strerror or error}. {fix}") from error
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import typer
 
 from evenhand.cli.console import say
 from evenhand.cli.options import (
+    ColumnNames,
     DecimalMark,
     Fairness,
     RunArgument,
@@ -34,6 +35,7 @@ def join(
     favourable: Annotated[
         str | None, typer.Option(metavar="VALUE", help="The label that is good for the person.")
     ] = None,
+    columns: ColumnNames = None,
     encoding: TextEncoding = None,
     sheet: Sheet = None,
     decimal: DecimalMark = None,
@@ -62,12 +64,16 @@ def join(
         keys = validated(SiteKeys, read_toml(settings), str(settings)).model_dump(
             exclude_unset=True
         )
-    given = {"sensitive": sensitive, "favourable": favourable}
+    given = {
+        "sensitive": sensitive,
+        "favourable": favourable,
+        "columns": columns and columns.split(","),
+    }
     given |= {"encoding": encoding, "sheet": sheet, "decimal": decimal}
     keys |= {key: value for key, value in given.items() if value}
     if fairness:
         keys["fairness"] = parse_fairness(fairness)
-    with keys_as_options(), progress_bar("Joining"):
+    with keys_as_options("columns"), progress_bar("Joining"):
         joined = evenhand.join(run, site, data, test, force=force, **keys)
     name = joined._site_name(site)
     show({"method": joined.results["method"], "sites": {name: joined.results["sites"][name]}})

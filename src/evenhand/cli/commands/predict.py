@@ -6,7 +6,14 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.console import note, warn
-from evenhand.cli.options import DecimalMark, RunArgument, Sheet, TextEncoding, keys_as_options
+from evenhand.cli.options import (
+    ColumnNames,
+    DecimalMark,
+    RunArgument,
+    Sheet,
+    TextEncoding,
+    keys_as_options,
+)
 
 
 def register(app: typer.Typer) -> None:
@@ -28,6 +35,7 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add each decision's main reasons.")
     ] = False,
+    columns: ColumnNames = None,
     encoding: TextEncoding = None,
     sheet: Sheet = None,
     decimal: DecimalMark = None,
@@ -38,7 +46,7 @@ def predict(
     from evenhand.store.files import unwinding_on_termination
 
     warnings: list[str] = []
-    with keys_as_options(), unwinding_on_termination():
+    with keys_as_options("columns"), unwinding_on_termination():
         rows = evenhand.predict(
             run,
             file,
@@ -46,6 +54,7 @@ def predict(
             site=site,
             keep=keep or (),
             explain=explain,
+            columns=columns.split(",") if columns else None,
             encoding=encoding,
             sheet=sheet,
             decimal=decimal,

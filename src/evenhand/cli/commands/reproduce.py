@@ -24,7 +24,7 @@ def reproduce(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for tables and figures.")],
     seeds: Annotated[
         int | None,
-        typer.Option(metavar="N", help="How many seeds to run. Default: 5, or 3 for fhn-table2."),
+        typer.Option(metavar="N", help="How many seeds to run. Default: 3 or 5, by experiment."),
     ] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="A short check of the set-up, not a reproduction.")

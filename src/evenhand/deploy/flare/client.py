@@ -53,7 +53,10 @@ def serve(kit: Kit, answer: Callable[[bytes], bytes]) -> None:
 
 
 def _refuse_all_else(message: Message) -> Message | None:
-    """Lets in the coordinator's replies and Evenhand's messages. FLARE calls it for each frame."""
+    """Lets in the coordinator's replies and Evenhand's messages.
+
+    FLARE calls it for each frame before decoding it, and drops the frame unless it returns None.
+    """
     origin = message.get_header(MessageHeaderKey.ORIGIN)
     channel = message.get_header(MessageHeaderKey.CHANNEL)
     topic = message.get_header(MessageHeaderKey.TOPIC)
@@ -67,4 +70,4 @@ def _refuse_all_else(message: Message) -> Message | None:
     if allowed and origin == FQCN.ROOT_SERVER:
         return None
     log.warning("Refused %s from %s.", quoted(f"{channel}/{topic}"), quoted(origin))
-    return make_reply(ReturnCode.INVALID_REQUEST, error="this site runs Evenhand only")
+    return message
