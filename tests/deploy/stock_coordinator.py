@@ -23,9 +23,9 @@ def obey(order):
     body = Path(order["file"]).read_bytes() if "file" in order else order["text"]
     request = Message(order["topic"], body)
     request.set_headers(order.get("headers", {}))
-    # FLARE sends a request either whole or as a stream.
-    for cell in (server._cell.core_cell, server._cell):
-        cell.send_request(
+    # FLARE sends these whole, but its cell can also stream any request.
+    for send in (server._cell.core_cell.send_request, server._cell._send_request):
+        send(
             channel=CellChannel.CLIENT_MAIN,
             topic="admin",
             target=address_of(site),

@@ -12,13 +12,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+from nvflare.fuel.f3.drivers.net_utils import get_ssl_context
 from nvflare.fuel.f3.message import Message
 from nvflare.fuel.flare_api.api_spec import InternalError
 from nvflare.private.defs import RequestHeader, SysCommandTopic, TrainingTopic
 
 from evenhand.config import load_federation
 from evenhand.deploy.cluster import LOOPBACK, Cluster
-from evenhand.deploy.flare import CHANNEL, TOPIC
+from evenhand.deploy.flare import CHANNEL, OPERATOR, TOPIC, session
 from evenhand.deploy.flare.session import Login
 from evenhand.deploy.provisioning import provision
 from evenhand.deploy.wire import Hello
@@ -124,11 +125,15 @@ def test_the_coordinator_passes_on_no_message_between_participants(cluster, logi
     until(lambda: logged(cluster.coordinator, "Refused to pass a message on to 'site-east'"))
 
 
-def test_a_site_s_certificate_gives_no_orders(cluster, login, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "error"), [(OPERATOR, "client_registration"), ("site-east", "(?i)not authorized")]
+)
+def test_a_site_s_certificate_gives_no_orders(name, error, cluster, login, tmp_path, monkeypatch):
     kit = replace(cluster.operator, folder=shutil.copytree(cluster.operator.folder, tmp_path / "k"))
-    for name in ("startup/client.crt", "startup/client.key"):
-        shutil.copy(cluster.sites["east"].folder / name, kit.folder / name)
-    with pytest.raises(ConnectionError, match=r"(?i)not authorized"), closing(Login(kit)) as site:
+    for file in ("startup/client.crt", "startup/client.key"):
+        shutil.copy(cluster.sites["east"].folder / file, kit.folder / file)
+    monkeypatch.setattr(session, "OPERATOR", name)
+    with pytest.raises(ConnectionError, match=error), closing(Login(kit)) as site:
         site.order({"site": "east"})
 
 
@@ -137,6 +142,19 @@ def test_a_site_or_an_operator_refuses_another_federation_s_coordinator(stranger
     assert "from another federation" in refusal("deploy", "status", operator.folder)
     started = cli_process("deploy", "site", site.folder, timeout=PATIENCE)
     assert started.returncode == 2 and "from another federation" in started.stderr
+
+
+@pytest.mark.parametrize("is_server", [False, True])
+def test_the_machine_s_own_roots_vouch_for_nobody(is_server, cluster, strangers, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(strangers[0].folder / "startup" / "rootCA.pem"))
+    own = cluster.sites["east"].folder / "startup"
+    files = {"ca_cert": "rootCA.pem", "client_cert": "client.crt", "client_key": "client.key"}
+    settings = {key: str(own / name) for key, name in files.items()}
+
+    context = get_ssl_context(settings | {"scheme": "https"}, is_server)
+    root = ssl.PEM_cert_to_DER_cert((own / "rootCA.pem").read_text())
+    assert context.get_ca_certs(binary_form=True) == [root]
+    assert context.verify_mode == ssl.CERT_REQUIRED
 
 
 def test_the_coordinator_refuses_another_federation_s_certificate_and_none(cluster, strangers):
