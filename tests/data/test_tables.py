@@ -111,6 +111,7 @@ def test_what_a_csv_writer_wrote_comes_back_in_any_batches(rows, separator, line
         (CLEAN + "Total,9516.375,,2\n", ["'Total'", "row of totals"]),
         (CLEAN.replace("income", "Age"), ["two columns named 'Age'"]),
         ("amount;job;y\n1,234;a;no\n", ["'amount'", "'1,234'", "`decimal`"]),
+        ("amount;job;y\n1.234;a;no\n", ["'amount'", "'1.234'", "`decimal`"]),
         ("amount;job;y\n1,5;a;no\n1.5;a;no\n1.234;a;no\n", ["'amount'", "`decimal`"]),
     ],
 )
@@ -129,7 +130,7 @@ def test_total_may_be_a_category(tmp_path):
         (["1,234", "7"], ",", [1.234, 7]),
         (["1,234", "7"], ".", [1234, 7]),
         (["1.234", "7"], ",", [1234, 7]),
-        (["1.234", "7"], None, [1.234, 7]),
+        (["1.234", "7"], ".", [1.234, 7]),
         (["(1,234)", "0,5"], None, [-1.234, 0.5]),
         (["1.234", "0.5"], ",", [1.234, 0.5]),
     ],
@@ -141,7 +142,7 @@ def test_thousands_are_told_from_decimals(tmp_path, column, decimal, values):
 
 def test_a_decimal_mark_that_later_rows_contradict_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "_BATCH_CHARACTERS", 20)
-    (tmp_path / "t.csv").write_text("x;y\n" + "1.234;1\n" * 9 + "0,5;1\n")
+    (tmp_path / "t.csv").write_text("x\ty\n" + "1.234\t1\n" * 9 + "0,5\t1\n")
     with refused("later rows"):
         list(read_batches(tmp_path / "t.csv"))
 
@@ -214,8 +215,8 @@ def test_sheet_chooses_among_sheets_that_fit(tmp_path):
     path = workbook(tmp_path, {"2023": [NAMES, *ROWS[:1]], "Now": [NAMES, *ROWS]})
     with refused("'2023', 'Now'", "`sheet`"):
         read_table(path, expect=EXPECT)
-    heights = [read_table(path, Reading(sheet=sheet)).height for sheet in ("now", 2, 2023)]
-    assert heights == [4, 4, 1]
+    heights = [read_table(path, Reading(sheet=sheet)).height for sheet in ("now", 2, "2", 2023)]
+    assert heights == [4, 4, 4, 1]
     with refused("Did you mean 'Now'?"):
         read_table(path, Reading(sheet="Nov"))
 

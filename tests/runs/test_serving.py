@@ -103,6 +103,25 @@ def test_unseen_and_missing_cells_are_scored(moved_run, applicants):
     )
 
 
+def test_one_unseen_value_and_an_empty_column_are_pointed_out(moved_run, applicants):
+    def heard(table):
+        warnings = []
+        evenhand.predict(moved_run, table, on_warning=warnings.append)
+        return " ".join(warnings)
+
+    assert heard(applicants) == heard(applicants.clear()) == ""
+    warning = heard(applicants.with_columns(applicants["colour"].clone().scatter(7, "Red.")))
+    assert "'colour'" in warning and "'Red.'" in warning and "1 of 1,800 rows" in warning
+    assert "value for 'colour', 'skill'" in heard(applicants.with_columns(skill=None, colour=None))
+
+
+def test_a_sheet_that_is_asked_for_must_exist(moved_run, applicants, tmp_path):
+    applicants.head(5).write_excel(book := tmp_path / "rows.xlsx", worksheet="May")
+    predict = ["predict", moved_run.path, book, "--out", tmp_path / "out.csv"]
+    assert "no `sheet` 'June'" in refusal(*predict, "--sheet", "June")
+    assert cli(*predict, "--sheet", "1").returncode == 0
+
+
 def test_reasons_are_the_features_that_move_the_score_most(moved_run, applicants):
     """The oracle gives a feature each training row's value in turn, and averages the logit."""
     north, model = applicants.filter(branch="north"), moved_run.model("north")

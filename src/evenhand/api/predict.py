@@ -47,6 +47,7 @@ def predict(
         validated(Reading, own | given, "options"),
         expect=predictor.columns,
         only_for="`predict`",
+        any_sheet="sheet" not in given,
     )
     decided = (predictor.decide(batch, describe(data)) for batch in batches)
     result = _like(data, pl.concat(decided)) if out is None else write_csv(Path(out), decided)

@@ -10,7 +10,7 @@ import polars as pl
 from evenhand.api.reasons import reasons
 from evenhand.api.run import Run
 from evenhand.config import Reading
-from evenhand.config.names import counted, name_key, quoted, suggestion
+from evenhand.config.names import counted, listed, name_key, quoted, suggestion
 from evenhand.data import cells
 from evenhand.data.columns import find_column, find_columns
 from evenhand.data.design import Design
@@ -19,6 +19,9 @@ from evenhand.data.groups import GroupFinder
 from evenhand.data.tables import Batch
 from evenhand.errors import EvenhandError
 from evenhand.store.site_model import SiteModel, scores
+
+# In fewer rows than this, a column may be blank throughout by chance.
+_TELLING_ROWS = 20
 
 
 class Predictor:
@@ -46,13 +49,13 @@ class Predictor:
         self.columns = list({name_key(name): name for name in needed}.values())
         self._rows = self._without_site = self._without_group = 0
         self._unreadable: Counter[str] = Counter()
+        self._blank: Counter[str] = Counter()
         self._unseen: Counter[str] = Counter()
+        self._first_unseen: dict[str, str] = {}
 
     def decide(self, batch: Batch, where: str) -> pl.DataFrame:
-        design, finder = (
-            self._encoding.transform(batch.cells, where),
-            GroupFinder(batch.cells, where),
-        )
+        design = self._encoding.transform(batch.cells, where)
+        finder = GroupFinder(batch.cells, where)
         height = batch.cells.height
         logits, positive = np.full(height, np.nan), np.zeros(height, bool)
         effects = np.zeros((height if self._explain else 0, len(self._encoding.features) + 1))
@@ -67,7 +70,7 @@ class Predictor:
                 self._without_group += int((groups < 0).sum())
                 if self._explain:
                     group_names[rows] = np.array([*model.scorer.groups, ""], object)[groups]
-        self._count(batch.cells, design)
+        self._count(batch.cells, design, where)
 
         undecided = pl.Series(np.isnan(logits))
         decided = [
@@ -96,11 +99,14 @@ class Predictor:
         for name, count in self._unreadable.items():
             yield f"{quoted(name)} is a number: text counted as missing ({counted(count, 'row')})."
         for name, count in self._unseen.items():
-            if count > self._rows / 2:
-                yield (
-                    f"{quoted(name)} holds a category that the model does not know in {count:,} of "
-                    f"{counted(self._rows, 'row')}. Check that it is written as in training."
-                )
+            yield (
+                f"{quoted(name)} holds a category that the model does not know, such as "
+                f"{quoted(self._first_unseen[name])}: scored as a rare one ({count:,} of "
+                f"{counted(self._rows, 'row')})."
+            )
+        blank = [name for name, count in self._blank.items() if count == self._rows]
+        if blank and self._rows >= _TELLING_ROWS:
+            yield f"No row has a value for {listed(blank)}. Check the file, unless that is usual."
 
     def _route(self, frame: pl.DataFrame, where: str) -> Iterator[tuple[SiteModel, np.ndarray]]:
         if self._site_column is None:
@@ -123,13 +129,20 @@ class Predictor:
             if position >= 0:
                 yield self._model(self._sites[position]), rows
 
-    def _count(self, frame: pl.DataFrame, design: Design) -> None:
+    def _count(self, frame: pl.DataFrame, design: Design, where: str) -> None:
         self._rows += frame.height
         self._unreadable.update(self._encoding.unreadable(frame))
         for feature, span in zip(self._encoding.features, self._encoding.spans, strict=True):
-            if isinstance(feature, CategoryFeature):
-                other = feature.start + len(feature.categories)
-                self._unseen[feature.name] += int((design.index[:, span.start] == other).sum())
+            slots = design.index[:, span.start] - feature.start
+            self._blank[feature.name] += int((slots == feature.slots - 1).sum())
+            if (
+                isinstance(feature, CategoryFeature)
+                and (unseen := np.flatnonzero(slots == len(feature.categories))).size
+            ):
+                self._unseen[feature.name] += unseen.size
+                if feature.name not in self._first_unseen:
+                    column = find_column(frame.columns, feature.name, where, "the model")
+                    self._first_unseen[feature.name] = frame[column][int(unseen[0])]
 
     @staticmethod
     def _written(batch: Batch, names: Sequence[str], where: str) -> list[pl.Series]:

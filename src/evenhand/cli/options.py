@@ -50,6 +50,10 @@ def keys_as_options(*more: str) -> Iterator[None]:
         raise
 
 
+def parse_columns(given: str | None) -> list[str] | None:
+    return [name.strip() for name in given.split(",")] if given else None
+
+
 def parse_fairness(given: list[str]) -> dict[str, float]:
     from evenhand.config.names import quoted
 

@@ -68,11 +68,13 @@ class DecimalMarks:
         if own:
             raise self._unclear(name, "some numbers have a decimal point and others a comma")
         anywhere = [mark for mark, columns in self._shown.items() if columns]
+        # Semicolons are the separator where the comma is the decimal mark.
+        customary = separator == "," or (separator != ";" and "," not in example)
         if anywhere == [","]:
             # In a workbook or a frame, 1.234 may be a true number in a column of text.
             if separator != "," and (separator or "," in example):
                 return ","
-        elif "," not in example or separator == "," or anywhere == ["."]:
+        elif customary or anywhere == ["."]:
             return "."
         raise self._unclear(name, f"the mark in {quoted(example)} could mean either")
 

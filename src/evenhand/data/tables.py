@@ -64,15 +64,15 @@ def read_batches(
     *,
     expect: Collection[str] = (),
     only_for: str | None = None,
-    ignore: Collection[str] = (),
+    any_sheet: bool = False,
 ) -> Iterator[Batch]:
     """Like `read_table`, in one or more batches, so that memory does not grow with the file.
 
-    A workbook or a frame is one batch. A `sheet` that the workbook lacks is no error here, since
-    the settings come from training on another file.
+    A workbook or a frame is one batch. With `any_sheet`, a `sheet` that the workbook lacks is no
+    error, which suits settings that were written for another file.
     """
-    table = _Table(source, reading or Reading(), expect, only_for, ignore, None)
-    for part in table.parts(whole=False):
+    table = _Table(source, reading or Reading(), expect, only_for, (), None)
+    for part in table.parts(whole=False, any_sheet=any_sheet):
         yield Batch(part, table.cleaned(part))
 
 
@@ -104,8 +104,8 @@ class _Table:
         self._decimals = DecimalMarks(self.where, reading.decimal)
         self._text: DelimitedFile | None = None
 
-    def parts(self, *, whole: bool) -> Iterator[pl.DataFrame]:
-        for names, columns in self._columns(whole):
+    def parts(self, *, whole: bool, any_sheet: bool = False) -> Iterator[pl.DataFrame]:
+        for names, columns in self._columns(whole, any_sheet):
             yield self._named(names, columns)
 
     def cleaned(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -119,7 +119,7 @@ class _Table:
                 columns[name] = _blanked(columns[name], marks)
         return pl.DataFrame(columns)
 
-    def _columns(self, whole: bool) -> Iterator[tuple[list[str], list[pl.Series]]]:
+    def _columns(self, whole: bool, any_sheet: bool) -> Iterator[tuple[list[str], list[pl.Series]]]:
         if not isinstance(self._source, str | os.PathLike):
             yield frame_columns(self._source, self.where)
             return
@@ -130,7 +130,7 @@ class _Table:
         elif path.suffix.lower() in _WORKBOOKS:
             from evenhand.data.workbook import read_sheet
 
-            yield read_sheet(path, self._reading, self._expect, any_sheet=not whole)
+            yield read_sheet(path, self._reading, self._expect, any_sheet=any_sheet)
         else:
             self._text = DelimitedFile(path, self._reading, self._expect)
             yield from self._text.batches(whole=whole)

@@ -36,8 +36,8 @@ def _named_sheet(
     for name in book.sheet_names:
         if name_key(name) == name_key(str(sheet)):
             return name
-    if isinstance(sheet, int) and sheet <= len(book.sheet_names):
-        return book.sheet_names[sheet - 1]
+    if str(sheet).isdecimal() and 1 <= int(sheet) <= len(book.sheet_names):
+        return book.sheet_names[int(sheet) - 1]
     if any_sheet:
         return None
     raise EvenhandError(

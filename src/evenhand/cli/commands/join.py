@@ -14,6 +14,7 @@ from evenhand.cli.options import (
     Sheet,
     TextEncoding,
     keys_as_options,
+    parse_columns,
     parse_fairness,
 )
 
@@ -67,13 +68,14 @@ def join(
     given = {
         "sensitive": sensitive,
         "favourable": favourable,
-        "columns": columns and columns.split(","),
+        "fairness": parse_fairness(fairness or []),
+        "columns": parse_columns(columns),
+        "encoding": encoding,
+        "sheet": sheet,
+        "decimal": decimal,
     }
-    given |= {"encoding": encoding, "sheet": sheet, "decimal": decimal}
     keys |= {key: value for key, value in given.items() if value}
-    if fairness:
-        keys["fairness"] = parse_fairness(fairness)
-    with keys_as_options("columns"), progress_bar("Joining"):
+    with keys_as_options("columns", "favourable", "sensitive"), progress_bar("Joining"):
         joined = evenhand.join(run, site, data, test, force=force, **keys)
     name = joined._site_name(site)
     show({"method": joined.results["method"], "sites": {name: joined.results["sites"][name]}})

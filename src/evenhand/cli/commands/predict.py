@@ -13,6 +13,7 @@ from evenhand.cli.options import (
     Sheet,
     TextEncoding,
     keys_as_options,
+    parse_columns,
 )
 
 
@@ -54,7 +55,7 @@ def predict(
             site=site,
             keep=keep or (),
             explain=explain,
-            columns=columns.split(",") if columns else None,
+            columns=parse_columns(columns),
             encoding=encoding,
             sheet=sheet,
             decimal=decimal,
