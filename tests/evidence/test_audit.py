@@ -130,6 +130,39 @@ def test_it_does_not_guess_which_word_a_decision_of_1_stands_for():
         audit(frame, label="y", favourable="repaid")
 
 
+@pytest.mark.parametrize(
+    ("labels", "predictions"),
+    [((0, 1), (False, True)), (("no", "yes"), (0, 1)), ((-1, 1), (0, 1))],
+)
+def test_it_does_not_guess_what_1_means_where_the_positive_label_is_a_no(labels, predictions):
+    truth = [0, 1, 1, 0, 1, 1]
+    frame = pl.DataFrame(
+        {
+            "sex": list("ababab"),
+            "y": pl.Series(labels).gather(truth),
+            "p": pl.Series(predictions).gather(truth),
+        }
+    )
+    with pytest.raises(evenhand.EvenhandError, match="--positive twice"):
+        audit(frame, label="y", positive=labels[0])
+    assert audit(frame, label="y", positive=[labels[0], predictions[0]])["accuracy"] == 1
+
+
+@pytest.mark.parametrize(
+    ("decision", "positive", "share"),
+    [
+        ("Low", [1, "High"], 0),
+        ("High", [1, "High"], 1),
+        (True, [0, False], 0),
+        (False, [0, True], 0),
+        (True, [1, 2], 1),
+    ],
+)
+def test_one_decision_for_all_is_read_as_among_others(decision, positive, share):
+    frame = pl.DataFrame({"sex": list("aabb"), "y": [0, 1, 0, 1], "p": [decision] * 4})
+    assert audit(frame, label="y", positive=positive)["share_positive"] == share
+
+
 def test_a_blank_group_or_decision_is_counted_and_is_no_group():
     frame = pl.DataFrame({"sex": ["a", "a", "b", None, "b"], "p": [1, 0, 1, 1, None]})
     site = audit(frame.to_pandas())

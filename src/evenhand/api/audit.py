@@ -23,6 +23,9 @@ from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.limits import MAX_SITES, check_limit
 
 _ONLY_SITE = "all"
+_YES = {"1", "true", "yes"}
+# Where one of these is the positive label, a decision of 1 may mean "positive" or "yes".
+_NO = {"0", "-1", "false", "no"}
 
 
 class _Columns(Table):
@@ -178,13 +181,14 @@ def _decisions(
         return _classes(column, positives, settings, where)
     if not unknown:
         return read_labels(column, sorted(labels.positives), where)
-    if keys & {*labels.positives, *cells.value_keys(positives or ())}:
+    named = {*labels.positives, *cells.value_keys(positives or ())}
+    if keys & named or _is_opposite(keys, named - set(labels.found.keys)):
         decisions = _classes(column, positives, settings, where)
-    elif positives is None and labels.positives.isdisjoint(("1", "true", "yes")):
+    elif labels.positives & _NO or (positives is None and not labels.positives & _YES):
         raise EvenhandError(
             f"{place} holds {listed(found.spellings)}, and the label "
-            f"{listed(labels.found.spellings)}. Say in --positive which label a positive "
-            "decision stands for."
+            f"{listed(labels.found.spellings)}. Give --positive twice: the positive label, and "
+            "the decision that stands for it."
         )
     else:
         decisions = read_labels(column, None, where)
@@ -196,6 +200,11 @@ def _decisions(
             f"{listed(decisions.found.spellings.filter(chosen)) or 'none of them'}."
         )
     return decisions
+
+
+def _is_opposite(keys: set[str], named: set[str]) -> bool:
+    """Whether everyone got one decision, and `positive` names the other, which nobody got."""
+    return len(keys) == 1 and bool(named & _NO if keys & _YES else named)
 
 
 def _sites(
