@@ -27,10 +27,10 @@ def federation_file(folder, names=SITES, tables=None, **keys):
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline, pause = time.monotonic() + PATIENCE, 0.01
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause := min(2 * pause, 0.1))
     return value
 
 

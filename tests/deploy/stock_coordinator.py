@@ -1,19 +1,39 @@
 """A coordinator that sends a site FLARE's own requests, as an unchanged FLARE server can.
 
-Run it with a coordinator's kit. Each of the operator's orders describes one request.
+Run it with a coordinator's kit. Each of the operator's orders describes one request. It also loses
+the first login of a site.
 """
 
 import sys
 from pathlib import Path
 
+from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey
 from nvflare.private.admin_defs import Message
-from nvflare.private.defs import CellChannel, new_cell_message
+from nvflare.private.defs import CellChannel, CellChannelTopic, new_cell_message
 
 from evenhand.deploy.flare.server import Server
 from evenhand.deploy.kits import address_of, open_kit
 from evenhand.deploy.roster import greet
 
-server = Server(open_kit(Path(sys.argv[1]), "coordinator"))
+lost = []
+
+
+def lose_first_login(message):
+    is_login = message.get_header(MessageHeaderKey.TOPIC) == CellChannelTopic.Register
+    if is_login and message.get_header(MessageHeaderKey.ORIGIN).startswith("site-") and not lost:
+        lost.append(message)
+        return message
+    return None
+
+
+class Lossy(Server):
+    def _new_cell(self, **arguments):
+        cell = super()._new_cell(**arguments)
+        cell.core_cell.add_incoming_filter(channel="*", topic="*", cb=lose_first_login)
+        return cell
+
+
+server = Lossy(open_kit(Path(sys.argv[1]), "coordinator"))
 
 
 def obey(order):

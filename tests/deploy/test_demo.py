@@ -16,7 +16,10 @@ from tests.deploy.harness import PATIENCE, until
 
 # Every process of the demo records the addresses that it uses. Any but loopback is stopped unused.
 WATCH_SOCKETS = """
-import os, sys
+import os, signal, sys
+
+# A test run that was started in the background passes on that it ignores Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def watch(event, arguments):
     if event in ("socket.bind", "socket.connect", "socket.sendto"):
@@ -46,8 +49,6 @@ def demo(folder):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
-        # A test run that was started in the background would pass on that it ignores Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             yield process

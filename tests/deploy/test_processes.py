@@ -51,12 +51,12 @@ def deploy(*arguments):
     return result.stdout
 
 
-def entries(kit, run):
-    return [entry for entry in ledger(kit) if entry.get("run") == run]
+def saved_report(cluster, run):
+    return json.loads((cluster.coordinator.runs / run / "report.json").read_text())
 
 
 def under_way(cluster, run):
-    until(lambda: any(entry["rounds_done"] for entry in entries(cluster.sites["west"], run)))
+    until(lambda: saved_report(cluster, run)["rounds_done"])
 
 
 def finished(operator, run):
@@ -82,8 +82,10 @@ def test_each_site_predicts_offline_as_the_local_run_does(cluster, file, tmp_pat
 
 
 def test_status_shows_the_sites_and_the_runs(cluster):
-    status = json.loads(deploy("status", cluster.operator.folder, "--json"))
-    assert status["sites"].items() >= dict.fromkeys(SITES, own_version()).items()
+    def versions():
+        return json.loads(deploy("status", cluster.operator.folder, "--json"))["sites"]
+
+    until(lambda: versions().items() >= dict.fromkeys(SITES, own_version()).items())
     assert "Run unbroken is finished" in deploy("status", cluster.operator.folder)
     assert "--resume" in refusal("deploy", "train", cluster.operator.folder, "--run", "unbroken")
     assert "in use by process" in refusal("deploy", "site", cluster.sites["east"].folder)
@@ -128,13 +130,12 @@ def test_the_coordinator_is_killed_and_repeats_at_most_one_round(cluster, operat
     run = operator.train("resumed")
     under_way(cluster, run)
     cluster.kill(cluster.coordinator)
-    report = json.loads((cluster.coordinator.runs / run / "report.json").read_text())
-    assert report["state"] == "running"
+    assert saved_report(cluster, run)["state"] == "running"
     cluster.start(cluster.coordinator)
 
     assert finished(operator, run)["missed"] == {}
     assert models(cluster, run) == models(cluster, "unbroken")
-    sent = entries(cluster.sites["east"], run)
+    sent = [entry for entry in ledger(cluster.sites["east"]) if entry.get("run") == run]
     terms = Counter(entry["rounds_done"] for entry in sent if entry["type"] == "MaskedTerm")
     assert sum(terms[round_] != 3 for round_ in range(1, ROUNDS)) <= 1
 

@@ -115,7 +115,12 @@ def test_a_shell_command_is_refused_by_the_coordinator_and_by_the_site(cluster, 
 
     order = {"site": "east", "topic": SysCommandTopic.SHELL, "text": "cat kit.json"}
     assert_site_refuses(cluster, login, order)
-    assert login.order({"site": "east"})["answers"]
+    until(lambda: login.order({"site": "east"})["answers"])
+
+
+def test_a_site_whose_login_is_lost_tries_again(cluster, login):
+    assert logged(cluster.sites["east"], "Could not log in")
+    assert logged(cluster.sites["east"], "Successfully registered") == 1
 
 
 def test_the_coordinator_passes_on_no_message_between_participants(cluster, login):

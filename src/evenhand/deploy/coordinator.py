@@ -23,7 +23,7 @@ from evenhand.store.folder import CHECKPOINT
 
 log = logging.getLogger(__name__)
 
-_QUIT_SECONDS = 3.0
+_QUIT_SECONDS = 10.0
 
 
 class Coordinator:

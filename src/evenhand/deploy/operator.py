@@ -100,7 +100,12 @@ class Operator:
 
     def stop_all(self) -> list[str]:
         """Stops the sites and the coordinator. Returns the sites that could not be told."""
-        return self._order("quit", sites=list(self._federation.sites))["unreached"]
+        unreached = self._order("quit", sites=list(self._federation.sites))["unreached"]
+        self._log_out()
+        deadline = time.monotonic() + self._patience["timeout"]
+        while self._kit.reaches_coordinator() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        return unreached
 
     def _known(self, site: str) -> str:
         federation = self._federation
@@ -115,10 +120,7 @@ class Operator:
     def _order(self, do: str, **arguments: Any) -> dict[str, Any]:
         kit = self._kit
         try:
-            if self._login is None:
-                if not kit.reaches_coordinator():
-                    raise ConnectionError("nothing is listening")
-                self._login = Login(kit)
+            self._login = self._login or self._log_in()
             answer = self._login.order({"version": own_version(), "do": do, "with": arguments})
         except ConnectionError as error:
             self._log_out()
@@ -129,6 +131,15 @@ class Operator:
         if "error" in answer:
             raise EvenhandError(answer["error"])
         return answer
+
+    def _log_in(self) -> Login:
+        if not self._kit.reaches_coordinator():
+            raise ConnectionError("nothing is listening")
+        try:
+            return Login(self._kit)
+        except ConnectionError:
+            # A coordinator listens a moment before it can take a login.
+            return Login(self._kit)
 
     def _log_out(self) -> None:
         if self._login is not None:

@@ -18,7 +18,7 @@ from evenhand.errors import EvenhandError
 
 log = logging.getLogger(__name__)
 
-_REPLY_SECONDS = 0.7
+_REPLY_SECONDS = 2.0
 _STOP_SECONDS = 10.0
 
 

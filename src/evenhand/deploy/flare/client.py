@@ -1,10 +1,12 @@
 """FLARE's client, cut down to one handler: bytes from the coordinator in, bytes out."""
 
 import logging
+import time
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
+from nvflare.apis.fl_exception import FLCommunicationError
 from nvflare.fuel.f3.cellnet.cell import Cell
 from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey, MessageType, ReturnCode
 from nvflare.fuel.f3.cellnet.fqcn import FQCN
@@ -19,12 +21,27 @@ from nvflare.private.defs import CellChannel
 from nvflare.private.fed.app.client import client_train
 from nvflare.private.fed.client import fed_client_base
 from nvflare.private.fed.client.client_req_processors import ClientRequestProcessors
+from nvflare.private.fed.client.communicator import Communicator
 
 from evenhand.config.names import quoted
 from evenhand.deploy.flare import CHANNEL, ORGANISATION, TOPIC
 from evenhand.deploy.kits import Kit
 
 log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 2.0
+
+
+class _Persistent(Communicator):
+    """FLARE would end the process if one message of the login were lost or late."""
+
+    def client_registration(self, *arguments: Any) -> Any:
+        while True:
+            try:
+                return super().client_registration(*arguments)
+            except FLCommunicationError as error:
+                log.warning("Could not log in (%s). Trying again.", error)
+                time.sleep(_RETRY_SECONDS)
 
 
 def serve(kit: Kit, answer: Callable[[bytes], bytes]) -> None:
@@ -41,7 +58,7 @@ def serve(kit: Kit, answer: Callable[[bytes], bytes]) -> None:
         )
         return cell
 
-    fed_client_base.Cell = guarded_cell
+    fed_client_base.Cell, fed_client_base.Communicator = guarded_cell, _Persistent
     # These deploy jobs and run shell commands, checking rights only if the server asks them to.
     ClientRequestProcessors.request_processors.clear()
     settings = ["secure_train=true", f"uid={kit.address}", f"org={ORGANISATION}"]

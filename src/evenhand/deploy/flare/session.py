@@ -13,6 +13,7 @@ from evenhand.deploy.flare import COMMAND, OPERATOR
 from evenhand.deploy.kits import Kit
 
 _LOGIN_SECONDS = 20.0
+_LOGIN_MESSAGE_SECONDS = 10.0  # FLARE's 2 are too few for a busy coordinator
 _ORDER_SECONDS = 30.0  # FLARE's 5 are too few to greet a site that stalls
 _FAILURES = (
     FLCommunicationError,
@@ -32,8 +33,10 @@ class Login:
 
     def __init__(self, kit: Kit) -> None:
         self._session = Session(OPERATOR, str(kit.folder))
+        self._session.api.authenticate_msg_timeout = _LOGIN_MESSAGE_SECONDS
+        chatter = io.StringIO()
         try:
-            with contextlib.redirect_stdout(io.StringIO()):
+            with contextlib.redirect_stdout(chatter), contextlib.redirect_stderr(chatter):
                 self._session.try_connect(_LOGIN_SECONDS)
         except _FAILURES as error:
             self.close()
