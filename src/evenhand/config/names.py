@@ -3,11 +3,13 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 _LISTED = 12
 _QUOTED_CHARACTERS = 80
 
 
+@lru_cache(maxsize=65_536)
 def name_key(name: str) -> str:
     """What is left of a name once letter case, spacing and Unicode form are set aside."""
     return " ".join(unicodedata.normalize("NFKC", name).lower().split())

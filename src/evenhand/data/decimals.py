@@ -11,6 +11,7 @@ def _number(digits: str) -> str:
     return rf"^[\p{{Sc}}\s(+−-]*(?:{digits})[\p{{Sc}}\s%)−-]*$"
 
 
+_ORDINARY = r"^-?(0\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))$"
 _AMBIGUOUS = _number(r"[1-9]\d{0,2}[.,]\d{3}")
 _SHOWS = {
     ".": _number(r"(\d[\d,\s'’]*)?\.\d+([eE][+-]?\d+)?|[1-9]\d{0,2}(,\d{3}){2,}"),
@@ -34,9 +35,13 @@ class DecimalMarks:
         names, height = [column.name for column in columns], len(columns[0])
         stacked = pl.concat(columns)
         marked = stacked.str.contains(r"[.,]\d")
-        cells, owner = stacked.filter(marked), marked.arg_true().to_numpy() // max(height, 1)
-        if cells.is_empty():
+        if not marked.any():
             return []
+        cells, owner = stacked.filter(marked), marked.arg_true().to_numpy() // height
+        # Ordinary decimals all show the same thing, so the first of a stretch is enough.
+        ordinary = cells.str.contains(_ORDINARY).to_numpy()
+        news = ~ordinary | np.append(True, (owner[1:] != owner[:-1]) | ~ordinary[:-1])
+        cells, owner = cells.filter(news), owner[news]
         ambiguous = cells.str.contains(_AMBIGUOUS).to_numpy()
         for mark, pattern in _SHOWS.items():
             telling = cells.str.contains(pattern).to_numpy() & ~ambiguous

@@ -92,9 +92,9 @@ class DelimitedFile:
         self, lines: list[str], file: TextIO, line: int
     ) -> tuple[pl.Series, np.ndarray, int]:
         """Each row's fields and line number, and the number of the next line."""
-        rows = pl.Series(lines, dtype=pl.String)
-        if not rows.str.contains('"', literal=True).any():
-            return rows.str.split(self.separator), line + np.arange(len(rows)), line + len(rows)
+        if not any('"' in text for text in lines):
+            fields = pl.Series(lines, dtype=pl.String).str.split(self.separator)
+            return fields, line + np.arange(len(lines)), line + len(lines)
         # A quoted field may run past the end of the batch, so the reader can go on in the file.
         reader = csv.reader(
             chain(lines, file), delimiter=self.separator, skipinitialspace=True, strict=True
@@ -134,7 +134,7 @@ class DelimitedFile:
         columns = [turned.slice(i * len(first), len(first)) for i in range(width)]
         for column, name in zip(columns, header.written, strict=False):
             if repeats.any() and name:
-                repeats &= (column == name).fill_null(False).to_numpy()
+                repeats &= column.eq_missing(name).to_numpy()
         return [column.filter(~repeats) for column in columns] if repeats.any() else columns
 
     def _ragged(self, line: int, length: int, width: int, header: Header) -> str:
