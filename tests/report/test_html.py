@@ -10,7 +10,7 @@ from evenhand.cli.results_table import show
 from evenhand.evidence.details import details
 from evenhand.evidence.results import results
 from evenhand.report.html import URGENT_SECTIONS, render
-from evenhand.report.wording import ends
+from evenhand.report.wording import ends, in_order
 from tests.evidence.builders import Site, build, scorer
 
 MARKUP = "</style><script>alert(1)</script>\"'[bold]{{ 7*7 }}&amp;"
@@ -88,6 +88,20 @@ def test_a_constraint_that_held_in_training_only_is_said_not_to_carry_over(capsy
 )
 def test_rounding_never_hides_which_side_of_the_tolerance_an_end_is_on(low, shown):
     assert ends({"low": low, "high": 0.2139, "tolerance": 0.01}) == [shown, "0.214"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["under 25", "25 to under 100", "100 and over"],
+        ["under -5", "-5 to under 0.5", "0.5 to under 2", "2 and over"],
+        ["f & under 40", "f & 40 and over", "m & under 40", "m & 40 and over"],
+        ["under 40 & f", "under 40 & m", "40 and over & f"],
+        ["2", "10", "asian", "Black", "undergraduate"],
+    ],
+)
+def test_bands_and_numbers_are_listed_in_rising_order(names):
+    assert [name for name, _ in in_order(dict.fromkeys(sorted(names)))] == names
 
 
 def test_a_tiny_group_leaves_the_other_pair_settled():

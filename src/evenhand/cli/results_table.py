@@ -75,7 +75,7 @@ def _groups_table(sites: Json) -> Table:
         table.add_column(heading.capitalize(), justify="right")
     for name, site in sites.items():
         for grouping, groups in site["groups"].items():
-            for group, entry in groups.items():
+            for group, entry in wording.in_order(groups):
                 figures = [wording.figure(entry["rates"][rate]) for rate in compared]
                 label = visible(f"{grouping} = {group}")
                 table.add_row(visible(name), label, f"{entry['rows']:,}", *figures)

@@ -18,7 +18,7 @@ from evenhand.fairness.definitions import (
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import VERDICT_BY_ENDS_WITHIN, Estimate
 from evenhand.report.charts import Axis
-from evenhand.report.wording import named, series
+from evenhand.report.wording import in_order, named, series
 
 _PAIRS_SHOWN = 20
 NOTICEABLE_CHANGE = 0.01
@@ -116,7 +116,7 @@ def _left_out(found: Estimate) -> str:
 def changes(before: Tally, after: Tally) -> list[tuple[str, list[tuple[float, float]]]]:
     """For each group, each of `BENEFITS` without the constraints and with them."""
     table = [[rates(rate, tally.counts) for tally in (before, after)] for rate in BENEFITS]
-    return list(zip(after.groups, np.transpose(table, (2, 0, 1)).tolist(), strict=True))
+    return in_order(dict(zip(after.groups, np.transpose(table, (2, 0, 1)).tolist(), strict=True)))
 
 
 def who_paid(before: Tally, after: Tally, constraints: Sequence[str]) -> list[tuple[str, bool]]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from evenhand.evidence.judging import Json
 from evenhand.report.charts import Axis, LineChart, Point, line_chart
+from evenhand.report.wording import in_order
 
 _UNIT = Axis(0, 1, (0, 0.25, 0.5, 0.75, 1))
 _GROUPS_DRAWN = 6
@@ -21,7 +22,7 @@ class Calibration:
 
 def calibration(grouping: str, groups: dict[str, list[list[float]]]) -> Calibration:
     rows, lines = [], {}
-    for group, bins in groups.items():
+    for group, bins in in_order(groups):
         count, scores, positives = map(sum, zip(*bins, strict=True))
         if count:
             bands = _merged(bins)

@@ -1,6 +1,8 @@
 """Verdicts in plain words, for the report and the terminal. All of it is text, never markup."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 from evenhand.config.names import counted, name_key
 from evenhand.evidence.cautions import CONSTANT_OPENING, ROUNDING
@@ -12,6 +14,10 @@ from evenhand.fairness.verdicts import Estimate
 # Most in need of attention first.
 VERDICTS = ("violated", "undefined", "inconclusive", "met")
 
+_T = TypeVar("_T")
+
+_NUMBER = re.compile(r"((?:(?<!\w)-)?\d+(?:\.\d+)?)")
+_LOWEST_BAND = re.compile(r"(?<!to )under (?=-?\d)")
 _NAMED = 4
 _STRONG_PROXY = 0.3
 _ASKS = {
@@ -35,6 +41,16 @@ _ANSWERS = {
 
 def named(value: object) -> str:
     return f"“{value}”"
+
+
+def in_order(groups: Mapping[str, _T]) -> list[tuple[str, _T]]:
+    """By name, with numbers and bands in rising order: 2 before 10, "under 30" before "30 to"."""
+
+    def key(item: tuple[str, _T]) -> list[str | float]:
+        parts = _NUMBER.split(_LOWEST_BAND.sub("", item[0].casefold()))
+        return [float(part) if index % 2 else part for index, part in enumerate(parts)]
+
+    return sorted(groups.items(), key=key)
 
 
 def figure(value: float | None) -> str:
