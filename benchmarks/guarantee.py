@@ -1,6 +1,6 @@
 """How often `guarantee = 0.95` is given, and how often wrongly, through real training."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -82,21 +82,21 @@ def _simulated() -> Iterator[list[object]]:
         ("demographic_parity", edge, 4_000, "none"),
     ):
         given, broken = trials(people, name, tolerance, rows, TRIALS, mitigation=mitigation)
-        shares = [float(flags.mean()) for flags in (given, broken, given & broken)]
-        yield [f"{name} = {tolerance}", mitigation, f"{rows:,}", *shares]
+        counts = [int(flags.sum()) for flags in (given, broken, given & broken)]
+        yield [f"{name} = {tolerance}", mitigation, f"{rows:,}", *counts]
 
 
-def _acs() -> Iterator[list[object]]:
+def _acs(seeds: Iterable[int]) -> Iterator[list[object]]:
     sizes = datasets.acs()["STATE"].value_counts()
     large = sizes.filter(pl.col("count") >= _ACS_ROWS + _ACS_TEST_ROWS)["STATE"].to_list()
-    for seed in range(3):
+    for seed in seeds:
         settings = federations.acs(_ACS_ROWS, seed=seed, states=large)
         sites, _ = _train(settings | {"sites": {}, "fairness": {"demographic_parity": 0.05}})
         given = [site for site in sites if site["guaranteed"]]
         yield [
             seed,
             len(sites),
-            len(given) / len(sites),
+            len(given),
             float(np.mean([site["accuracy"] for site in given])),
             float(np.mean([site["fairness"]["demographic_parity"]["test"] for site in given])),
             sum(site["fairness"]["demographic_parity"]["verdict"] == "violated" for site in given),
@@ -112,5 +112,5 @@ def run() -> None:
     print_table(
         f"Guarantees on ACS states of {_ACS_ROWS:,} rows, demographic parity at 0.05",
         ["Seed", "States", "Guaranteed", "Their accuracy", "Their held-out gap", "Violated"],
-        _acs(),
+        _acs(range(3)),
     )
