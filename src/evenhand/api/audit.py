@@ -86,7 +86,7 @@ def audit(
             None if units is None else unit_codes(units[decided]),
             favours_positive,
         )
-        entry = audit_site(site, settings.fairness) | {"favourable": shown}
+        entry: Json = audit_site(site, settings.fairness) | {"favourable": shown}
         if undecided := len(rows) - len(decided):
             entry["warnings"].append(f"Left out {counted(undecided, 'row')} with no decision.")
         return entry

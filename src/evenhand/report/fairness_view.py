@@ -85,8 +85,8 @@ def pair_rows(found: Estimate, tolerance: float | None) -> tuple[list[GapRow], C
         label = " and ".join(named(one.tally.groups[group]) for group in one.members[members])
         label = f"{one.tally.name} {label}" if several else label
         label += f", {one.rate.name}" if len(definition.rates) > 1 else ""
-        entry = dict(zip(("test", "low", "high"), map(number, pairs[3:, pair]), strict=True))
-        entry |= {"tolerance": tolerance, "verdict": str(verdicts[pair])}
+        entry: Json = {"tolerance": tolerance, "verdict": str(verdicts[pair])}
+        entry |= zip(("test", "low", "high"), map(number, pairs[3:, pair]), strict=True)
         rows.append(GapRow(definition.name, label, entry))
     return rows, Counter(verdicts.tolist())
 

@@ -171,7 +171,8 @@ def to_settle(definition: str, entry: Json) -> str:
             "The figure is so near its tolerance that no practical number of rows would settle it."
         )
     rows = "more held-out rows" if "train" in entry else "more rows"
-    wanted, grouping = [], None
+    wanted: list[str] = []
+    grouping = None
     for more in entry["more_rows"]:
         column = "" if more["grouping"] == grouping else f"{more['grouping']} "
         wanted.append(f"{more['rows']:,} {'' if wanted else rows + ' '}of {column}")
