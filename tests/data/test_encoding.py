@@ -118,7 +118,9 @@ def test_sites_that_disagree_on_a_column_are_named():
 
 def test_a_joining_site_must_fit_the_encoding():
     encoding = encoded(TABLE)
-    assert check_site(encoding, prepared(table_with(extra=[1], colour=["pink"]))) == ()
+    assert check_site(encoding, prepared(table_with(extra=[1], colour=["red", "pink"]))) == ()
+    (warning,) = check_site(encoding, prepared(table_with(colour=["pink"])))
+    assert "do not know the category in 'colour'" in warning
     with refused("no column 'skill'"):
         check_site(encoding, prepared(TABLE.drop("skill")))
     with refused("text in 'skill'"):

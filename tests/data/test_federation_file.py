@@ -98,6 +98,8 @@ def test_a_file_saved_by_notepad_reads_alike(load):
         ('site_column = "state"', ["`site_column` needs `data`"]),
         ('site_column = "state"\ndata = "all.csv"', ["`data` belongs at the top"]),
         ('test = "C:\\Users\\me.csv"', ["not valid TOML", "line 4", "paths take /"]),
+        ('test = "data\\new.csv"', ["a backslash", "with /"]),
+        pytest.param("drop = " + "[" * 5000, ["not valid TOML"], id="nested"),
         ("unit = “id”", ["not valid TOML", "straight quotes"]),
     ],
 )

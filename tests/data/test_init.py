@@ -59,6 +59,13 @@ def test_options_become_keys(here):
     assert list(rows_of("federation.toml")) == ["a", "b", "c"]
 
 
+def test_a_selection_ratio_takes_its_favourable_label_from_an_option(here):
+    init = ("init", "north.csv", *OPTIONS, "--fairness", "selection_ratio=0.8")
+    assert "--favourable" in refusal(*init)
+    assert cli(*init, "--favourable", "0").returncode == 0
+    assert tomllib.loads((here / "federation.toml").read_text())["favourable"] == "0"
+
+
 def test_nothing_is_overwritten_unasked(here):
     (here / "federation.toml").write_text("mine")
     assert "--force" in refusal("init", "north.csv", *OPTIONS)

@@ -203,6 +203,13 @@ def test_a_patient_in_the_test_file_does_not_train():
     assert (len(site.train), len(site.test), list(site.set_aside.values())) == (90, 10, [10])
 
 
+def test_a_test_file_that_repeats_the_data_is_pointed_out():
+    def warnings(test):
+        return " ".join(only_site(people(), sites={"north": {"test": test}}).warnings)
+
+    assert "same rows as `data`" in warnings(people()) and not warnings(people(seed=1))
+
+
 def test_a_test_file_needs_every_feature():
     with refused("`test` frame", "no column 'skill'"):
         prepared(TABLE, sites={"north": {"test": TABLE.drop("skill")}})

@@ -120,6 +120,11 @@ def test_a_doubtful_file_is_refused_with_the_cause(tmp_path, text, phrases):
         read_text(tmp_path, text, EXPECT)
 
 
+def test_spaces_may_follow_a_quoted_field(tmp_path):
+    table = read_text(tmp_path, '"job" ,"y" \n"a, ""b"" , c"  , "no" \n"d\ne","yes"\n')
+    assert table.to_dict(as_series=False) == {"job": ['a, "b" , c', "d\ne"], "y": ["no", "yes"]}
+
+
 def test_total_may_be_a_category(tmp_path):
     assert read_text(tmp_path, "knee,y\nTotal,1\nPartial,0\nTotal,1\n").height == 3
 
@@ -268,5 +273,9 @@ def test_a_wrong_path_is_explained(tmp_path):
     (tmp_path / "north.csv").touch()
     with refused("Did you mean 'north.csv'?"):
         read_table(tmp_path / "nroth.csv")
+    with refused("Did you mean 'north.csv'?"):
+        read_table(tmp_path / "north.xlsx")
+    with refused("Check the path"):
+        read_table(tmp_path / "west.csv")
     with refused("is a folder"):
         read_table(tmp_path)

@@ -67,6 +67,10 @@ def test_the_serving_examples_agree(folder):
     assert list(names["by_sex"].index) == ["female", "male"]
 
 
+def test_the_evidence_examples_run(folder):
+    assert follow((DOCS / "evidence.md").read_text(), folder)
+
+
 def test_the_api_example_saves_a_run(folder):
     follow((DOCS / "run-folder.md").read_text(), folder, ["python"])
     assert evenhand.load(folder / "two-lenders").sites == ("credit-union", "village-coop")

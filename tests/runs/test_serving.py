@@ -353,5 +353,5 @@ def test_a_refused_join_leaves_the_run_whole(run_copy, west, tmp_path):
     assert "'skill'" in refused(west.drop("skill"))
     assert "models read it" in refused(west, "--sensitive", "race")
     assert "demographic_parity" in refused(west, "--fairness", "demographic_party=0.1")
-    assert "'grant'" in refused(people(seed=7))
+    assert "as the run does, 'grant' and 'deny'" in refused(people(seed=7))
     assert {file: file.read_bytes() for file in run_copy.iterdir()} == before

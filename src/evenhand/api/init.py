@@ -43,6 +43,7 @@ def init(
     positive: Value | Sequence[Value] | None = None,
     site_column: str | None = None,
     fairness: Mapping[str, float] | None = None,
+    favourable: Value | None = None,
     drop: Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     missing: Sequence[Value] | None = None,
@@ -66,6 +67,7 @@ def init(
         "positive": positive,
         "sensitive": _names(sensitive),
         "fairness": dict(fairness or {"demographic_parity": 0.05}),
+        "favourable": favourable,
         "drop": _names(drop),
         "columns": _names(columns),
         "missing": _names(missing),
@@ -83,7 +85,8 @@ def init(
     texts = tuple(note.text for note in notes)
     if path is not None:
         suggested = {note.key: note.value for note in notes if note.key}
-        suggested["favourable"] = holdings.labels.negative
+        if favourable is None:
+            suggested["favourable"] = holdings.labels.negative
         write_file(path, federation_text(_relative(settings, path), texts, suggested))
     return Draft(settings, texts, path)
 

@@ -55,14 +55,22 @@ def _joined(run: Run, site: str, entry: dict[str, Any], force: bool) -> Record:
             "through its coordinator."
         )
     federation = _federation_of_one(run, site, entry)
-    holdings = prepare(federation, run._plan.seed, sites=[site])
+    labels = LabelValues(**run.manifest["labels"])
+    try:
+        holdings = prepare(federation, run._plan.seed, sites=[site])
+    except EvenhandError as error:
+        if "`positive`" not in str(error):
+            raise
+        raise EvenhandError(
+            f"{error} A joining site cannot change that key: write the labels as the run does, "
+            f"{quoted(labels.positive)} and {quoted(labels.negative)}."
+        ) from None
     cautions = check_site(run._checkpoint.encoding, holdings)
     # Imported only now, so that a mistake in the data does not wait for JAX.
     from evenhand.federation.local import join_sites
 
     (own,) = holdings.sites
     own = replace(own, warnings=(*own.warnings, *holdings.warnings, *cautions))
-    labels = LabelValues(**run.manifest["labels"])
     holdings = replace(holdings, sites=(own,), labels=labels, warnings=())
     outcome = join_sites(run._plan, run._checkpoint, holdings)
     record = run._record.merged(Record.of(federation, run._plan, holdings, outcome))

@@ -14,7 +14,6 @@ from evenhand.config.names import counted, listed, name_key, quoted, suggestion
 from evenhand.data import cells
 from evenhand.data.columns import find_column, find_columns
 from evenhand.data.design import Design
-from evenhand.data.encoding import CategoryFeature
 from evenhand.data.groups import GroupFinder
 from evenhand.data.tables import Batch
 from evenhand.errors import EvenhandError
@@ -133,16 +132,13 @@ class Predictor:
         self._rows += frame.height
         self._unreadable.update(self._encoding.unreadable(frame))
         for feature, span in zip(self._encoding.features, self._encoding.spans, strict=True):
-            slots = design.index[:, span.start] - feature.start
-            self._blank[feature.name] += int((slots == feature.slots - 1).sum())
-            if (
-                isinstance(feature, CategoryFeature)
-                and (unseen := np.flatnonzero(slots == len(feature.categories))).size
-            ):
-                self._unseen[feature.name] += unseen.size
-                if feature.name not in self._first_unseen:
-                    column = find_column(frame.columns, feature.name, where, "the model")
-                    self._first_unseen[feature.name] = frame[column][int(unseen[0])]
+            missing = feature.start + feature.slots - 1
+            self._blank[feature.name] += int((design.index[:, span.start] == missing).sum())
+        for name, rows in self._encoding.unknown(design).items():
+            self._unseen[name] += len(rows)
+            if name not in self._first_unseen:
+                column = find_column(frame.columns, name, where, "the model")
+                self._first_unseen[name] = frame[column][int(rows[0])]
 
     @staticmethod
     def _written(batch: Batch, names: Sequence[str], where: str) -> list[pl.Series]:

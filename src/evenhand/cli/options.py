@@ -29,6 +29,9 @@ ColumnNames = Annotated[
 DecimalMark = Annotated[
     str | None, typer.Option(metavar="MARK", help="The decimal mark, where 1,234 is ambiguous.")
 ]
+Favourable = Annotated[
+    str | None, typer.Option(metavar="VALUE", help="The label that is good for the person.")
+]
 Fairness = Annotated[
     list[str] | None,
     typer.Option(

@@ -20,6 +20,8 @@ FRAME = "<frame>"
 
 def _source(given: Any) -> Any:
     if isinstance(given, str | os.PathLike):
+        if not set(str(given)).isdisjoint("\b\t\n\f\r"):
+            raise ValueError(f"a backslash has garbled the path {quoted(given)}. Write it with /")
         return Path(given)
     if given is not None and not hasattr(given, "columns"):
         raise ValueError("give the path of one file in quotes, or a pandas or Polars frame")
@@ -131,7 +133,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from None
     except UnicodeDecodeError:
         raise EvenhandError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise EvenhandError(
             f"{path} is not valid TOML: {error}. Text needs straight quotes, a key may appear "
             "once, and paths take / in place of \\."

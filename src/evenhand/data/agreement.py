@@ -80,7 +80,16 @@ def check_site(encoding: Encoding, holdings: Holdings) -> tuple[str, ...]:
                 f"{where} has text in {quoted(name)}, where the run's models read numbers. Write "
                 "it as the other sites do, or list marks for no value under `missing`."
             )
-    return tuple(_stray_text(name, count) for name, count in unreadable.items())
+    warnings = [_stray_text(name, count) for name, count in unreadable.items()]
+    unknown = encoding.unknown(encoding.transform(holdings.features))
+    if names := [
+        name for name, rows in unknown.items() if len(rows) > holdings.features.height / 2
+    ]:
+        warnings.append(
+            f"In most rows, the run's models do not know the category in {listed(names)}. Check "
+            "that it is written as at the other sites."
+        )
+    return tuple(warnings)
 
 
 def _stray_text(name: str, count: int) -> str:

@@ -1,8 +1,9 @@
 """CSV and TSV files, as text cells in batches of bounded size."""
 
 import csv
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -36,7 +37,8 @@ class DelimitedFile:
         except UnicodeError:
             raise EvenhandError(
                 f"{self._path} is not {encoding} text. Save it as UTF-8, or name its encoding in "
-                'the key `encoding`, such as encoding = "cp1252" or "utf-16".'
+                'the key `encoding`, such as encoding = "cp1252" or "utf-16". A workbook must '
+                "end in .xlsx, and a Parquet file in .parquet."
             ) from None
 
     def _read(self, file: TextIO, whole: bool) -> Iterator[tuple[list[str], list[pl.Series]]]:
@@ -96,9 +98,8 @@ class DelimitedFile:
             fields = pl.Series(lines, dtype=pl.String).str.split(self.separator)
             return fields, line + np.arange(len(lines)), line + len(lines)
         # A quoted field may run past the end of the batch, so the reader can go on in the file.
-        reader = csv.reader(
-            chain(lines, file), delimiter=self.separator, skipinitialspace=True, strict=True
-        )
+        unpadded = _unpadded(chain(lines, file), self.separator)
+        reader = csv.reader(unpadded, delimiter=self.separator, skipinitialspace=True, strict=True)
         joined, starts = [], [line]
         try:
             while reader.line_num < len(lines):
@@ -145,6 +146,16 @@ class DelimitedFile:
             else "Complete that line, or delete it if it is no row of the table."
         )
         return f"{self._path}, line {line}: found {length} fields, but {source} {width}. {fix}"
+
+
+def _unpadded(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """Drops the spaces after a closing quotation mark, which a strict reader would refuse."""
+    padded = re.compile(rf'((?:^|[{separator}]) *+"(?:[^"]++|"")*+") *')
+    inside = False
+    for line in lines:
+        # A field that spans lines is left as it is.
+        began_inside, inside = inside, inside ^ (line.count('"') % 2 == 1)
+        yield line if began_inside or inside or '" ' not in line else padded.sub(r"\1", line)
 
 
 def _head(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:

@@ -136,6 +136,15 @@ class Encoding:
         counts = (int(cells.unreadable(frame[column]).sum()) for column in columns)
         return {name: count for name, count in zip(numeric, counts, strict=True) if count}
 
+    def unknown(self, design: Design) -> dict[str, np.ndarray]:
+        """For each feature that has any, the rows whose category has no slot of its own."""
+        rows = {
+            f.name: np.flatnonzero(design.index[:, span.start] == f.start + len(f.categories))
+            for f, span in zip(self.features, self.spans, strict=True)
+            if isinstance(f, CategoryFeature)
+        }
+        return {name: found for name, found in rows.items() if found.size}
+
     def to_json(self) -> dict[str, Any]:
         features = [
             {"kind": feature.kind}

@@ -151,6 +151,11 @@ class _Splitter:
         if settings.guarantee is not None and settings.fairness:
             chosen = splits.random_rows(0.5, np.zeros(len(train)), train.unit, generator)
             train, reserved = train.take(~chosen), train.take(chosen)
+        if source.test is not None and source.test.digest == source.data.digest:
+            warnings.append(
+                "`test` holds the same rows as `data`, so nothing here is judged on new rows, and "
+                "no verdict can be trusted. Leave out `test` to hold rows out."
+            )
         if not len(test):
             warnings.append("No row could be held out, so nothing here is judged on new rows.")
         return SiteData(

@@ -168,8 +168,11 @@ def _check_path(path: Path) -> None:
     if path.is_dir():
         raise EvenhandError(f"{path} is a folder. Name one CSV, TSV, Parquet or Excel file.")
     if not path.exists():
-        close = nearest(path.name, (other.name for other in path.parent.glob("*")))
-        fix = f"Did you mean {quoted(close)}?" if close else "Check the path."
+        # By stem, since an ending in common would make any two short names alike.
+        others = sorted(path.parent.glob("*"), key=lambda other: other.suffix == path.suffix)
+        names = {other.stem: other.name for other in others}
+        close = nearest(path.stem, names)
+        fix = f"Did you mean {quoted(names[close])}?" if close else "Check the path."
         raise EvenhandError(f"{path} does not exist. {fix}")
     if path.suffix.lower() in _ARCHIVES:
         raise EvenhandError(f"{path} is compressed. Unpack it, and name the table inside.")

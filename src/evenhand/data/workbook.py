@@ -1,5 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
+import zipfile
+import zlib
 from collections.abc import Collection
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import polars as pl
 
 from evenhand.config import Reading
 from evenhand.config.names import listed, name_key, quoted, suggestion
+from evenhand.data.extent import check_extent
 from evenhand.data.header import HEAD_ROWS, check_first_row, check_last_row, find_header
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_size
@@ -19,9 +22,10 @@ def read_sheet(
     """The names and columns of the sheet that holds the table."""
     try:
         book = fastexcel.read_excel(path.read_bytes())
+        check_extent(path)
         name = _named_sheet(book, path, reading.sheet, any_sheet) or _find_sheet(book, path, expect)
         return _read(book, name, f"{path}, sheet {quoted(name)}", reading, expect)
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise EvenhandError(
             f"{path} cannot be read as a workbook ({str(error).splitlines()[0]}). Save it again "
             "as .xlsx with no password, or as CSV."

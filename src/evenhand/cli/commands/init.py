@@ -11,6 +11,7 @@ from evenhand.cli.options import (
     ColumnNames,
     DecimalMark,
     Fairness,
+    Favourable,
     Sheet,
     TextEncoding,
     keys_as_options,
@@ -40,6 +41,7 @@ def init(
         str | None, typer.Option(metavar="COLUMN", help="Splits one table into sites.")
     ] = None,
     fairness: Fairness = None,
+    favourable: Favourable = None,
     columns: ColumnNames = None,
     drop: Annotated[
         list[str] | None,
@@ -60,7 +62,7 @@ def init(
     """Look at your tables and write a commented federation file."""
     import evenhand
 
-    with keys_as_options("positive", "drop", "columns", "missing"):
+    with keys_as_options("positive", "favourable", "drop", "columns", "missing"):
         drafted = evenhand.init(
             files,
             label=label,
@@ -68,6 +70,7 @@ def init(
             positive=positive or None,
             site_column=site_column,
             fairness=parse_fairness(fairness or []),
+            favourable=favourable,
             columns=parse_columns(columns),
             drop=drop or None,
             missing=missing or None,

@@ -10,6 +10,7 @@ from evenhand.cli.options import (
     ColumnNames,
     DecimalMark,
     Fairness,
+    Favourable,
     RunArgument,
     Sheet,
     TextEncoding,
@@ -33,9 +34,7 @@ def join(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Whose groups to compare. Repeatable."),
     ] = None,
-    favourable: Annotated[
-        str | None, typer.Option(metavar="VALUE", help="The label that is good for the person.")
-    ] = None,
+    favourable: Favourable = None,
     columns: ColumnNames = None,
     encoding: TextEncoding = None,
     sheet: Sheet = None,
@@ -75,7 +74,7 @@ def join(
         "decimal": decimal,
     }
     keys |= {key: value for key, value in given.items() if value}
-    with keys_as_options("columns", "favourable", "sensitive"), progress_bar("Joining"):
+    with keys_as_options("columns", "favourable"), progress_bar("Joining"):
         joined = evenhand.join(run, site, data, test, force=force, **keys)
     name = joined._site_name(site)
     show({"method": joined.results["method"], "sites": {name: joined.results["sites"][name]}})
