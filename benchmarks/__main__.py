@@ -19,6 +19,8 @@ PARTS = [
     "scale",
     "coverage",
     "guarantee",
+    "deployed",
+    "deployed_network",
 ]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks import systems
-from benchmarks.systems import Judged
+from benchmarks.systems import REWEIGHED, Judged
 from benchmarks.tables import print_table
 from evenhand.experiments import federations
 
@@ -30,6 +30,9 @@ def _rows() -> Iterator[tuple]:
         for name, keys in _ROWS.items():
             runs = [systems.evenhand(*case, use_sensitive=reads_sex, **keys) for case in cases]
             yield f"{alpha:g}", "yes" if reads_sex else "no", name, *_figures(runs)
+    # Pooling undoes the partition, so one seed and one α say it all.
+    pooled = systems.peer(REWEIGHED, federations.skewed("adult", _CASES[-1][0]), 0)
+    yield "", "yes", REWEIGHED, *_figures([pooled])
 
 
 def _figures(runs: list[Judged]) -> tuple[float, float, float]:

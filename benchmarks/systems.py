@@ -27,7 +27,13 @@ EVENHAND = "Evenhand"
 ALONE = "Fairlearn, each site alone"
 POOLED = "Fairlearn, pooled with thresholds"
 DECLEARN = "DecLearn FairGrad"
-_SCRIPTS = {ALONE: "fairlearn_alone", POOLED: "fairlearn_pooled", DECLEARN: "declearn_fairgrad"}
+REWEIGHED = "scikit-learn, pooled and reweighed"
+_SCRIPTS = {
+    ALONE: "fairlearn_alone",
+    POOLED: "fairlearn_pooled",
+    DECLEARN: "declearn_fairgrad",
+    REWEIGHED: "sklearn_reweighed",
+}
 # DecLearn needs older packages than Evenhand's tests do, so it has an environment of its own.
 DECLEARN_PYTHON = os.environ.get("DECLEARN_PYTHON", "")
 # A folder that keeps the peers' decisions, which take most of the time. Timings never use it.

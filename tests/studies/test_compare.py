@@ -147,6 +147,16 @@ def test_a_site_with_one_group_has_an_undefined_gap_not_zero():
     assert "undefined" in table.rows[0]
 
 
+def test_a_gap_that_cannot_be_pooled_is_explained_not_tabled():
+    sites = {"east": {"favourable": 0, "fairness": {"selection_ratio": 0.8}}}
+    found = evenhand.compare(federation(sites=sites, **SHORT), methods=["local"], seeds=1)
+    tables = {table.title: table for table in found.tables()}
+    pooled = tables["All sites' held-out rows together"]
+    assert pooled.header == ["Method", "Accuracy"]
+    assert "demographic_parity, selection_ratio" in pooled.note
+    assert "Ratio" in tables["east: selection_ratio at 0.8"].header
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

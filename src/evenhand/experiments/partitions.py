@@ -89,8 +89,8 @@ def beta(
     sides = []
     for frame, side, sizes in zip(split, codes, _sizes(split, sites, rows, rng), strict=True):
         pools = [np.flatnonzero(side == value) for value in (0, 1)]
-        picks: list[np.ndarray] = [
-            np.concatenate([_draw(pools[0], first, rng), _draw(pools[1], size - first, rng)])
+        picks = [
+            np.append(_draw(pools[0], first, rng), _draw(pools[1], size - first, rng))
             for size, first in zip(sizes, np.rint(first_shares * sizes).astype(int), strict=True)
         ]
         sides.append(_gather(frame, picks, names))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table, figure
 
@@ -90,9 +91,8 @@ def _site_table(rows: pl.DataFrame) -> Table:
         return Table(f"{site}: no constraint", header, cells)
     for line, row in zip(cells, rows.iter_rows(named=True), strict=True):
         line += [figure(row["gap"], row["gap_sd"]), str(row["met"]), str(row["violated"])]
-    return Table(
-        f"{site}: {constraint} at {tolerance:g}", [*header, "Gap", "Met", "Violated"], cells
-    )
+    header += ["Ratio" if DEFINITIONS[constraint].is_ratio else "Gap", "Met", "Violated"]
+    return Table(f"{site}: {constraint} at {tolerance:g}", header, cells)
 
 
 def _methods_table(ran: pl.DataFrame, sites: int, shown: int) -> Table:
@@ -121,11 +121,18 @@ def _methods_table(ran: pl.DataFrame, sites: int, shown: int) -> Table:
 
 def _pooled_table(ran: pl.DataFrame) -> Table:
     pooled = ran.select("method", "^pooled_.*$")
+    undefined = [column.name for column in pooled if column.is_null().all()]
+    pooled = pooled.drop(undefined)
     header = [
         name.removeprefix("pooled_").replace("_", " ").capitalize() for name in pooled.columns
     ]
     rows = [[method, *map(figure, values)] for method, *values in pooled.rows()]
-    return Table("All sites' held-out rows together", header, rows)
+    note = (
+        f"Undefined over the whole federation: {', '.join(undefined).replace('pooled_', '')}. "
+        "A gap there needs the same groups and favourable label at every site, and two groups "
+        "with a rate."
+    )
+    return Table("All sites' held-out rows together", header, rows, note if undefined else "")
 
 
 def _choice_table(sites: pl.DataFrame, shown: Sequence[str]) -> Table:
@@ -139,7 +146,8 @@ def _choice_table(sites: pl.DataFrame, shown: Sequence[str]) -> Table:
         if own.is_empty():
             continue
         ranked = own.sort("constant", merit, descending=[False, True], maintain_order=True)
-        best, alone = ranked.row(0, named=True), own.filter(method="local")["excess"].first()
+        best = ranked.row(0, named=True)
+        alone = own.filter(method="local").select(pl.first("excess")).item()
         method, _, gain = _accuracy_cells(best | {"accuracy_sd": None})
         excesses = ("" if excess is None else figure(excess) for excess in (best["excess"], alone))
         rows.append([name, method, gain, *excesses])

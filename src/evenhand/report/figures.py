@@ -10,6 +10,7 @@ from typing import Literal
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -70,7 +71,7 @@ def chart(title: str, panels: Sequence[Panel], columns: int, *, same_scale: bool
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure(figsize=size, layout="constrained")
         figure.suptitle(textwrap.fill(title, int(12 * size[0])), fontsize=11)
-        legend = {}
+        legend: dict[str, Artist] = {}
         scales: dict[str, Axes] = {}
         for position, panel in enumerate(panels, 1):
             axes = figure.add_subplot(rows, columns, position, sharey=scales.get(panel.value_label))
@@ -81,7 +82,7 @@ def chart(title: str, panels: Sequence[Panel], columns: int, *, same_scale: bool
             legend |= dict(zip(labels, handles, strict=True))
         if legend:
             figure.legend(
-                legend.values(), legend, loc="outside lower center", ncols=4, frameon=False
+                [*legend.values()], [*legend], loc="outside lower center", ncols=4, frameon=False
             )
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=110)

@@ -9,12 +9,10 @@ from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table, figure
 
-_HEADER = ("Tolerance", "Accuracy", "Cost", "Training gap", "Validation gap")
-
 
 def tables(points: pl.DataFrame, shown: Sequence[str], left_out: Sequence[str]) -> list[Table]:
     made = [
-        Table(f"{site}: {constraint}", _HEADER, list(_cells(rows)))
+        Table(f"{site}: {constraint}", _header(constraint), list(_cells(rows)))
         for site, constraint, rows in _curves(points, shown)
     ]
     note = (
@@ -54,7 +52,7 @@ def frontier_chart(points: pl.DataFrame, shown: Sequence[str]) -> bytes:
         ]
         for label, column, series in (
             ("accuracy", "accuracy", accuracy),
-            ("ratio" if DEFINITIONS[constraint].is_ratio else "gap", "validation_gap", gaps),
+            (_measure(constraint), "validation_gap", gaps),
         ):
             panels.append(
                 Panel(
@@ -68,6 +66,15 @@ def frontier_chart(points: pl.DataFrame, shown: Sequence[str]) -> bytes:
             )
     title = "What each tolerance costs. A band is the cost's standard deviation over the splits."
     return chart(title, panels, columns=4)
+
+
+def _measure(constraint: str) -> str:
+    return "ratio" if DEFINITIONS[constraint].is_ratio else "gap"
+
+
+def _header(constraint: str) -> tuple[str, ...]:
+    measure = _measure(constraint)
+    return "Tolerance", "Accuracy", "Cost", f"Training {measure}", f"Validation {measure}"
 
 
 def _curves(points: pl.DataFrame, shown: Sequence[str]) -> Iterator[tuple[str, str, pl.DataFrame]]:

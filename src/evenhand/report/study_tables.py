@@ -22,5 +22,5 @@ def figure(mean: float | None, deviation: float | None = None, *, signed: bool =
     """A mean, with its standard deviation if there is one."""
     if mean is None or math.isnan(mean):
         return "undefined"
-    text = f"{mean:+.3f}" if signed else f"{mean:.3f}"
+    text = f"{mean:+z.3f}" if signed else f"{mean:z.3f}"
     return text if deviation is None else f"{text} ±{deviation:.3f}"
