@@ -75,6 +75,7 @@ def test_a_site_joins_as_it_would_locally_and_no_other_is_asked(method, tmp_path
     kit, table = add_site(wired.kits, "new one"), people(400, seed=7)
     table.write_csv(kit.folder / "data.csv")
     wired.start(kit)
+    assert wired.train(sites=[*SITES, "new one"])["state"] == "stopped"  # and so not joined
     wired.calls.clear()
 
     wired.order("join", run=None, site="new one", timeout=5, wait=5)

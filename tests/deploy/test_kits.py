@@ -70,7 +70,8 @@ def test_a_site_s_own_keys_are_in_its_kit_alone(provisioned):
 
 
 def test_a_site_checks_itself_in_a_kit_that_was_moved(kits):
-    assert "east is ready: 480 training rows" in cli("deploy", "check", kits / "site-east").stdout
+    said = cli("deploy", "check", kits / "site-east").stdout
+    assert "east is ready: 480 training rows" in said and "demographic_parity = 0.05" in said
 
 
 @pytest.mark.parametrize(

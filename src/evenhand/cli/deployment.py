@@ -18,6 +18,9 @@ from evenhand.errors import EvenhandError
 if TYPE_CHECKING:
     from evenhand.deploy.operator import Operator
 
+# Even a site that is connected is awaited for a moment, at the start of a run.
+_POLLS_BEFORE_NOTE = 3
+
 
 class _Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -43,12 +46,13 @@ def operator_of(kit: Path, **patience: float) -> "Operator":
 def follow(operator: "Operator", run: str, newcomer: str | None = None) -> None:
     """Shows a run's progress and then its report. Exits with 1 if a site is left with no model."""
     awaited: list[str] = []
+    polls = 0
 
     def on_progress(now: dict[str, Any]) -> None:
-        nonlocal awaited
-        if now["awaited"] and now["awaited"] != awaited:
-            note(f"Waiting for {listed(now['awaited'])}.")
-        awaited = now["awaited"]
+        nonlocal awaited, polls
+        awaited, polls = now["awaited"], polls + 1 if now["awaited"] == awaited else 0
+        if awaited and polls == _POLLS_BEFORE_NOTE:
+            note(f"Waiting for {listed(awaited)}.")
         if now["run"]["rounds"] and now["run"]["state"] == "running":
             advance(now["run"]["rounds_done"], now["run"]["rounds"])
 

@@ -98,7 +98,8 @@ class Coordinator:
 
     def _join(self, run: str | None, site: str, timeout: float, wait: float) -> dict[str, Any]:
         self._require_idle()
-        report = self._report(run)
+        finished = [name for name, one in self._reports().items() if one.state == "finished"]
+        report = self._report(run or (finished[-1] if finished else None))
         if report.state != "finished":
             raise EvenhandError(
                 f"Run {quoted(report.name)} is not finished. Use `deploy train --resume`."
@@ -160,7 +161,7 @@ class Coordinator:
                 log.exception("Run %s failed.", report.name)
                 report.error = "The coordinator failed. Its log says why."
             report.state = "stopped" if report.error and not is_join else "finished"
-            log.info("Run %s is %s. %s", report.name, report.state, report.error or "")
+            log.info("%s", f"Run {report.name} is {report.state}. {report.error or ''}".strip())
             run.save()
             if report.state == "finished":
                 run.save_page()

@@ -76,9 +76,10 @@ def check(kit: SiteKit) -> None:
     holdings = checking.check(opened)
     (site,) = holdings.sites
     warn([*holdings.warnings, *site.warnings, *filter(None, [expiry])])
+    constraints = ", ".join(f"{name} = {value}" for name, value in site.settings.fairness.items())
     say(
         f"{site.name} is ready: {len(site.train.source):,} training rows, "
-        f"{len(site.test.source):,} held out."
+        f"{len(site.test.source):,} held out. Fairness: {constraints or 'no constraint'}."
     )
 
 
@@ -216,7 +217,7 @@ def stop(
             )
             return
         for name in operator.stop_all():
-            note(f"Warning: site {name} is not connected, so it was not told to stop.")
+            note(f"Warning: site {name} did not answer, so it may still be running.")
         say("Stopped.")
 
 

@@ -30,18 +30,7 @@ from evenhand.deploy.kits import Kit
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 2.0
-
-
-class _Persistent(Communicator):
-    """FLARE would end the process if one message of the login were lost or late."""
-
-    def client_registration(self, *arguments: Any) -> Any:
-        while True:
-            try:
-                return super().client_registration(*arguments)
-            except FLCommunicationError as error:
-                log.warning("Could not log in (%s). Trying again.", error)
-                time.sleep(_RETRY_SECONDS)
+_log_in_once = Communicator.client_registration
 
 
 def serve(kit: Kit, answer: Callable[[bytes], bytes]) -> None:
@@ -58,7 +47,8 @@ def serve(kit: Kit, answer: Callable[[bytes], bytes]) -> None:
         )
         return cell
 
-    fed_client_base.Cell, fed_client_base.Communicator = guarded_cell, _Persistent
+    fed_client_base.Cell = guarded_cell
+    Communicator.client_registration = _log_in
     # These deploy jobs and run shell commands, checking rights only if the server asks them to.
     ClientRequestProcessors.request_processors.clear()
     settings = ["secure_train=true", f"uid={kit.address}", f"org={ORGANISATION}"]
@@ -67,6 +57,16 @@ def serve(kit: Kit, answer: Callable[[bytes], bytes]) -> None:
             workspace=str(kit.folder), fed_client="fed_client.json", set=settings, local_rank=0
         )
     )
+
+
+def _log_in(*arguments: Any) -> Any:
+    """FLARE would end the process if one message of the login were lost or late."""
+    while True:
+        try:
+            return _log_in_once(*arguments)
+        except FLCommunicationError as error:
+            log.warning("Could not log in (%s). Trying again.", error)
+            time.sleep(_RETRY_SECONDS)
 
 
 def _refuse_all_else(message: Message) -> Message | None:
