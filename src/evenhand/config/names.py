@@ -2,8 +2,11 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import TypeVar
+
+Entry = TypeVar("Entry")
 
 _LISTED = 12
 _QUOTED_CHARACTERS = 80
@@ -13,6 +16,11 @@ _QUOTED_CHARACTERS = 80
 def name_key(name: str) -> str:
     """What is left of a name once letter case, spacing and Unicode form are set aside."""
     return " ".join(unicodedata.normalize("NFKC", name).lower().split())
+
+
+def entry_for(name: str, table: Mapping[str, Entry]) -> Entry | None:
+    """What a table of settings holds under a name, however it spells the name."""
+    return next((entry for key, entry in table.items() if name_key(key) == name_key(name)), None)
 
 
 def quoted(value: object) -> str:

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from evenhand.config.names import name_key, quoted, suggestion
+from evenhand.config.names import entry_for, name_key, quoted, suggestion
 from evenhand.config.plan import Mitigation
 from evenhand.fairness.definitions import DEFINITIONS
 
@@ -110,8 +110,7 @@ class Reading(Table):
         """The user's own marks for a missing value in a column."""
         if not isinstance(self.missing, dict):
             return self.missing
-        key = name_key(column)
-        return next((marks for name, marks in self.missing.items() if name_key(name) == key), ())
+        return entry_for(column, self.missing) or ()
 
 
 class SiteKeys(Reading):
@@ -153,6 +152,10 @@ class SiteSettings(SiteKeys):
                 "person: where 1 means default, for example, `favourable = 0`"
             )
         return self
+
+    def group_rule(self, column: str) -> GroupRule:
+        """A sensitive column's cut points, or the groups to merge in it, which may be none."""
+        return entry_for(column, self.groups) or {}
 
     @property
     def time_column(self) -> str | None:

@@ -56,14 +56,14 @@ class GroupFinder:
         )
 
     def _column(self, name: str, settings: SiteSettings) -> _Column:
-        rule = next((r for n, r in settings.groups.items() if name_key(n) == name_key(name)), None)
+        rule = settings.group_rule(name)
         key = (name_key(name), repr(rule))
         if key not in self._columns:
             column = self._frame[find_column(self._names, name, self._where, "`sensitive`")]
             if isinstance(rule, tuple):
                 self._columns[key] = self._bands(column, rule)
             else:
-                self._columns[key] = self._merged(column, rule or {})
+                self._columns[key] = self._merged(column, rule)
         return self._columns[key]
 
     def _bands(self, column: pl.Series, cuts: tuple[float, ...]) -> _Column:

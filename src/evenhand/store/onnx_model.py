@@ -61,16 +61,10 @@ def onnx_bytes(model: SiteModel) -> bytes:
 
 
 def _input_types(model: SiteModel) -> dict[str, int]:
-    numeric = {name for name in model.columns if isinstance(_rule(model.settings, name), tuple)}
+    numeric = {name for name in model.columns if isinstance(model.settings.group_rule(name), tuple)}
     numeric -= set(model.encoding.names)
     numeric |= {f.name for f in model.encoding.features if not isinstance(f, CategoryFeature)}
     return {name: NUMBER if name in numeric else TEXT for name in model.columns}
-
-
-def _rule(settings: SiteSettings, column: str) -> tuple[float, ...] | dict:
-    return next(
-        (r for name, r in settings.groups.items() if name_key(name) == name_key(column)), {}
-    )
 
 
 def _marks(settings: SiteSettings, column: str) -> list[str]:
@@ -135,7 +129,7 @@ def _levels(
     graph: Graph, settings: SiteSettings, column: str, parts: tuple[str, ...]
 ) -> tuple[list[str | None], str]:
     """The names of a sensitive column's bands or values, and each row's position in them or -1."""
-    rule, marks = _rule(settings, column), _marks(settings, column)
+    rule, marks = settings.group_rule(column), _marks(settings, column)
     probes: list[float] | list[str]
     if isinstance(rule, tuple):
         probes = [float(np.nextafter(rule[0], -np.inf)), *map(float, rule)]
