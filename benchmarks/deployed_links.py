@@ -13,9 +13,12 @@ import subprocess
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ipaddress import IPv4Address
 
 _TUNSETIFF, _TUN_OF_BARE_PACKETS = 0x400454CA, 0x1001
+_IDLE_SECONDS = 0.2
 
 
 class Links:
@@ -38,17 +41,26 @@ class Links:
         subprocess.run([*ip, "link", "set", name, "up"], check=True)
         return str(address)
 
-    def start(self) -> None:
-        threading.Thread(target=self._carry, daemon=True).start()
+    @contextmanager
+    def carrying(self) -> Iterator[None]:
+        """Leave it before deleting the namespaces, which takes their devices away."""
+        stopped = threading.Event()
+        carrier = threading.Thread(target=self._carry, args=[stopped])
+        carrier.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            carrier.join()
 
     def cut(self, address: str, seconds: float) -> None:
         """Silently drops every packet to or from the address."""
         self._cut_until[socket.inet_aton(address)] = time.monotonic() + seconds
 
-    def _carry(self) -> None:
+    def _carry(self, stopped: threading.Event) -> None:
         in_flight: deque[tuple[float, int, bytes]] = deque()
-        while True:
-            pause = max(in_flight[0][0] - time.monotonic(), 0) if in_flight else None
+        while not stopped.is_set():
+            pause = max(in_flight[0][0] - time.monotonic(), 0) if in_flight else _IDLE_SECONDS
             for device in select.select(self._devices.values(), [], [], pause)[0]:
                 packet, now = os.read(device, 65536), time.monotonic()
                 source, target = packet[12:16], packet[16:20]

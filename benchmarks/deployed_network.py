@@ -50,7 +50,7 @@ def _run_in_hub() -> None:
         links = Links(HUB, DELAY_SECONDS)
         spaces = {site: stack.enter_context(_namespace(site)) for site in federation.sites}
         addresses = {site: links.attach(space) for site, space in spaces.items()}
-        links.start()
+        stack.enter_context(links.carrying())
         cluster = stack.enter_context(Cluster(federation, Path(scratch, "kits"), HUB))
         for site, kit in cluster.sites.items():
             cluster.start(kit, under=["ip", "netns", "exec", spaces[site]])
