@@ -33,7 +33,7 @@ CASES = [
     Case("Hospitals", lambda seed: federations.hospitals(), 10, {"TPR gap": "opportunity"}),
     Case("ACS, 100 rows a state", partial(states.federation, 100), 2, acs=True),
     Case("ACS, 500 rows a state", partial(states.federation, 500), 2, acs=True),
-    Case("ACS, 5,000 rows a state", partial(states.federation, 5_000), 1, acs=True),
+    Case("ACS, 5,000 rows a state", partial(states.federation, 5_000), 2, acs=True),
 ]
 
 

@@ -8,6 +8,7 @@ import logging
 import socket
 
 from declearn.communication.websockets import WebsocketsClient, WebsocketsServer
+from declearn.dataset import InMemoryDataset
 from declearn.fairness.core import FairnessInMemoryDataset
 from declearn.fairness.fairgrad import FairgradControllerServer
 from declearn.main import FederatedClient, FederatedServer
@@ -47,7 +48,9 @@ async def train(case: Case, features) -> SklearnSGDModel:
             seed=case.seed,
         )
         network = WebsocketsClient(f"ws://{LOOPBACK}:{port}", site)
-        sites.append(FederatedClient(network, data, verbose=False))
+        # FairGrad's row weights can turn negative, which DecLearn's evaluation refuses.
+        unweighted = InMemoryDataset(features[rows], case.label[rows])
+        sites.append(FederatedClient(network, data, unweighted, verbose=False))
     config = FLRunConfig.from_params(
         rounds=ROUNDS,
         register={"min_clients": len(sites)},

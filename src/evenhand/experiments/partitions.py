@@ -103,7 +103,7 @@ def resample(split: Split, *, sites: int, rows: tuple[int, int], seed: int = 0) 
     rng = np.random.default_rng(seed)
     return Split(
         *(
-            _gather(frame, [rng.integers(frame.height, size=size) for size in sizes], names)
+            _gather(frame, [rng.integers(frame.height, size=(n,)) for n in sizes], names)
             for frame, sizes in zip(split, _sizes(split, sites, rows, rng), strict=True)
         )
     )
