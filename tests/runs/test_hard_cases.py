@@ -195,3 +195,14 @@ def test_overfitting_does_not_earn_a_verdict_of_met():
     settings = federation({"noise": noise}, fairness={"equalized_odds": 0.05}, model="logistic")
     reported = evenhand.train(settings).results["sites"]["noise"]["fairness"]["equalized_odds"]
     assert reported["train"] <= 0.05 and reported["verdict"] != "met"
+
+
+def test_a_patients_many_rows_widen_the_interval_to_match():
+    patients = people(200).with_row_index("patient")
+    visits = patients[np.repeat(np.arange(200), np.random.default_rng(0).integers(1, 41, 200))]
+    tables = {"once": patients, "rows": visits, "patients": visits}
+    own = {"patients": {"unit": "patient"}}
+    run = evenhand.train(federation(tables, sites=own, training={"rounds": 3}))
+    gaps = (run.results["sites"][name]["fairness"]["demographic_parity"] for name in tables)
+    once, as_rows, as_patients = (gap["high"] - gap["test"] for gap in gaps)
+    assert as_patients > 2.5 * as_rows and as_patients > 0.7 * once
