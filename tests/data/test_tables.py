@@ -145,6 +145,15 @@ def test_thousands_are_told_from_decimals(tmp_path, column, decimal, values):
     assert cells.numbers(table["x"]).tolist() == values
 
 
+def test_thousands_that_contradict_the_other_columns_are_refused(tmp_path):
+    text = "rate;amount\n" + "".join(f"0,5;{i},250\n" for i in range(1, 21))
+    assert cells.numbers(read_text(tmp_path, text)["amount"])[0] == 1.25
+    with refused("'amount'", "'1,250'", "`decimal`"):
+        read_text(tmp_path, text + "0,5;731\n")
+    table = read_text(tmp_path, text + "0,5;731\n", decimal=".")
+    assert [cells.numbers(column)[0] for column in table] == [0.5, 1250]
+
+
 def test_a_decimal_mark_that_later_rows_contradict_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "_BATCH_CHARACTERS", 20)
     (tmp_path / "t.csv").write_text("x\ty\n" + "1.234\t1\n" * 9 + "0,5\t1\n")

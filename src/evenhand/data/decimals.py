@@ -13,6 +13,8 @@ def _number(digits: str) -> str:
 
 _ORDINARY = r"^-?(0\.[0-9]+|[0-9]+\.([0-9]{1,2}|[0-9]{4,}))$"
 _AMBIGUOUS = _number(r"[1-9]\d{0,2}[.,]\d{3}")
+_HUNDREDS = _number(r"[1-9]\d\d")
+_TELLING = 20
 _SHOWS = {
     ".": _number(r"(\d[\d,\s'’]*)?\.\d+([eE][+-]?\d+)?|[1-9]\d{0,2}(,\d{3}){2,}"),
     ",": _number(r"(\d[\d.\s'’]*)?,\d+([eE][+-]?\d+)?|[1-9]\d{0,2}(\.\d{3}){2,}"),
@@ -53,6 +55,9 @@ class DecimalMarks:
         changed = []
         for i, example in examples.items():
             mark = self._chosen.setdefault(names[i], self._mark(names[i], example, separator))
+            guessed = not (self._declared or self._own(names[i]) or separator == ",")
+            if guessed and mark in example and _looks_grouped(columns[i]):
+                raise self._unclear(names[i], f"{quoted(example)} stands among whole numbers")
             if mark == "," or "," in example:
                 changed.append(_rewritten(columns[i], mark))
         for name, mark in self._chosen.items():
@@ -88,6 +93,12 @@ class DecimalMarks:
             f"{self._where}, column {quoted(name)}: thousands cannot be told from decimals, since "
             f'{why}. Set the key `decimal` to "," or ".", or write numbers as 1234.5.'
         )
+
+
+def _looks_grouped(column: pl.Series) -> bool:
+    """Many values such as 1,234 beside one such as 731: as decimals, it would be 731,000."""
+    many = column.str.contains(_AMBIGUOUS).sum() >= _TELLING
+    return many and column.str.contains(_HUNDREDS).any()
 
 
 def _first_of_each(cells: pl.Series, owner: np.ndarray, marked: np.ndarray) -> dict[int, str]:
