@@ -25,17 +25,17 @@ class Training(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    rounds: int | None = Field(None, ge=1, le=1_000_000)
-    local_steps: int | None = Field(None, ge=1, le=100_000)
-    batch_size: int | None = Field(None, ge=1, le=65_536)
-    learning_rate: float | None = Field(None, gt=0)
-    hypernetwork_rate: float | None = Field(None, gt=0)
-    multiplier_rate: float | None = Field(None, gt=0)
-    weight_decay: float = Field(1e-10, ge=0)
-    beta: float = Field(1.0, ge=0)
-    epsilon: float = Field(1.0, gt=0)
-    knots: int | None = Field(None, ge=2, le=256)
-    hidden: int = Field(16, ge=1, le=256)
+    rounds: int | None = Field(default=None, ge=1, le=1_000_000)
+    local_steps: int | None = Field(default=None, ge=1, le=100_000)
+    batch_size: int | None = Field(default=None, ge=1, le=65_536)
+    learning_rate: float | None = Field(default=None, gt=0)
+    hypernetwork_rate: float | None = Field(default=None, gt=0)
+    multiplier_rate: float | None = Field(default=None, gt=0)
+    weight_decay: float = Field(default=1e-10, ge=0)
+    beta: float = Field(default=1.0, ge=0)
+    epsilon: float = Field(default=1.0, gt=0)
+    knots: int | None = Field(default=None, ge=2, le=256)
+    hidden: int = Field(default=16, ge=1, le=256)
 
 
 class Plan(BaseModel):
@@ -45,7 +45,7 @@ class Plan(BaseModel):
 
     method: MethodName = "fhn"
     model: ModelName = "additive"
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     track: str | None = None
     use_sensitive: bool = False
     training: Training = Training()

@@ -31,7 +31,7 @@ _BINS_IN_ALL = 131_072
 
 
 def default_knots(rows: int) -> int:
-    return round(np.interp(np.log(rows), np.log([300, 3_000, 25_000]), [8, 12, 32]))
+    return round(np.interp(np.log(rows), np.log([300, 3_000, 25_000]), [8, 12, 64]))
 
 
 def agree_encoding(plan: Plan, sites: Sites | Summariser) -> Encoding:

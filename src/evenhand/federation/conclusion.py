@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from evenhand.errors import EvenhandError
 from evenhand.federation.disclosure import Disclosures
 from evenhand.federation.outcome import Curve, TrainedSite
 from evenhand.learning import finish
 from evenhand.learning.learner import Learner, Schedule
+from evenhand.learning.models import check_finite
 from evenhand.learning.scorer import Scorer
 from evenhand.methods import METHODS, local
 from evenhand.methods.base import SiteContext, SiteState
@@ -20,8 +20,7 @@ def conclude_sites(
     disclosures: Disclosures,
     baselines: bool,
 ) -> tuple[TrainedSite, ...]:
-    if not np.isfinite(weights).all():
-        raise EvenhandError("Training diverged. Lower the rates under [training], or remove them.")
+    check_finite(weights)
     learner, plan = site.learner, site.plan
     exact = METHODS[plan.method].exact
     concluded = [finish.conclude(learner, i, own, exact=exact) for i, own in enumerate(weights)]

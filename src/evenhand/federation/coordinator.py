@@ -9,10 +9,9 @@ import numpy as np
 from evenhand.config.plan import Plan
 from evenhand.data.agreement import agree_encoding
 from evenhand.data.encoding import Encoding
-from evenhand.errors import EvenhandError
 from evenhand.federation.messages import Begin, Finish
 from evenhand.federation.outcome import Checkpoint
-from evenhand.learning.models import Architecture
+from evenhand.learning.models import Architecture, check_finite
 from evenhand.limits import check_limit
 from evenhand.methods.base import Context, Method, method_of
 from evenhand.protocol.messages import Done
@@ -74,8 +73,7 @@ def _restored(method: Method[Any], checkpoint: Checkpoint) -> Any:
 
 
 def _hand_over(sites: Sites, weights: np.ndarray) -> None:
-    if not np.isfinite(weights).all():
-        raise EvenhandError("Training diverged. Lower the rates under [training], or remove them.")
+    check_finite(weights)
     everyone = np.arange(len(sites.names))
     sites.exchange(
         Finish(np.broadcast_to(weights, (len(everyone), *weights.shape[1:]))), Done, everyone

@@ -11,7 +11,7 @@ import numpy as np
 
 from evenhand.data.holdings import Grouping, Rows, SiteData
 from evenhand.fairness.counts import confusion
-from evenhand.fairness.definitions import DEFINITIONS, Cell
+from evenhand.fairness.definitions import DEFINITIONS, SHARE_SELECTED, Cell
 from evenhand.fairness.guarantee import training_tolerance
 
 # Keeps a gap that equals its tolerance in exact arithmetic from passing it in floating point.
@@ -39,6 +39,7 @@ class Constraints:
     first_rate: np.ndarray  # of each family
     scale: np.ndarray
     slack: np.ndarray
+    of_errors: np.ndarray  # the family's rate depends on the labels
 
     def positives(self, decisions: np.ndarray) -> np.ndarray:
         return np.bincount(self.cell, decisions, len(self.cell_size))
@@ -106,11 +107,11 @@ def constraints_of(site: SiteData, rows: Rows, *, with_margin: bool = True) -> C
                 if defined.sum() >= 2:
                     numerators.append(counting(rate.numerator, members[:, defined]))
                     denominators.append((slope[:, defined], intercept[defined]))
-                    bounds.append((bound, 0.0) if definition.is_ratio else (1.0, bound))
+                    window = (bound, 0.0) if definition.is_ratio else (1.0, bound)
+                    bounds.append((*window, rate != SHARE_SELECTED))
     if not bounds:
         return None
     rates = np.array([len(intercept) for _, intercept in numerators])
-    scale, slack = np.array(bounds).T
     return Constraints(
         cell,
         size,
@@ -118,6 +119,5 @@ def constraints_of(site: SiteData, rows: Rows, *, with_margin: bool = True) -> C
         Counting(*map(np.hstack, zip(*denominators, strict=True))),
         np.repeat(np.arange(len(rates)), rates),
         np.cumsum(rates) - rates,
-        scale,
-        slack,
+        *np.array(bounds).T,
     )

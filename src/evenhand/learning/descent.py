@@ -14,14 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from evenhand.learning.cohort import Cohort
-from evenhand.learning.models import BIAS, OUTPUT, T, first_layer, logit, pick
+from evenhand.learning.models import BIAS, OUTPUT, first_layer, logit, pick
 from evenhand.learning.randomness import draw
 
-_MOMENTUM = T("MOM", 0.85)
-_BATCHES_PER_EPOCH = int(T("BPE", 12))
-_SMALLEST_BATCH = int(T("SB", 16))
-_DAMPING = T("DAMP", 0.25)
-_BIAS_PULL = T("BPULL", 1.0)  # Sites differ most in their base rates.
+_MOMENTUM = 0.85
+_BATCHES_PER_EPOCH = 12
+_SMALLEST_BATCH = 16
+_DAMPING = 0.25
+_KINK = 0.3  # A curve that rises more than this between knots is let go: the step is real.
+_BIAS_PULL = 1.0  # Sites differ most in their base rates.
 
 
 class Lesson(NamedTuple):
@@ -157,7 +158,7 @@ def _curvature(
     )
     if columns == 1:
         return linear
-    reach = 0.5 + (weights[:, OUTPUT, 1:] ** 2).sum(axis=1) * T("REACH", 0.25)
+    reach = 0.5 + (weights[:, OUTPUT, 1:] ** 2).sum(axis=1) * 0.25
     activity = jax.ops.segment_sum(
         bend * (jnp.maximum(first[:, 1:], 0) ** 2).mean(axis=1), rows.site, sites
     )
@@ -202,7 +203,7 @@ def _descend(
     def step(count: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         weights, velocity, mean, place = state
         rise = weights - jnp.roll(weights, -1, axis=1)
-        tension = smoothness * rise / (1 + (rise / T("KINK", 0.3)) ** 2)
+        tension = smoothness * rise / (1 + (rise / _KINK) ** 2)
         gradient = (
             jax.grad(batch_loss)(weights, batches.start + place)
             + pull * (weights - anchor)

@@ -17,6 +17,7 @@ from evenhand.fairness.definitions import (
     TRUE_POSITIVE_RATE,
 )
 
+_FULL_STEP_GAP = 0.1  # Steps shorten below this gap, so that the shares come to rest.
 _ERROR_RATES = (FALSE_POSITIVE_RATE, TRUE_POSITIVE_RATE)
 
 
@@ -38,9 +39,13 @@ def cell_weights(shares: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.divide(shares, true_shares(counts), out=np.ones(counts.shape), where=counts > 0)
 
 
-def row_losses(margin: np.ndarray, favourable: np.ndarray, parity: np.ndarray) -> np.ndarray:
-    """`margin` is how far a row's logit is on the selected side. Parity wants all selected."""
-    return np.logaddexp(0, np.where(favourable | parity, -margin, margin))
+def losses(selected: np.ndarray, counts: np.ndarray, parity: np.ndarray) -> np.ndarray:
+    """Wrong decisions by site, group and label. Parity wants every row selected.
+
+    The paper takes the log loss, but groups with equal log loss can differ widely in decisions.
+    """
+    wanted = np.array([False, True]) | parity[:, None, None]
+    return np.where(wanted, counts - selected, selected)
 
 
 def step(
@@ -62,7 +67,8 @@ def step(
     worst, best = high.argmax(axis=1)[site, label], low.argmin(axis=1)[site, label]
     reverse = parity & (label == 0)
     taker, giver = np.where(reverse, best, worst), np.where(reverse, worst, best)
-    moved = np.minimum(size, shares[site, giver, label]) * (spread[site, label] > 0)
+    pace = np.minimum(spread[site, label] / _FULL_STEP_GAP, 1)
+    moved = np.minimum(size * pace, shares[site, giver, label])
     shares = shares.copy()
     shares[site, giver, label] -= moved
     shares[site, taker, label] += moved

@@ -8,12 +8,18 @@ from evenhand.learning import operating_point, thresholds
 from evenhand.learning.constraints import constraints_of
 from evenhand.learning.descent import Prior
 from evenhand.learning.learner import Learner, Steering
-from evenhand.learning.models import T
 from evenhand.learning.repair import Problem, repair
 from evenhand.learning.scorer import Scorer
 
-FINISHING_ROUNDS = int(T("FR", 12))
+_ROUNDS = 16
 _FIRST_TURN = 2**32  # Past any round's, so the finish draws its own batches.
+# Lets a site's weights stray about 0.2 logits from the anchor unless its rows insist. So a small
+# site leans on the others, and a large one hardly at all.
+_PULL = 20.0
+
+
+def near(anchor: np.ndarray, share: float = 0) -> Prior:
+    return Prior(anchor, np.full(len(anchor), _PULL), share)
 
 
 def settle(
@@ -21,7 +27,7 @@ def settle(
     weights: np.ndarray,
     prior: Prior,
     steering: Steering | None,
-    rounds: int = FINISHING_ROUNDS,
+    rounds: int = _ROUNDS,
 ) -> np.ndarray:
     """Solves each site's own problem, and averages the last iterates. No steering, no fairness."""
     mean = weights
@@ -30,20 +36,18 @@ def settle(
         weights, logits = learner.train(weights, lesson, prior, _FIRST_TURN + done)
         if steering:
             steering = learner.steer(steering, logits)
-        if T('VV', 0): print(done, np.round(steering.multipliers.value/learner.lagrangian._unit,2), np.round(steering.multipliers.violation,3)[[2,3,4,5,8,9,10,11]])
         mean = mean + (weights - mean) / max(done - 2 * rounds // 3 + 1, 1)
     return mean
 
 
 def personalise(learner: Learner, anchor: np.ndarray, steering: Steering) -> np.ndarray:
     """Fits each site's rows and constraints while staying near what the federation learned."""
-    prior = Prior(anchor, np.full(len(anchor), T("FPULL", 30)), 0)
-    return settle(learner, anchor, prior, steering)
+    return settle(learner, anchor, near(anchor), steering)
 
 
 def release(learner: Learner, anchor: np.ndarray) -> np.ndarray:
     """`personalise` with no constraints, to show what they cost."""
-    return settle(learner, anchor, Prior(anchor, np.full(len(anchor), T("FPULL", 30)), 0), None, 3)
+    return settle(learner, anchor, near(anchor), None, 3)
 
 
 def as_trained(learner: Learner, position: int, weights: np.ndarray) -> Scorer:
@@ -75,7 +79,7 @@ def conclude(
     site, rows = cohort.sites[position], cohort.rows[position]
     constraints = learner.constraints[position]
     if constraints is None or not (
-        mitigation == "thresholds" or exact and mitigation == "lagrangian"
+        mitigation == "thresholds" or (exact and mitigation == "lagrangian")
     ):
         return model, ()
     design, share = cohort.site_design(position), site.settings.decision.share
@@ -85,7 +89,7 @@ def conclude(
         offsets = np.zeros((len(rows.joint.groups), weights.shape[-1]), np.float32)
         offsets[:, 0] = thresholds.group_offsets(site, rows, problem.logits(model), model.threshold)
         model = replace(model, groups=rows.joint.groups, group_offsets=offsets)
-    elif T("REPAIR", 1):
+    else:
         model = repair(model, problem, random)
     if site.settings.guarantee and (unmargined := constraints_of(site, rows, with_margin=False)):
         problem = replace(problem, constraints=unmargined)

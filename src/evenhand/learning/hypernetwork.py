@@ -7,19 +7,21 @@ features and the head, which amounts to a nuclear norm on the offsets: a pattern
 stands above the noise, and so is shared by several sites or well founded at one.
 """
 
+from types import ModuleType
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from evenhand.learning.models import T
 from evenhand.learning.randomness import generator
 
-EMBEDDING = int(T("EMB", 8))
+EMBEDDING = 8
 _HIDDEN = 32
 _ADAM_STEPS = 20
 _DECAY = 0.1
+
+_Arrays = tuple[np.ndarray, ...]
 
 
 class Hypernetwork(NamedTuple):
@@ -46,11 +48,11 @@ def offsets(network: Hypernetwork, embeddings: np.ndarray) -> np.ndarray:
 
 
 def noise_level(residuals: np.ndarray) -> float:
-    """About the largest singular value that `residuals` would have if sites had nothing in common."""
+    """About the largest singular value of `residuals`, were they noise alone."""
     energy = residuals.astype(np.float64) ** 2
     by_site, by_weight = energy.sum(axis=1).mean(), energy.sum(axis=0)
     typical_weight = (by_weight**2).sum() / (by_weight.sum() + 1e-30)
-    return T("EDGE", 1.0) * float(np.sqrt(by_site) + np.sqrt(typical_weight)) + 1e-6
+    return float(np.sqrt(by_site) + np.sqrt(typical_weight)) + 1e-6
 
 
 def fit(
@@ -67,24 +69,26 @@ def fit(
     ridge = penalty * np.eye(EMBEDDING, dtype=np.float32)
     # With the head fixed, the loss needs only these two products, whatever the model's size.
     moved = _adam((embeddings, *network[:3]), head @ head.T + ridge, targets @ head.T, rate, frozen)
-    embeddings, *body = map(np.asarray, moved)
+    embeddings, inner, bias, outer = map(np.asarray, moved)
     if not frozen:
-        features = _features(np, embeddings, *body)
+        features = _features(np, embeddings, inner, bias, outer)
         head = np.linalg.solve(features.T @ features + ridge, features.T @ targets)
-    return Hypernetwork(*body, head), embeddings
+    return Hypernetwork(inner, bias, outer, head), embeddings
 
 
-def _features(xp, embeddings, inner, bias, outer):
+def _features(
+    xp: ModuleType, embeddings: np.ndarray, inner: np.ndarray, bias: np.ndarray, outer: np.ndarray
+) -> np.ndarray:
     return embeddings + xp.tanh(embeddings @ inner + bias) @ outer
 
 
 @jax.jit
-def _adam(start, gram, aim, rate, frozen):
-    def loss(parameters):
+def _adam(start: _Arrays, gram: np.ndarray, aim: np.ndarray, rate: float, frozen: bool) -> _Arrays:
+    def loss(parameters: _Arrays) -> np.ndarray:
         features = _features(jnp, *parameters)
         return (features * (features @ gram / 2 - aim)).sum() + _DECAY * (parameters[3] ** 2).sum()
 
-    def step(count, state):
+    def step(count: int, state: tuple[_Arrays, ...]) -> tuple[_Arrays, ...]:
         parameters, first, second = state
         gradient = jax.grad(loss)(parameters)
         first = jax.tree.map(lambda m, g: 0.5 * m + 0.5 * g, first, gradient)

@@ -14,12 +14,14 @@ import numpy as np
 from evenhand.learning.cohort import Cohort
 from evenhand.learning.constraints import Constraints
 from evenhand.learning.descent import Lesson
-from evenhand.learning.models import T
 
 # How strongly one pair may reweigh a row. Past this the model would only be fitting noise.
-_HIGHEST_PRICE = T("HP", 3.0)
-_FASTER, _SLOWER = T("FASTER", 1.25), T("SLOWER", 0.6)
-_GAINS = (0.05, T("GMAX", 8.0))
+_HIGHEST_PRICE = 6.0
+_FASTER, _SLOWER = 1.25, 0.6
+_GAINS = (0.05, 8.0)
+_LONGEST_STEP = 0.3
+_MARGIN = 0.25  # in standard errors
+_GIVE, _SMALL_SITE = 0.25, 400  # gap allowed for each unit of price; rows at which that halves
 
 
 class Multipliers(NamedTuple):
@@ -34,7 +36,7 @@ class Lagrangian:
     def __init__(self, cohort: Cohort, constraints: Sequence[Constraints | None]) -> None:
         self._cohort = cohort
         self._cell = np.zeros(len(cohort.site), np.intp)  # Cell 0 is the unconstrained rows.
-        terms, by_rate, by_pair = [np.zeros((3, 0))], [np.zeros((3, 0))], [np.zeros((6, 0))]
+        terms, by_rate, by_pair = [np.zeros((3, 0))], [np.zeros((3, 0))], [np.zeros((7, 0))]
         cells, rates = 1, 0
         for position, site in enumerate(constraints):
             if site is None or site.denominator.slope.any():
@@ -49,7 +51,7 @@ class Lagrangian:
             higher, lower = site.pairs()
             family = site.family[higher]
             rivals = np.bincount(site.family)[family] - 1
-            bounds = site.scale[family], site.slack[family]
+            bounds = site.scale[family], site.slack[family], site.of_errors[family]
             owner = np.full(len(higher), position)
             by_pair.append(np.array([higher + rates, lower + rates, owner, rivals, *bounds]))
             cells, rates = cells + len(site.cell_size), rates + len(rows)
@@ -57,7 +59,7 @@ class Lagrangian:
         *places, self._slope = np.hstack(terms)
         self._term_cell, self._term_rate = np.array(places, np.intp)
         self._intercept, self._rows, size = np.hstack(by_rate)
-        *places, self._scale, self._slack = np.hstack(by_pair)
+        *places, self._scale, self._slack, self._of_errors = np.hstack(by_pair)
         self._higher, self._lower, self.site, rivals = np.array(places, np.intp)
         # A multiplier of `unit` moves the two groups' prices apart by 1.
         reach = size / self._rows
@@ -73,28 +75,34 @@ class Lagrangian:
         rates = self._rates(decisions)
         return self._scale * rates[self._higher] - rates[self._lower] - self._slack
 
-    def misses(self, decisions: np.ndarray) -> np.ndarray:
-        """How far each pair is from its aim, which lies inside the bound by a sampling error.
+    def misses(self, decisions: np.ndarray, multipliers: Multipliers) -> np.ndarray:
+        """How far each pair is from where its multiplier aims, which is not quite its bound.
 
-        A model fitted to the very edge of its tolerance is past it on most new samples.
+        A gap in selection is met partly by learning the rows by heart, so it opens again on new
+        rows: aim inside the bound. A small site's gap in error rates is mostly luck, which a high
+        price would build into the model: give way as the price rises, and leave it to `repair`.
         """
         rates = self._rates(decisions)
         smoothed = (rates * self._rows + 1) / (self._rows + 2)
         variance = smoothed * (1 - smoothed) / self._rows
         error = np.sqrt(variance[self._higher] + variance[self._lower])
         room = self._slack + (1 - self._scale) * rates[self._higher]
-        return self.violations(decisions) + np.minimum(T("MARGIN", 0.5) * error, room)
+        margin = np.minimum(_MARGIN * error, room)
+        rows = self._cohort.sizes[self.site]
+        give = multipliers.value / self._unit * _GIVE / (1 + (rows / _SMALL_SITE) ** 2)
+        return self.violations(decisions) + np.where(self._of_errors, -give, margin)
 
     def ascend(self, multipliers: Multipliers, violation: np.ndarray, rate: float) -> Multipliers:
         violation = np.where((multipliers.value > 0) | (violation > 0), violation, 0)
         trend = violation * multipliers.violation
         change = np.select([trend > 0, trend < 0], [_FASTER, _SLOWER], 1)
         gain = np.clip(multipliers.gain * change, *_GAINS)
-        value = multipliers.value + self._step * np.clip(rate * gain * violation, -0.3, 0.3)
+        step = np.clip(rate * gain * violation, -_LONGEST_STEP, _LONGEST_STEP)
+        value = multipliers.value + self._step * step
         return Multipliers(np.clip(value, 0, _HIGHEST_PRICE * self._unit), gain, violation)
 
     def lesson(self, multipliers: Multipliers, cut: np.ndarray) -> Lesson:
-        """At `cut`, a site's threshold as a probability, a false alarm costs cut and a miss 1 − cut."""
+        """`cut` is a site's threshold as a probability: a false alarm costs it, a miss the rest."""
         rates = len(self._rows)
         by_rate = np.bincount(self._higher, multipliers.value * self._scale, rates)
         by_rate -= np.bincount(self._lower, multipliers.value, rates)

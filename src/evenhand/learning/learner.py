@@ -36,6 +36,7 @@ class Steering(NamedTuple):
 
     multipliers: Multipliers
     shares: np.ndarray  # FairBatch's
+    strength: np.ndarray  # of reweighing
     threshold: np.ndarray
 
 
@@ -84,7 +85,7 @@ class Learner:
             return None
         cohort, slots = self.cohort, self.cohort.architecture.shape[0]
         shifts = np.zeros((len(cohort), cohort.groups + 1, slots), np.float32)
-        for i in np.flatnonzero(self.uses("fairrep")):
+        for i in np.flatnonzero(self.uses("fairrep")).tolist():
             codes = cohort.rows[i].joint.codes
             shifts[i, :-1] = fairrep.group_shifts(
                 cohort.site_design(i), codes, cohort.groups, slots
@@ -94,7 +95,7 @@ class Learner:
     def start(self) -> Steering:
         thresholds = np.array([operating_point.fixed_threshold(s) for s in self.cohort.sites])
         shares = fairbatch.true_shares(self.cohort.cell_counts)
-        return Steering(self.lagrangian.start(), shares, thresholds)
+        return Steering(self.lagrangian.start(), shares, np.ones(len(self.cohort)), thresholds)
 
     def train(
         self, weights: np.ndarray, lesson: Lesson, prior: Prior, turn: int
@@ -114,11 +115,12 @@ class Learner:
         """Each site's rows as its own mitigation weighs them."""
         cut = 1 / (1 + np.exp(-np.clip(steering.threshold, -6, 6)))
         target, importance = self.lagrangian.lesson(steering.multipliers, cut)
-        if self.uses("reweighing").any() or self.uses("fairbatch").any():
+        if self._weighs_cells:
             counts = self.cohort.cell_counts
+            reweighed = reweighing.cell_weights(counts) ** steering.strength[:, None, None]
             cells = np.select(
                 [self.uses(name)[:, None, None] for name in ("reweighing", "fairbatch")],
-                [reweighing.cell_weights(counts), fairbatch.cell_weights(steering.shares, counts)],
+                [reweighed, fairbatch.cell_weights(steering.shares, counts)],
                 1,
             )
             importance = importance * self.cohort.to_rows(cells)
@@ -127,16 +129,17 @@ class Learner:
     def steer(self, steering: Steering, logits: np.ndarray) -> Steering:
         """Moves the mitigations once."""
         threshold = self.thresholds(logits)
-        violation = self.lagrangian.misses(self.decisions(logits, threshold))
+        decisions = self.decisions(logits, threshold)
+        violation = self.lagrangian.misses(decisions, steering.multipliers)
         rate, steered = self.schedule.multiplier_rate, self.uses("lagrangian")[self.lagrangian.site]
         multipliers = self.lagrangian.ascend(steering.multipliers, violation * steered, rate)
-        shares = steering.shares
-        if self.uses("fairbatch").any():
-            losses = self.cell_losses(logits, threshold, self._aims[:, 0])
-            counts = self.cohort.cell_counts
-            aims = self._aims & self.uses("fairbatch")[:, None]
-            shares = fairbatch.step(shares, losses, counts, aims, FAIRBATCH_STEP * rate)
-        return Steering(multipliers, shares, threshold)
+        shares, strength = steering.shares, steering.strength
+        if self._weighs_cells:
+            selected, counts = self.selected(decisions), self.cohort.cell_counts
+            losses = fairbatch.losses(selected, counts, self._aims[:, 0])
+            shares = fairbatch.step(shares, losses, counts, self._aims, FAIRBATCH_STEP * rate)
+            strength = reweighing.step(strength, selected, counts, self._aims, rate)
+        return Steering(multipliers, shares, strength, threshold)
 
     def thresholds(self, logits: np.ndarray) -> np.ndarray:
         thresholds = self._fixed_thresholds.copy()
@@ -148,16 +151,9 @@ class Learner:
     def decisions(self, logits: np.ndarray, threshold: np.ndarray) -> np.ndarray:
         return logits > threshold[self.cohort.site]
 
-    def cell_losses(
-        self, logits: np.ndarray, threshold: np.ndarray, parity: np.ndarray
-    ) -> np.ndarray:
-        """FairBatch's summed loss by site, group and label."""
-        cohort = self.cohort
-        favours = cohort.favours_positive[cohort.site]
-        margin = (logits - threshold[cohort.site]) * np.where(favours, 1, -1)
-        return cohort.by_cell(
-            fairbatch.row_losses(margin, cohort.label == favours, parity[cohort.site])
-        )
+    def selected(self, decisions: np.ndarray) -> np.ndarray:
+        """Rows that get the favourable decision, by site, group and label."""
+        return self.cohort.by_cell(decisions == self.cohort.favours_positive[self.cohort.site])
 
     def progress(self, logits: np.ndarray, threshold: np.ndarray) -> np.ndarray:
         """Loss, accuracy, and how far the worst linear constraint is from holding, by site."""
@@ -169,6 +165,10 @@ class Learner:
         np.fmax.at(excess, self.lagrangian.site, violation)
         sums = cohort.by_site(loss), cohort.by_site(decisions == cohort.label)
         return np.array([*(total / cohort.sizes for total in sums), excess])
+
+    @property
+    def _weighs_cells(self) -> bool:
+        return bool((self.uses("reweighing") | self.uses("fairbatch")).any())
 
     @cached_property
     def _fixed_thresholds(self) -> np.ndarray:

@@ -5,7 +5,6 @@ unused rows, then the bias, then the hidden units' output weights. Column 0 adds
 logit, and the other columns feed the hidden units, which only `mlp` has.
 """
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,18 +13,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from evenhand.data.encoding import CurveFeature, Encoding
+from evenhand.errors import EvenhandError
 from evenhand.learning.randomness import generator
 from evenhand.learning.scorer import Scorer
 
 BIAS = -2
 OUTPUT = -1
 
-T = lambda n, d: float(os.environ.get(n, d))
 # Precisions of the Gaussian prior, in logits.
-_RIDGE = T("RIDGE", 2.0)
-_CURVE_RIDGE = T("CRIDGE", 0.1)
+_RIDGE = 2.0
+_CURVE_RIDGE = 0.1
 _BIAS_RIDGE = 0.05
-_SMOOTHNESS_PER_KNOT = T("SMOOTH", 0.3)
+_SMOOTHNESS_PER_KNOT = 0.3
 _SLOT_MULTIPLE = 32  # Encodings of nearly the same width share compiled code.
 
 
@@ -73,6 +72,11 @@ class Architecture:
 
     def _curves(self) -> list[CurveFeature]:
         return [f for f in self.encoding.features if isinstance(f, CurveFeature)]
+
+
+def check_finite(weights: np.ndarray) -> None:
+    if not np.isfinite(weights).all():
+        raise EvenhandError("Training diverged. Lower the rates under [training], or remove them.")
 
 
 def pick(array: jax.Array, index: jax.Array) -> jax.Array:

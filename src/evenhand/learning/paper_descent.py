@@ -57,11 +57,11 @@ def soft_problem(learner: Learner) -> SoftProblem:
         scale[i, used], slack[i, used] = own.scale[own.family], own.slack[own.family]
         paired[i][own.pairs()] = 1
         budget[i] = 1 / max((own.slack + 1 - own.scale).min(), 1e-6)
-    rows = learner.descent.rows
-    label, cell = (np.resize(a, len(rows.site)) for a in (cohort.label.astype(np.float32), cell))
+    encoded = learner.descent.rows
+    by_row = [np.resize(a, len(encoded.site)) for a in (cohort.label.astype(np.float32), cell)]
     threshold = np.array([fixed_threshold(site) for site in cohort.sites])
     tables = cohort.starts, cohort.sizes, threshold, slope, intercept, scale, slack, paired, budget
-    return SoftProblem(rows, *jax.device_put((label, cell, *tables)))
+    return SoftProblem(encoded, *jax.device_put((*by_row, *tables)))
 
 
 @partial(jax.jit, static_argnames=("steps", "batch", "rate", "ascent", "decay"))

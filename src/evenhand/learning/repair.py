@@ -11,7 +11,6 @@ import numpy as np
 
 from evenhand.data.design import Design
 from evenhand.learning.constraints import Constraints
-from evenhand.learning.models import T
 from evenhand.learning.operating_point import error_costs, share_leeway
 from evenhand.learning.scorer import Scorer
 
@@ -20,6 +19,7 @@ _PATIENCE = 60
 _SOLVER_STEPS = 6
 _CLEARANCE = 2e-5  # Logits stay this far from the threshold, so rounding flips no decision.
 _MOST_FLIPS = 4096
+_TOLL = 0.02
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class _Search:
         self._value = np.column_stack([problem.design.value, np.ones(rows, np.float32)])
         # Distance is measured on logits, so a rare category's weight may move further.
         usage = np.bincount(self._index.ravel(), self._value.ravel() ** 2, width + 1)
-        self._freedom = 1 / (usage + T("FREE", 5))
+        self._freedom = 1 / (usage + 5)
         self._margin = problem.logits(model) - model.threshold
         self._cost = error_costs(problem.label, model.threshold)
         self._positives = self._constraints.positives(self._margin > 0)
@@ -73,14 +73,7 @@ class _Search:
     def advance(self, random: np.random.Generator, stalled: int) -> bool:
         """Tries one direction, a wilder one the longer the search has stalled."""
         wish, flips = self._wishes(random, stalled)
-        reach = (
-            int(
-                flips * T("WIDE", 4) * 2 ** random.uniform(-1.5, 1.5)
-                if stalled
-                else flips * T("WIDE", 4)
-            )
-            + 8
-        )
+        reach = 8 + int(4 * flips * (2 ** random.uniform(-1.5, 1.5) if stalled else 1))
         near = _smallest(np.abs(self._margin), reach)
         direction = self._direction(near, wish[self._constraints.cell[near]])
         if stalled % 4 == 3:
@@ -115,7 +108,7 @@ class _Search:
         """The smallest change of weights that moves the near rows as wished: ridge regression."""
         index, value = self._index[near], self._value[near]
         # A row already on the wished side need only stay where it is.
-        wish = np.where(wish * self._margin[near] < 0, wish, T("STAY", 0.3) * wish)
+        wish = np.where(wish * self._margin[near] < 0, wish, 0.3 * wish)
 
         def weights(pushes: np.ndarray) -> np.ndarray:
             terms = (value * pushes[:, None]).ravel()
@@ -152,7 +145,7 @@ class _Search:
         room = np.diff(times) * np.minimum(pace, np.append(pace[1:], np.inf))
         distances[room < 2 * _CLEARANCE] = np.inf
         # Each flip must earn its keep, or the search would wreck the model for a sliver of gap.
-        toll = np.arange(len(rows)) * T("TOLL", 0.02) / len(self._margin)
+        toll = np.arange(len(rows)) * _TOLL / len(self._margin)
         feasible = distances == 0
         best = int(feasible.argmax() if feasible.any() else (distances + toll).argmin())
         if distances[best] >= self.distance - 1e-9:

@@ -2,22 +2,17 @@
 
 import numpy as np
 
-from evenhand.learning.descent import Prior
-from evenhand.learning.finish import personalise
-from evenhand.learning.models import T
+from evenhand.learning.finish import near, personalise
 from evenhand.methods.base import SiteContext, SiteState, noted
 
-# Lets a site's weights stray about 0.3 logits from the anchor unless its rows insist. So a small
-# site leans on the others, and a large one hardly at all.
-_PULL = T("PULL", 10.0)
-MOMENTUM = T("SMOM", 0.6)  # of the shared base, which rare categories would otherwise reach slowly
+_MOMENTUM = 0.6  # of the shared base, which rare categories would otherwise reach slowly
 
 
 def train_near(
     site: SiteContext, state: SiteState, anchor: np.ndarray, round_: int
 ) -> tuple[SiteState, np.ndarray]:
     learner = site.learner
-    prior = Prior(anchor, np.full(len(anchor), _PULL), 1 / site.sites)
+    prior = near(anchor, 1 / site.sites)
     weights, logits = learner.train(anchor, learner.lesson(state.steering), prior, round_)
     state = state._replace(steering=learner.steer(state.steering, logits))
     return noted(site, state, round_, logits), weights
@@ -29,4 +24,4 @@ def finish(site: SiteContext, state: SiteState, anchor: np.ndarray) -> np.ndarra
 
 def momentum(round_: int, rounds: int) -> float:
     """It fades over the last third of the run, so that the base comes to rest."""
-    return MOMENTUM * min(1, 3 * (1 - (round_ + 1) / rounds))
+    return _MOMENTUM * min(1, 3 * (1 - (round_ + 1) / rounds))

@@ -1,6 +1,6 @@
 """Averaging by size over sites that each apply their own mitigation (Zeng, Chen and Lee, 2021).
 
-The FHN paper calls it FFLvFA, and FairFed's table "Local". The coordinator knows nothing of fairness.
+The FHN paper calls it FFLvFA, and FairFed's table "Local". The coordinator ignores fairness.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """FedFB (Zeng, Chen and Lee, 2021): FairBatch with its shares held by the coordinator.
 
-Each round the coordinator sums the shared model's losses by group and label, takes FairBatch's step,
-and has every site weigh its rows by the result.
+Each round the coordinator sums the shared model's errors by group and label, takes FairBatch's
+step, and has every site weigh its rows by the result.
 """
 
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class SumLosses(Shared):
 
 @dataclass(frozen=True)
 class CellLosses(Message):
-    """The site's rows, and the shared model's summed loss on them, by group and label."""
+    """The site's rows, and the shared model's errors on them, by group and label."""
 
     counts: np.ndarray
     losses: np.ndarray
@@ -66,7 +66,8 @@ def site_losses(
     learner, cohort = site.learner, site.learner.cohort
     state, logits = averaging.assess(site, state, request)
     parity = np.repeat(_aims(site)[:, 0], len(cohort))
-    losses = learner.cell_losses(logits, learner.thresholds(logits), parity)
+    selected = learner.selected(learner.decisions(logits, learner.thresholds(logits)))
+    losses = fairbatch.losses(selected, cohort.cell_counts, parity)
     pooled = (
         pooled_groups.to_roster(cohort, request.roster, t) for t in (cohort.cell_counts, losses)
     )

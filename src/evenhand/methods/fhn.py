@@ -14,7 +14,6 @@ import numpy as np
 from evenhand.learning import hypernetwork
 from evenhand.learning.hypernetwork import Hypernetwork
 from evenhand.learning.learner import Schedule
-from evenhand.learning.models import T
 from evenhand.methods import anchored
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
 from evenhand.protocol.messages import Message
@@ -134,5 +133,5 @@ METHOD = Method(
     {Personal: site_round},
     finish=anchored.finish,
     admit=admit,
-    defaults=Schedule(hypernetwork_rate=T("HR", 0.1)),
+    defaults=Schedule(hypernetwork_rate=0.1),
 )

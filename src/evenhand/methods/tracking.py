@@ -71,7 +71,7 @@ def site_measure(
     learner, cohort = site.learner, site.learner.cohort
     state, logits = averaging.assess(site, state, request)
     decisions = learner.decisions(logits, learner.thresholds(logits))
-    selected = cohort.by_cell(decisions == cohort.favours_positive[cohort.site])
+    selected = learner.selected(decisions)
     own = np.stack([cohort.cell_counts - selected, selected], axis=-1)
     confusion = pooled_groups.to_roster(cohort, request.roster, own)
     outcomes = np.column_stack([cohort.by_site(decisions == cohort.label), cohort.sizes])
