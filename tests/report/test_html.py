@@ -68,6 +68,15 @@ def test_lifting_a_group_is_not_called_levelling_down():
     assert "no group is worse off" in text and "levelling down" not in text
 
 
+def test_a_guaranteed_model_is_not_said_to_lack_the_rows_to_tell():
+    found, _ = stored({"north": Site(200)})
+    assert "too few rows to tell whether" in Page(render(found)).text
+    found["sites"]["north"]["guaranteed"] = True
+    text = Page(render(found)).text
+    assert "reserved rows show that the model meets this" in text
+    assert "too few rows to tell whether" not in text
+
+
 def test_a_verdict_says_which_group_it_does_not_cover():
     text = Page(render(*stored({"north": Site(20000, {"f": 0.5, "m": 0.5, "x": 0})}))).text
     assert "meets this for the groups that could be measured" in text

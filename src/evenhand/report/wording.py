@@ -107,7 +107,9 @@ def asks(definition: str, tolerance: float, selected: str) -> str:
     return f"The site asks that {wanted}."
 
 
-def answer(entry: Json) -> str:
+def answer(site: Json, entry: Json) -> str:
+    if entry["verdict"] == "inconclusive" and site.get("guaranteed"):
+        return "The reserved rows show that the model meets this. The held-out rows cannot tell."
     if entry["verdict"] == "met" and not_covered(entry):
         return "The model meets this for the groups that could be measured."
     return _ANSWERS[entry["verdict"]]
