@@ -198,7 +198,8 @@ def test_a_site_model_works_in_scikit_learns_tools(moved_run, applicants):
     features, labels = table[["income", "skill", "sex", "colour", "race"]], table["y"]
     importance = permutation_importance(model, features, labels, n_repeats=1, random_state=0)
     income, skill, sex, *_ = importance.importances_mean
-    assert min(income, skill) > 0.05 and sex == 0
+    # The constraint holds back `income`, which stands in for `sex`.
+    assert skill > 0.1 and income > 0.01 and sex == 0
     (curve,) = partial_dependence(model, features, ["skill"], grid_resolution=3)["average"]
     assert curve[0] < curve[1] < curve[2]
     calibrated = CalibratedClassifierCV(FrozenEstimator(model)).fit(features, labels)
