@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from evenhand.learning.cohort import Cohort
+from evenhand.learning.compiling import compiled
 from evenhand.learning.models import BIAS, OUTPUT, first_layer, logit, pick
 from evenhand.learning.randomness import draw
 
@@ -138,7 +139,7 @@ def _logits(weights: jax.Array, rows: EncodedRows) -> jax.Array:
     return logit(_first(weights, rows), pick(weights[:, OUTPUT], rows.site))
 
 
-_all_logits = jax.jit(_logits)
+_all_logits = compiled(_logits)
 
 
 def _curvature(
@@ -167,7 +168,7 @@ def _curvature(
     return curvature.at[:, OUTPUT, 0].set(spread * activity + linear[:, BIAS, 0] * 0.1)
 
 
-@jax.jit
+@compiled
 def _descend(
     weights: jax.Array,
     rows: EncodedRows,

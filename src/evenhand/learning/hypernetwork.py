@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from evenhand.learning.compiling import compiled
 from evenhand.learning.randomness import generator
 
 EMBEDDING = 8
@@ -82,7 +83,7 @@ def _features(
     return embeddings + xp.tanh(embeddings @ inner + bias) @ outer
 
 
-@jax.jit
+@compiled
 def _adam(start: _Arrays, gram: np.ndarray, aim: np.ndarray, rate: float, frozen: bool) -> _Arrays:
     def loss(parameters: _Arrays) -> np.ndarray:
         features = _features(jnp, *parameters)

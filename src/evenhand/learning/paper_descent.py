@@ -5,7 +5,6 @@ A batch's rates are scaled by the site's full counts, so a group that a batch mi
 having a rate of 0.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -13,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from evenhand.learning.adam import adam_step
+from evenhand.learning.compiling import compiled
 from evenhand.learning.descent import EncodedRows
 from evenhand.learning.learner import Learner
 from evenhand.learning.models import OUTPUT, first_layer, logit, pick
@@ -64,7 +64,7 @@ def soft_problem(learner: Learner) -> SoftProblem:
     return SoftProblem(encoded, *jax.device_put((*by_row, *tables)))
 
 
-@partial(jax.jit, static_argnames=("steps", "batch", "rate", "ascent", "decay"))
+@compiled(static_argnames=("steps", "batch", "rate", "ascent", "decay"))
 def descend_and_ascend(
     problem: SoftProblem,
     site: int,
