@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import product
+from typing import Any
 
 import polars as pl
 
@@ -34,12 +35,14 @@ def cases(quick: bool) -> list[Record]:
 def run(trial: Record, quick: bool) -> list[Record]:
     method, mitigations = _ROWS[trial["method"]]
     settings = federations.skewed(trial["data"], trial["alpha"], seed=trial["seed"])
-    settings |= {"method": method, "model": "logistic"}
+    settings |= {"method": method, "model": "logistic", "track": "equal_opportunity"}
     if quick:
         settings["training"] = {"rounds": _QUICK_ROUNDS}
     records = []
     for mitigation in mitigations:
-        outcome, seconds = train(settings | {"mitigation": mitigation}, trial["seed"])
+        # A site with no constraint to steer by keeps the weights as they were published.
+        unsteered: dict[str, Any] = {"fairness": {}} if mitigation == "reweighing" else {}
+        outcome, seconds = train(settings | {"mitigation": mitigation} | unsteered, trial["seed"])
         held_out = scores.measures(scores.site_counts(outcome).sum(axis=0))
         training = scores.measures(scores.site_counts(outcome, "train").sum(axis=0))
         records.append(
