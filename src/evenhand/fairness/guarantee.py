@@ -13,7 +13,7 @@ from evenhand.fairness.intervals import pair_bounds
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import Estimate, estimate
 
-# The margin is sized so that a candidate passes about nine times in ten.
+# Where the tolerance has room for the whole margin, it aims at a pass nine times in ten.
 _PASSING_QUANTILE = 1.28
 # Hard decisions on finitely many rows cannot reach a gap of exactly 0.
 _LEAST_SHARE_OF_TOLERANCE = 0.05
