@@ -65,7 +65,8 @@ def test_the_coordinator_s_report_holds_only_what_each_site_shares(tmp_path):
     assert list(shared["north"]) == ["verdict"]
     assert shared["south"] == shared["west"] == {}
     page = (wired.coordinator_kit.runs / "run-1" / "report.html").read_text()
-    assert all(site in page for site in SITES) and shared["north"]["verdict"] in page
+    assert all(site in page for site in SITES) and page.count("shared no verdict") == 3
+    assert f'class="card {shared["north"]["verdict"]}"' in page
 
 
 def test_a_site_gives_a_term_of_a_sum_only_under_masks(tmp_path):

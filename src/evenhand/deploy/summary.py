@@ -18,13 +18,10 @@ def site_notes(report: dict[str, Any], site: str) -> list[str]:
 
 def as_results(report: dict[str, Any]) -> dict[str, Any]:
     """The part of results.json's shape that the coordinator can fill."""
-    sites = {}
-    for site in report["cohort"] + report["joined"]:
-        shared = dict(report["shared"].get(site, {}))
-        notes = site_notes(report, site)
-        if verdict := shared.pop("verdict", None):
-            notes.append(f"It reports its worst verdict as: {verdict}.")
-        sites[site] = shared | {"warnings": notes}
+    sites = {
+        site: report["shared"].get(site, {}) | {"warnings": site_notes(report, site)}
+        for site in report["cohort"] + report["joined"]
+    }
     return {"method": report["plan"]["method"], "sites": sites}
 
 
