@@ -99,6 +99,8 @@ class Descent:
                 pull,
                 architecture.ridge * prior.share,
                 architecture.smoothness * prior.share,
+                architecture.grip,
+                architecture.rigidity,
                 self._stands_for * _DAMPING,
                 steps,
                 rate,
@@ -180,19 +182,22 @@ def _descend(
     site_pull: jax.Array,
     ridge: jax.Array,
     smoothness: jax.Array,
+    grip: jax.Array,
+    rigidity: jax.Array,
     damping: jax.Array,
     steps: int,
     rate: float,
 ) -> jax.Array:
     is_bias = (jnp.arange(weights.shape[1]) == weights.shape[1] + BIAS)[:, None]
     site_pull = site_pull[:, None, None]
-    pull = jnp.where(is_bias, jnp.minimum(site_pull, _BIAS_PULL), site_pull)
+    pull = jnp.where(is_bias, jnp.minimum(site_pull, _BIAS_PULL), site_pull * grip)
+    rigidity = site_pull * rigidity
     # A row's entries move its logit together, so each may take only its share of a full step.
     entries = rows.slot.shape[1]
     stiffness = entries * (_curvature(weights, rows, target, importance) + damping[:, None, None])
-    stride = rate / (
-        stiffness + 2 * (pull + ridge) + 8 * smoothness + 8 * jnp.roll(smoothness, 1, 0)
-    )
+    links = 8 * smoothness + 2 * rigidity
+    stride = rate / (stiffness + 2 * (pull + ridge) + links + jnp.roll(links, 1, axis=1))
+    anchor_rise = anchor - jnp.roll(anchor, -1, axis=1)
 
     def batch_loss(weights: jax.Array, taken: jax.Array) -> jax.Array:
         group = None if rows.group is None else pick(rows.group, taken)
@@ -204,7 +209,7 @@ def _descend(
     def step(count: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         weights, velocity, mean, place = state
         rise = weights - jnp.roll(weights, -1, axis=1)
-        tension = smoothness * rise / (1 + (rise / _KINK) ** 2)
+        tension = smoothness * rise / (1 + (rise / _KINK) ** 2) + rigidity * (rise - anchor_rise)
         gradient = (
             jax.grad(batch_loss)(weights, batches.start + place)
             + pull * (weights - anchor)

@@ -15,7 +15,7 @@ _ROUNDS = 16
 _FIRST_TURN = 2**32  # Past any round's, so the finish draws its own batches.
 # Lets a site's weights stray about 0.2 logits from the anchor unless its rows insist. So a small
 # site leans on the others, and a large one hardly at all.
-_PULL = 20.0
+_PULL = 25.0
 
 
 def near(anchor: np.ndarray, share: float = 0) -> Prior:

@@ -21,7 +21,7 @@ _FASTER, _SLOWER = 1.25, 0.6
 _GAINS = (0.05, 8.0)
 _LONGEST_STEP = 0.3
 _MARGIN = 0.25  # in standard errors
-_GIVE, _SMALL_SITE = 0.25, 400  # gap allowed for each unit of price; rows at which that halves
+_GIVE, _SMALL_SITE = 0.25, 450  # gap allowed for each unit of price; rows at which that halves
 
 
 class Multipliers(NamedTuple):
@@ -89,7 +89,7 @@ class Lagrangian:
         room = self._slack + (1 - self._scale) * rates[self._higher]
         margin = np.minimum(_MARGIN * error, room)
         rows = self._cohort.sizes[self.site]
-        give = multipliers.value / self._unit * _GIVE / (1 + (rows / _SMALL_SITE) ** 2)
+        give = multipliers.value / self._unit * _GIVE / (1 + (rows / _SMALL_SITE) ** 4)
         return self.violations(decisions) + np.where(self._of_errors, -give, margin)
 
     def ascend(self, multipliers: Multipliers, violation: np.ndarray, rate: float) -> Multipliers:

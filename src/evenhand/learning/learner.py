@@ -98,10 +98,10 @@ class Learner:
         return Steering(self.lagrangian.start(), shares, np.ones(len(self.cohort)), thresholds)
 
     def train(
-        self, weights: np.ndarray, lesson: Lesson, prior: Prior, turn: int
+        self, weights: np.ndarray, lesson: Lesson, prior: Prior, turn: int, pace: float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
         """One round of local steps. Returns the weights and their logits."""
-        steps, rate = self.schedule.local_steps, self.schedule.learning_rate
+        steps, rate = self.schedule.local_steps, self.schedule.learning_rate * pace
         weights = self.descent.run(weights, lesson, prior, steps, rate, turn)
         return weights, self.descent.logits(weights)
 
@@ -115,7 +115,7 @@ class Learner:
         """Each site's rows as its own mitigation weighs them."""
         cut = 1 / (1 + np.exp(-np.clip(steering.threshold, -6, 6)))
         target, importance = self.lagrangian.lesson(steering.multipliers, cut)
-        if self._weighs_cells:
+        if self.weighs_cells:
             counts = self.cohort.cell_counts
             reweighed = reweighing.cell_weights(counts) ** steering.strength[:, None, None]
             cells = np.select(
@@ -128,18 +128,25 @@ class Learner:
 
     def steer(self, steering: Steering, logits: np.ndarray) -> Steering:
         """Moves the mitigations once."""
+        return self.steer_cells(self.steer_multipliers(steering, logits), logits)
+
+    def steer_multipliers(self, steering: Steering, logits: np.ndarray) -> Steering:
         threshold = self.thresholds(logits)
-        decisions = self.decisions(logits, threshold)
-        violation = self.lagrangian.misses(decisions, steering.multipliers)
+        misses = self.lagrangian.misses(self.decisions(logits, threshold), steering.multipliers)
         rate, steered = self.schedule.multiplier_rate, self.uses("lagrangian")[self.lagrangian.site]
-        multipliers = self.lagrangian.ascend(steering.multipliers, violation * steered, rate)
-        shares, strength = steering.shares, steering.strength
-        if self._weighs_cells:
-            selected, counts = self.selected(decisions), self.cohort.cell_counts
-            losses = fairbatch.losses(selected, counts, self._aims[:, 0])
-            shares = fairbatch.step(shares, losses, counts, self._aims, FAIRBATCH_STEP * rate)
-            strength = reweighing.step(strength, selected, counts, self._aims, rate)
-        return Steering(multipliers, shares, strength, threshold)
+        multipliers = self.lagrangian.ascend(steering.multipliers, misses * steered, rate)
+        return steering._replace(multipliers=multipliers, threshold=threshold)
+
+    def steer_cells(self, steering: Steering, logits: np.ndarray) -> Steering:
+        if not self.weighs_cells:
+            return steering
+        selected = self.selected(self.decisions(logits, self.thresholds(logits)))
+        counts, aims, rate = self.cohort.cell_counts, self._aims, self.schedule.multiplier_rate
+        losses = fairbatch.losses(selected, counts, aims[:, 0])
+        return steering._replace(
+            shares=fairbatch.step(steering.shares, losses, counts, aims, FAIRBATCH_STEP * rate),
+            strength=reweighing.step(steering.strength, selected, counts, aims, rate),
+        )
 
     def thresholds(self, logits: np.ndarray) -> np.ndarray:
         thresholds = self._fixed_thresholds.copy()
@@ -167,7 +174,7 @@ class Learner:
         return np.array([*(total / cohort.sizes for total in sums), excess])
 
     @property
-    def _weighs_cells(self) -> bool:
+    def weighs_cells(self) -> bool:
         return bool((self.uses("reweighing") | self.uses("fairbatch")).any())
 
     @cached_property

@@ -25,6 +25,7 @@ _RIDGE = 2.0
 _CURVE_RIDGE = 0.1
 _BIAS_RIDGE = 0.05
 _SMOOTHNESS_PER_KNOT = 0.3
+_GRIPPED_KNOTS, _RIGIDITY_PER_KNOT = 10, 0.04
 _SLOT_MULTIPLE = 32  # Encodings of nearly the same width share compiled code.
 
 
@@ -49,11 +50,21 @@ class Architecture:
     @cached_property
     def smoothness(self) -> np.ndarray:
         """How firmly each slot is held to the next. Only a curve's neighbouring knots are."""
-        smoothness = np.zeros((self.shape[0], 1), np.float32)
+        return _SMOOTHNESS_PER_KNOT * self._links()
+
+    @cached_property
+    def grip(self) -> np.ndarray:
+        """The share of a site's pull that each slot bears. A fine curve's knots share it out."""
+        grip = np.ones((self.shape[0], 1), np.float32)
         for curve in self._curves():
             knots = len(curve.knots)
-            smoothness[curve.start : curve.start + knots - 1] = _SMOOTHNESS_PER_KNOT * knots
-        return smoothness
+            grip[curve.start : curve.start + knots] = min(1, _GRIPPED_KNOTS / knots)
+        return grip
+
+    @cached_property
+    def rigidity(self) -> np.ndarray:
+        """The share of that pull on each rise, so a site may bend a curve but not crumple it."""
+        return _RIGIDITY_PER_KNOT * self._links()
 
     def initial_weights(self, seed: int) -> np.ndarray:
         weights = np.zeros(self.shape, np.float32)
@@ -69,6 +80,13 @@ class Architecture:
     ) -> Scorer:
         table = weights[: self.encoding.width]
         return Scorer(table, weights[BIAS], weights[OUTPUT, 1:], float(threshold), groups, offsets)
+
+    def _links(self) -> np.ndarray:
+        """At each slot that has a next knot, the number of knots in its curve."""
+        links = np.zeros((self.shape[0], 1), np.float32)
+        for curve in self._curves():
+            links[curve.start : curve.start + len(curve.knots) - 1] = len(curve.knots)
+        return links
 
     def _curves(self) -> list[CurveFeature]:
         return [f for f in self.encoding.features if isinstance(f, CurveFeature)]

@@ -66,12 +66,22 @@ def train_copies(
 ) -> tuple[np.ndarray, np.ndarray]:
     copies = site.at_every_site(request.weights)
     prior = Prior(copies, np.zeros(len(copies)), 1 / site.sites)
-    return site.learner.train(copies, lesson, prior, request.round)
+    # Steps shrink over the last third of the run, or the model would keep its last batches' noise.
+    pace = min(1, 3 * (1 - request.round / site.schedule.rounds))
+    return site.learner.train(copies, lesson, prior, request.round, float(pace))
 
 
 def train_mitigated(
     site: SiteContext, state: SiteState, request: Shared
 ) -> tuple[SiteState, np.ndarray]:
-    """Local steps under each site's own mitigation, which steers by the site's own copy."""
-    trained, logits = train_copies(site, request, site.learner.lesson(state.steering))
-    return state._replace(steering=site.learner.steer(state.steering, logits)), trained
+    """Local steps under each site's own mitigation.
+
+    Cell weights follow the shared model, which is the one that the site will get. Multipliers
+    follow the site's own copy: no shared model may meet every site's bound, and they would soar.
+    """
+    learner, steering = site.learner, state.steering
+    if learner.weighs_cells:
+        shared = learner.descent.logits(site.at_every_site(request.weights))
+        steering = learner.steer_cells(steering, shared)
+    trained, logits = train_copies(site, request, learner.lesson(steering))
+    return state._replace(steering=learner.steer_multipliers(steering, logits)), trained

@@ -1,0 +1,56 @@
+"""Runs the engine without a run folder."""
+
+import numpy as np
+
+from evenhand.config import load_federation
+from evenhand.data.prepare import prepare
+from evenhand.federation.local import simulate
+from tests.support import federation
+
+
+def inputs(tables=None, *, seed=0, **keys):
+    settings = load_federation(federation(tables, **keys))
+    return settings.plan(None, seed), prepare(settings, seed)
+
+
+def train(tables=None, **keys):
+    return simulate(*inputs(tables, **keys), baselines=False)[0]
+
+
+def decide(outcome, site, rows):
+    logits = site.model.logits(outcome.design.take(rows.source), rows.joint.codes)
+    return logits > site.model.threshold
+
+
+def judged(outcome, part="train", sites=None):
+    """Labels, decisions and groups over the sites' rows, as Fairlearn's metrics take them."""
+    parts = [(site, getattr(site.data, part)) for site in sites or outcome.sites]
+    return {
+        "y_true": np.concatenate([rows.label for _, rows in parts]),
+        "y_pred": np.concatenate([decide(outcome, site, rows) for site, rows in parts]),
+        "sensitive_features": np.concatenate(
+            [np.array(rows.joint.groups)[rows.joint.codes] for _, rows in parts]
+        ),
+    }
+
+
+def accuracy(outcome, part="test", sites=None):
+    rows = judged(outcome, part, sites)
+    return (rows["y_true"] == rows["y_pred"]).mean()
+
+
+def weights(outcome):
+    return np.array([np.vstack([site.model.table, site.model.bias]) for site in outcome.sites])
+
+
+class Scripted:
+    """Sites that give prepared replies in order, and keep the requests."""
+
+    def __init__(self, *replies, names=("a", "b")):
+        self._replies, self.requests, self.names = list(replies), [], names
+
+    def total(self, request, reply):
+        self.requests.append(request)
+        answer = self._replies.pop(0)
+        assert isinstance(answer, reply)
+        return answer

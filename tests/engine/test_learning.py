@@ -1,0 +1,106 @@
+"""The solver against scikit-learn, and constraints against Fairlearn."""
+
+import numpy as np
+import polars as pl
+import pytest
+from fairlearn import metrics
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from tests.engine.harness import accuracy, judged, train
+from tests.support import people
+
+ORACLES = {
+    "demographic_parity": metrics.demographic_parity_difference,
+    "equal_opportunity": metrics.true_positive_rate_difference,
+    "predictive_equality": metrics.false_positive_rate_difference,
+    "equalized_odds": metrics.equalized_odds_difference,
+    "accuracy_parity": metrics.accuracy_score_difference,
+}
+
+
+def table(rows, seed, logit):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, 6))
+    frame = pl.DataFrame(x.round(3), schema=[f"x{column}" for column in range(6)])
+    label = random.random(rows) < expit(logit(x))
+    return frame.with_columns(y=label, sex=random.choice(["female", "male"], rows))
+
+
+def test_averaging_finds_the_pooled_logistic_regression():
+    tables = {name: people(2_000, seed) for seed, name in enumerate("abc")}
+    outcome = train(tables, method="fedavg", model="logistic")
+    design = outcome.design.take(np.concatenate([s.data.train.source for s in outcome.sites]))
+    dense = np.zeros((len(design.index), outcome.encoding.width))
+    np.add.at(dense, (np.arange(len(dense))[:, None], design.index), design.value)
+    pooled = LogisticRegression(C=0.5, tol=1e-8).fit(dense, judged(outcome)["y_true"])
+    ours = expit(outcome.sites[0].model.logits(design))
+    assert np.abs(ours - pooled.predict_proba(dense)[:, 1]).max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("model", "simpler", "logit"),
+    [
+        ("additive", "logistic", lambda x: 3 * x[:, 0] ** 2 - 2),
+        ("mlp", "additive", lambda x: 6 * x[:, 0] * x[:, 1]),
+    ],
+)
+def test_each_model_learns_what_the_simpler_one_cannot(model, simpler, logit):
+    tables = {name: table(1_500, seed, logit) for seed, name in enumerate("abc")}
+    assert accuracy(train(tables, model=model)) > 0.75
+    assert accuracy(train(tables, model=simpler)) < 0.65
+
+
+def test_the_hypernetwork_finds_the_sites_that_share_a_rule():
+    def rule(site):
+        return lambda x: (-1) ** site * x.sum(axis=1)
+
+    tables = {f"s{site}": table(600, site, rule(site)) for site in range(24)}
+    found = {
+        method: accuracy(train(tables, method=method, fairness={}, holdout=0.9))
+        for method in ("fhn", "fedavg-finish", "local")
+    }
+    assert found["fhn"] > max(found["fedavg-finish"], found["local"]) + 0.02
+
+
+@settings(max_examples=15)
+@given(
+    seed=st.integers(0, 10_000),
+    definition=st.sampled_from(sorted(ORACLES)),
+    tolerance=st.floats(0.02, 0.15),
+    sensitive=st.sampled_from(["sex", "race"]),
+    women=st.floats(0.15, 0.5),
+    decision=st.sampled_from([{}, {"share": 0.25}, {"cost_ratio": 3}]),
+)
+def test_a_constraint_holds_on_training_rows(
+    seed, definition, tolerance, sensitive, women, decision
+):
+    tables = {name: people(1_000, seed + at, women=women) for at, name in enumerate("ab")}
+    keys = {"decision": decision} if decision else {}
+    outcome = train(tables, fairness={definition: tolerance}, sensitive=[sensitive], **keys)
+    for site in outcome.sites:
+        rows = judged(outcome, sites=[site])
+        assert ORACLES[definition](**rows) <= tolerance
+        assert 0.05 < rows["y_pred"].mean() < 0.95
+        assert not site.warnings
+
+
+def test_a_costly_constraint_is_learned_and_not_only_fitted():
+    # The one strong feature is also the only trace of sex, so parity costs most of its use.
+    def lender(seed):
+        frame = table(3_000, seed, lambda x: 3 * x[:, 0] + x[:, 1])
+        trace = frame["x0"].to_numpy() + np.random.default_rng([seed, 1]).normal(size=3_000)
+        return frame.with_columns(sex=np.where(trace > 0, "male", "female"))
+
+    tables = {f"s{seed}": lender(seed) for seed in range(8)}
+    outcome = train(tables, fairness={"demographic_parity": 0.01}, holdout=0.7)
+    assert ORACLES["demographic_parity"](**judged(outcome, "test")) < 0.06
+
+
+def test_a_constraint_out_of_reach_is_said_to_be():
+    # The only feature is the group, so flagging half of the rows flags one group.
+    frame = pl.DataFrame({"x": [0, 1] * 200, "sex": ["f", "m"] * 200, "y": [0, 1] * 200})
+    (site,) = train({"only": frame}, decision={"share": 0.5}).sites
+    assert "No useful model" in site.warnings[0]
