@@ -13,7 +13,7 @@ from tests.support import cli, refusal
     ("experiment", "published", "charts"),
     [
         ("fhn-table2", "(0.792)", 1),
-        ("fhn-table4", "(0.780 ±0.005)", 2),
+        ("fhn-table4", "(0.780)", 2),
         ("fhn-figure3", "within ±0.0504", 1),
         ("fairfed", "(-0.176)", 1),
     ],

@@ -64,15 +64,15 @@ def present(runs: pl.DataFrame) -> Presentation:
         [
             str(sites),
             *(
-                f"{over_seeds(of_size, measure)} ({figure(*published)})"
+                f"{over_seeds(of_size, measure)} ({figure(published[0])})"
                 for measure, published in zip(FHN_MEASURES, FHN_TABLE_4[sites], strict=True)
             ),
         ]
         for (sites,), of_size in final.group_by("sites", maintain_order=True)
     ]
     note = (
-        "Ours, then the paper's in brackets: mean and standard deviation over seeds. A gap is the "
-        "mean over the sites that constrain it."
+        "Our mean and standard deviation over seeds, then the paper's mean in brackets. Its spread "
+        "is in the figure. A gap is the mean over the sites that constrain it."
     )
     table = Table("FHN Table IV", ("Sites", "Accuracy", "Average odds", "Parity gap"), rows, note)
     over_rounds = "FHN Figure 2: the sites' held-out figures as training goes on"
