@@ -78,8 +78,10 @@ def tolerances(site: SiteData, rows: Rows, grouping: Grouping) -> dict[str, floa
     }
 
 
-def constraints_of(site: SiteData, rows: Rows, *, with_margin: bool = True) -> Constraints | None:
-    """None when there is nothing to compare."""
+def constraints_of(
+    site: SiteData, rows: Rows, *, with_margin: bool = True, least_rows: int = 1
+) -> Constraints | None:
+    """Over the rates that rest on `least_rows` or more. None when there is nothing to compare."""
     if not site.settings.fairness or not rows.groupings:
         return None
     favourable = rows.label == site.favours_positive
@@ -103,7 +105,7 @@ def constraints_of(site: SiteData, rows: Rows, *, with_margin: bool = True) -> C
             definition = DEFINITIONS[name]
             for rate in definition.rates:
                 slope, intercept = counting(rate.denominator, members)
-                defined = intercept + size @ np.maximum(slope, 0) > 0
+                defined = intercept + size @ np.maximum(slope, 0) >= least_rows
                 if defined.sum() >= 2:
                     numerators.append(counting(rate.numerator, members[:, defined]))
                     denominators.append((slope[:, defined], intercept[defined]))

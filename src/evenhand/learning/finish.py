@@ -16,6 +16,12 @@ _FIRST_TURN = 2**32  # Past any round's, so the finish draws its own batches.
 # Lets a site's weights stray about 0.2 logits from the anchor unless its rows insist. So a small
 # site leans on the others, and a large one hardly at all.
 _PULL = 25.0
+_SIZEABLE = 10
+_OUT_OF_REACH = (
+    "No useful model was found that meets this site's constraints on its training rows; {}. "
+    "Loosen the tolerance, merge tiny groups with `groups`, or drop a constraint."
+)
+_BUT_FOR_TINY_GROUPS = f"this one meets them only among the rates of {_SIZEABLE} rows or more"
 
 
 def near(anchor: np.ndarray, share: float = 0) -> Prior:
@@ -88,17 +94,17 @@ def conclude(
     if mitigation == "thresholds":
         offsets = np.zeros((len(rows.joint.groups), weights.shape[-1]), np.float32)
         offsets[:, 0] = thresholds.group_offsets(site, rows, problem.logits(model), model.threshold)
-        model = replace(model, groups=rows.joint.groups, group_offsets=offsets)
+        closest = replace(model, groups=rows.joint.groups, group_offsets=offsets)
     else:
-        model = repair(model, problem, random)
+        closest = repair(model, problem, random)
     if site.settings.guarantee and (unmargined := constraints_of(site, rows, with_margin=False)):
         problem = replace(problem, constraints=unmargined)
-    if problem.holds(model):
-        return model, ()
-    return model, (_OUT_OF_REACH,)
-
-
-_OUT_OF_REACH = (
-    "No useful model was found that meets this site's constraints on its training rows; this is "
-    "the closest. Loosen the tolerance, merge tiny groups with `groups`, or drop a constraint."
-)
+    if problem.holds(closest):
+        return closest, ()
+    sizeable = constraints_of(site, rows, least_rows=_SIZEABLE)
+    if mitigation == "lagrangian" and sizeable and len(sizeable.family) < len(constraints.family):
+        # A near miss for the sake of a handful of rows costs much, and meets nothing.
+        problem = replace(problem, constraints=sizeable)
+        if problem.holds(model := repair(model, problem, random)):
+            return model, (_OUT_OF_REACH.format(_BUT_FOR_TINY_GROUPS),)
+    return closest, (_OUT_OF_REACH.format("this is the closest"),)

@@ -16,10 +16,16 @@ from evenhand.learning.scorer import Scorer
 
 _ATTEMPTS = 400
 _PATIENCE = 60
+_RESTARTS = 3
+_CHEAP = 0.5  # of the budget; a dearer repair is worth another try
 _SOLVER_STEPS = 6
 _CLEARANCE = 2e-5  # Logits stay this far from the threshold, so rounding flips no decision.
 _MOST_FLIPS = 4096
+_HELD_ROWS = 256
 _TOLL = 0.02
+# A constant meets most constraints. To stay useful, a model may lose only this share of its lead
+# over the best constant, or this share of its rows if that is more.
+_SPARE_LEAD, _SPARE_ROWS = 2 / 3, 0.03
 
 
 @dataclass(frozen=True)
@@ -39,13 +45,12 @@ class Problem:
 
 
 def repair(model: Scorer, problem: Problem, random: np.random.Generator) -> Scorer:
-    """The closest model that the search finds; `problem.holds` tells whether it got there."""
-    search = _Search(model, problem)
-    stalled = 0
-    for _ in range(_ATTEMPTS):
-        if search.distance == 0 or stalled > _PATIENCE:
+    """The closest useful model that the search finds; `problem.holds` tells if it got there."""
+    search = _Search(model, problem).run(random, 0)
+    for _ in range(_RESTARTS):
+        if search.distance == 0 and search.spent < _CHEAP * search.budget:
             break
-        stalled = 0 if search.advance(random, stalled) else stalled + 1
+        search = min(search, _Search(model, problem).run(random, 1), key=_Search.standing)
     table = model.table.copy()
     table[:, 0] += search.change[:-1]
     bias = model.bias.copy()
@@ -67,15 +72,38 @@ class _Search:
         self._positives = self._constraints.positives(self._margin > 0)
         self._flagged = self._positives.sum()
         self._leeway = share_leeway(problem.share, rows) if problem.share else rows
+        lead = min(0, self._cost.sum()) - self._cost @ (self._margin > 0)
+        self.budget = max(_SPARE_LEAD * lead, _SPARE_ROWS * np.abs(self._cost).sum())
+        self.spent = 0.0
         self.change = np.zeros(width + 1)
         self.distance = float(self._distances(self._positives))
 
-    def advance(self, random: np.random.Generator, stalled: int) -> bool:
+    def standing(self) -> tuple[float, float]:
+        return self.distance, self.spent
+
+    def run(self, random: np.random.Generator, wildness: int) -> "_Search":
+        stalled = 0
+        for _ in range(_ATTEMPTS):
+            if self.distance == 0 or stalled > _PATIENCE:
+                break
+            stalled = 0 if self._advance(random, stalled + wildness) else stalled + 1
+        return self
+
+    def _advance(self, random: np.random.Generator, stalled: int) -> bool:
         """Tries one direction, a wilder one the longer the search has stalled."""
         wish, flips = self._wishes(random, stalled)
         reach = 8 + int(4 * flips * (2 ** random.uniform(-1.5, 1.5) if stalled else 1))
         near = _smallest(np.abs(self._margin), reach)
-        direction = self._direction(near, wish[self._constraints.cell[near]])
+        pushes = wish[self._constraints.cell[near]]
+        # A row already on the wished side need only stay where it is.
+        pushes = np.where(pushes * self._margin[near] < 0, pushes, 0.3 * pushes)
+        if stalled % 4 == 1 and len(far := self._stragglers(wish, near)):
+            # A tiny group may have no row near the threshold. Fetch one, and hold the others.
+            near = _smallest(np.abs(self._margin), _HELD_ROWS)
+            fetched = random.choice(far, 1)
+            near, pushes = np.append(near, fetched), np.append(0 * near, -self._margin[fetched])
+            reach = _MOST_FLIPS
+        direction = self._direction(near, pushes)
         if stalled % 4 == 3:
             # Moving the threshold keeps the ranking, and alone can match a tiny group's rate.
             direction *= random.integers(2)
@@ -104,11 +132,17 @@ class _Search:
             wish += (self._flagged - self._positives.sum() - needed @ rows / 2) / len(self._margin)
         return wish / (np.abs(wish).max() + 1e-30), float(np.abs(needed) @ rows)
 
+    def _stragglers(self, wish: np.ndarray, near: np.ndarray) -> np.ndarray:
+        """The nearest row that should flip, in each cell that has none among the `near` rows."""
+        cell = self._constraints.cell
+        should_flip = wish[cell] * self._margin < 0
+        (rows,) = np.nonzero(should_flip & ~np.isin(cell, cell[near[should_flip[near]]]))
+        rows = rows[np.argsort(np.abs(self._margin[rows]))]
+        return rows[np.unique(cell[rows], return_index=True)[1]]
+
     def _direction(self, near: np.ndarray, wish: np.ndarray) -> np.ndarray:
         """The smallest change of weights that moves the near rows as wished: ridge regression."""
         index, value = self._index[near], self._value[near]
-        # A row already on the wished side need only stay where it is.
-        wish = np.where(wish * self._margin[near] < 0, wish, 0.3 * wish)
 
         def weights(pushes: np.ndarray) -> np.ndarray:
             terms = (value * pushes[:, None]).ravel()
@@ -143,7 +177,8 @@ class _Search:
         distances = self._distances(positives)
         pace = np.abs(speed[rows])
         room = np.diff(times) * np.minimum(pace, np.append(pace[1:], np.inf))
-        distances[room < 2 * _CLEARANCE] = np.inf
+        spent = self.spent + (np.sign(speed[rows]) * self._cost[rows]).cumsum()
+        distances[(room < 2 * _CLEARANCE) | (spent > self.budget)] = np.inf
         # Each flip must earn its keep, or the search would wreck the model for a sliver of gap.
         toll = np.arange(len(rows)) * _TOLL / len(self._margin)
         feasible = distances == 0
@@ -153,6 +188,7 @@ class _Search:
         time = (times[best] + times[best + 1]) / 2
         self._margin = self._margin + time * speed
         self.change += time * direction
+        self.spent = float(spent[best])
         self._positives, self.distance = positives[best], float(distances[best])
         return True
 
