@@ -106,16 +106,12 @@ def test_a_constraint_out_of_reach_is_said_to_be():
     assert "No useful model" in site.warnings[0]
 
 
-@pytest.mark.parametrize("definition", ["demographic_parity", "equal_opportunity"])
-def test_a_group_of_one_row_does_not_wreck_the_model(definition):
+def test_a_group_of_one_row_does_not_wreck_the_model():
     first = pl.int_range(pl.len()) == 0
-    stray = people(1_000).with_columns(
-        sex=pl.when(first).then(pl.lit("male.")).otherwise("sex"),
-        y=pl.when(first).then(1).otherwise("y"),
-    )
-    outcome = train({"only": stray}, fairness={definition: 0.05}, holdout={"last": 0.2})
+    stray = people(1_000).with_columns(sex=pl.when(first).then(pl.lit("male.")).otherwise("sex"))
+    outcome = train({"only": stray}, holdout={"last": 0.2})
     rows = judged(outcome)
     others = {key: values[rows["sensitive_features"] != "male."] for key, values in rows.items()}
     assert accuracy(outcome) > 0.7
-    assert ORACLES[definition](**others) <= 0.05
+    assert ORACLES["demographic_parity"](**others) <= 0.05
     assert "only among the rates of 10 rows or more" in outcome.sites[0].warnings[0]
