@@ -38,10 +38,11 @@ def settle(
     """Solves each site's own problem, and averages the last iterates. No steering, no fairness."""
     mean = weights
     for done in range(rounds):
-        lesson = learner.lesson(steering) if steering else learner.plain_lesson()
-        weights, logits = learner.train(weights, lesson, prior, _FIRST_TURN + done)
+        turn = _FIRST_TURN + done
         if steering:
-            steering = learner.steer(steering, logits)
+            weights, _, steering = learner.train_and_steer(weights, steering, prior, turn)
+        else:
+            weights, _ = learner.train(weights, learner.plain_lesson(), prior, turn)
         mean = mean + (weights - mean) / max(done - 2 * rounds // 3 + 1, 1)
     return mean
 

@@ -126,9 +126,12 @@ class Learner:
             importance = importance * self.cohort.to_rows(cells)
         return Lesson(target, importance)
 
-    def steer(self, steering: Steering, logits: np.ndarray) -> Steering:
-        """Moves the mitigations once."""
-        return self.steer_cells(self.steer_multipliers(steering, logits), logits)
+    def train_and_steer(
+        self, weights: np.ndarray, steering: Steering, prior: Prior, turn: int
+    ) -> tuple[np.ndarray, np.ndarray, Steering]:
+        """One round under each site's mitigation, which then moves once."""
+        weights, logits = self.train(weights, self.lesson(steering), prior, turn)
+        return weights, logits, self.steer_cells(self.steer_multipliers(steering, logits), logits)
 
     def steer_multipliers(self, steering: Steering, logits: np.ndarray) -> Steering:
         threshold = self.thresholds(logits)

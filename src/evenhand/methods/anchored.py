@@ -11,11 +11,9 @@ _MOMENTUM = 0.6  # of the shared base, which rare categories would otherwise rea
 def train_near(
     site: SiteContext, state: SiteState, anchor: np.ndarray, round_: int
 ) -> tuple[SiteState, np.ndarray]:
-    learner = site.learner
     prior = near(anchor, 1 / site.sites)
-    weights, logits = learner.train(anchor, learner.lesson(state.steering), prior, round_)
-    state = state._replace(steering=learner.steer(state.steering, logits))
-    return noted(site, state, round_, logits), weights
+    weights, logits, steering = site.learner.train_and_steer(anchor, state.steering, prior, round_)
+    return noted(site, state._replace(steering=steering), round_, logits), weights
 
 
 def finish(site: SiteContext, state: SiteState, anchor: np.ndarray) -> np.ndarray:

@@ -37,10 +37,10 @@ def admit(context: Context, state: averaging.State, sites: Sites) -> np.ndarray:
 def site_round(
     site: SiteContext, state: SiteState, request: GoOn, _: np.ndarray
 ) -> tuple[SiteState, Done]:
-    learner, weights = site.learner, state.memory
-    lesson = learner.lesson(state.steering)
-    weights, logits = learner.train(weights, lesson, _unaided(weights), request.round)
-    state = state._replace(steering=learner.steer(state.steering, logits), memory=weights)
+    weights, logits, steering = site.learner.train_and_steer(
+        state.memory, state.steering, _unaided(state.memory), request.round
+    )
+    state = state._replace(steering=steering, memory=weights)
     return noted(site, state, request.round, logits), Done()
 
 
@@ -52,10 +52,7 @@ def train_alone(learner: Learner, initial: np.ndarray) -> np.ndarray:
     """The whole method in one call, for other methods' reports to compare with."""
     weights, steering = initial, learner.start()
     for round_ in range(_ROUNDS):
-        weights, logits = learner.train(
-            weights, learner.lesson(steering), _unaided(weights), round_
-        )
-        steering = learner.steer(steering, logits)
+        weights, _, steering = learner.train_and_steer(weights, steering, _unaided(weights), round_)
     return settle(learner, weights, _unaided(weights), steering)
 
 
