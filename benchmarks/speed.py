@@ -1,6 +1,7 @@
 """Whole processes, with start-up, compiling and the report, beside Fairlearn at each site alone."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from benchmarks import states, systems, training
 from benchmarks.process import EVENHAND, Cost, measure
@@ -20,11 +21,13 @@ def _rows() -> Iterator[tuple]:
     mistaken = {"label": "y", "fairnes": {}}
     yield _row("A mistake in the federation file", lambda: training.cost(mistaken, status=2))
     adult, acs = federations.adult(), states.federation(500, 0)
-    paper = adult | {"method": "fhn-paper", "model": "logistic"}
-    yield _row("`fhn-paper` on Adult, 5,000 rounds of 50 steps", lambda: training.cost(paper))
+    for model in ("logistic", "additive"):
+        paper = adult | {"method": "fhn-paper", "model": model}
+        job = f"`fhn-paper` on Adult, 5,000 rounds of 50 steps, `{model}`"
+        yield _row(job, partial(training.cost, paper))
     for job, settings in (("Adult, 4 sites", adult), ("ACS, 46 states of 500 rows", acs)):
         peer = systems.peer_cost(systems.ALONE, settings, 0)
-        yield _row(job, lambda settings=settings: training.cost(settings), peer)
+        yield _row(job, partial(training.cost, settings), peer)
 
 
 def _row(job: str, attempt: Callable[[], Cost], peer: Cost | None = None) -> tuple:
