@@ -5,28 +5,44 @@ groups of one grouping. It holds when `scale · largest − smallest ≤ slack`,
 "the gap is within the tolerance" and "the ratio is above the floor".
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from evenhand.data.holdings import Grouping, Rows, SiteData
-from evenhand.fairness.counts import confusion
+from evenhand.data.holdings import Rows, SiteData
+from evenhand.fairness.counts import confusion, divide
 from evenhand.fairness.definitions import DEFINITIONS, SHARE_SELECTED, Cell
 from evenhand.fairness.guarantee import training_tolerance
+from evenhand.learning.spans import Spans
 
 # Keeps a gap that equals its tolerance in exact arithmetic from passing it in floating point.
 _ROUNDING = 1e-12
+# Up to this many entries, a table of every rate after every flip is the quicker way.
+_SMALL_TABLE = 20_000
 
 
 @dataclass(frozen=True)
 class Counting:
-    """Rows of some kind for each rate: `positives @ slope + intercept`."""
+    """Rows of some kind for each rate. Each positive decision in a cell adds `slope` to `rate`."""
 
-    slope: np.ndarray  # (cells, rates)
+    rate: np.ndarray  # (cells, families): a cell belongs to one rate of a family at most
+    slope: np.ndarray  # (cells, families); 0 where it belongs to none
     intercept: np.ndarray  # (rates,)
 
     def __call__(self, positives: np.ndarray) -> np.ndarray:
-        return positives @ self.slope + self.intercept
+        terms = (positives[:, None] * self.slope).ravel()
+        return np.bincount(self.rate.ravel(), terms, len(self.intercept)) + self.intercept
+
+    def along(self, positives: np.ndarray, cells: np.ndarray, signs: np.ndarray) -> np.ndarray:
+        """(flips, rates): the counts after each flip."""
+        steps = np.zeros((len(cells), len(self.intercept)))
+        steps[np.arange(len(cells))[:, None], self.rate[cells]] = signs[:, None] * self.slope[cells]
+        return self(positives) + steps.cumsum(axis=0)
+
+    def terms(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The cell, rate and slope of each entry that is not 0."""
+        cell, family = np.nonzero(self.slope)
+        return cell, self.rate[cell, family], self.slope[cell, family]
 
 
 @dataclass(frozen=True)
@@ -45,17 +61,35 @@ class Constraints:
         return np.bincount(self.cell, decisions, len(self.cell_size))
 
     def rates(self, positives: np.ndarray) -> np.ndarray:
-        rows = self.denominator(positives)
-        return self.numerator(positives) / np.where(rows > 0, rows, np.nan)
+        return divide(self.numerator(positives), self.denominator(positives))
 
     def excess(self, positives: np.ndarray) -> np.ndarray:
         """How far each family is from holding. A rate that the decisions leave undefined fails."""
-        rates = self.rates(positives)
+        return self.excess_of(self.rates(positives))
+
+    def excess_of(self, rates: np.ndarray) -> np.ndarray:
         largest = np.maximum.reduceat(rates, self.first_rate, axis=-1)
         smallest = np.minimum.reduceat(rates, self.first_rate, axis=-1)
-        excess = self.scale * largest - smallest - self.slack
-        excess = np.where((excess > -_ROUNDING) & (largest > smallest), excess + _ROUNDING, 0)
-        return np.where(largest == largest, excess, 1)
+        return self._excess_between(largest, smallest)
+
+    def excess_along(
+        self, positives: np.ndarray, cells: np.ndarray, signs: np.ndarray
+    ) -> np.ndarray:
+        """(flips, families): `excess` after each flip, which adds its sign to its cell."""
+        countings = self.numerator, self.denominator
+        if len(cells) * len(self.family) <= _SMALL_TABLE:
+            parts, wholes = (counting.along(positives, cells, signs) for counting in countings)
+            return self.excess_of(divide(parts, wholes))
+        largest, smallest = np.zeros((2, len(cells), len(self.first_rate)))
+        for family, moved in enumerate(self.numerator.rate[cells].T):
+            spans = Spans(np.flatnonzero(self.family == family), moved)
+            parts, wholes = (
+                spans.totals(counting(positives), signs * counting.slope[cells, family])
+                for counting in countings
+            )
+            rates = divide(parts, wholes)
+            largest[:, family], smallest[:, family] = spans.largest(rates), -spans.largest(-rates)
+        return self._excess_between(largest, smallest)
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Every ordered pair of rates within a family."""
@@ -64,14 +98,29 @@ class Constraints:
         higher, lower = np.nonzero(same)
         return higher, lower
 
+    def _excess_between(self, largest: np.ndarray, smallest: np.ndarray) -> np.ndarray:
+        excess = self.scale * largest - smallest - self.slack
+        excess = np.where((excess > -_ROUNDING) & (largest > smallest), excess + _ROUNDING, 0)
+        return np.where(largest == largest, excess, 1)
 
-def tolerances(site: SiteData, rows: Rows, grouping: Grouping) -> dict[str, float]:
+
+@dataclass(frozen=True)
+class Rehearsal(SiteData):
+    """A site that trains on a part of its rows, with the margin that it would take on them all."""
+
+    whole: Rows = field(kw_only=True)
+
+
+def tolerances(site: SiteData, grouping: str) -> dict[str, float]:
     """What the site trains at: with `guarantee`, a margin inside its own tolerances."""
     wanted, confidence = site.settings.fairness, site.settings.guarantee
     if not confidence:
         return wanted
+    # The training rows stand for the reserved ones, which are as many and must stay unseen.
+    rows = site.whole if isinstance(site, Rehearsal) else site.train
+    groups = next(one for one in (*rows.groupings, rows.joint) if one.name == grouping)
     favourable = rows.label == site.favours_positive
-    counts = confusion(grouping.codes, len(grouping.groups), favourable, favourable).sum(axis=-1)
+    counts = confusion(groups.codes, len(groups.groups), favourable, favourable).sum(axis=-1)
     return {
         name: training_tolerance(DEFINITIONS[name], tolerance, confidence, counts)
         for name, tolerance in wanted.items()
@@ -91,35 +140,52 @@ def constraints_of(
         _, example, cell = np.unique(joined, return_index=True, return_inverse=True)
     size = np.bincount(cell).astype(float)
 
-    def counting(cells: frozenset[Cell], members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        counted = np.array([[(y, s) in cells for s in (False, True)] for y in (False, True)], float)
-        by_cell = counted[favourable[example].astype(int)]
-        if_negative, if_positive = by_cell.T if site.favours_positive else by_cell.T[::-1]
-        return members * (if_positive - if_negative)[:, None], (size * if_negative) @ members
+    def counted(cells: frozenset[Cell]) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each cell's rows are counted if decided negative, and if decided positive."""
+        table = np.array([[(y, s) in cells for s in (False, True)] for y in (False, True)], float)
+        unselected, selected = table[favourable[example].astype(int)].T
+        return (unselected, selected) if site.favours_positive else (selected, unselected)
+
+    def counting(cells: frozenset[Cell], group: np.ndarray, defined: np.ndarray) -> Counting:
+        """Of one family, which has a rate for each of the `defined` groups."""
+        if_negative, if_positive = counted(cells) * np.append(defined, False)[group]
+        rate = np.maximum(defined.cumsum()[group] - 1, 0)
+        intercept = np.bincount(rate, size * if_negative, defined.sum())
+        return Counting(rate[:, None], (if_positive - if_negative)[:, None], intercept)
 
     numerators, denominators, bounds = [], [], []
     for grouping in rows.groupings:
-        members = grouping.codes[example, None] == np.arange(len(grouping.groups))
-        wanted = tolerances(site, rows, grouping) if with_margin else site.settings.fairness
+        group = grouping.codes[example]
+        wanted = tolerances(site, grouping.name) if with_margin else site.settings.fairness
         for name, bound in wanted.items():
             definition = DEFINITIONS[name]
             for rate in definition.rates:
-                slope, intercept = counting(rate.denominator, members)
-                defined = intercept + size @ np.maximum(slope, 0) >= least_rows
+                may_count = size * np.maximum(*counted(rate.denominator))
+                most_rows = np.bincount(group + 1, may_count, len(grouping.groups) + 1)[1:]
+                defined = most_rows >= least_rows
                 if defined.sum() >= 2:
-                    numerators.append(counting(rate.numerator, members[:, defined]))
-                    denominators.append((slope[:, defined], intercept[defined]))
+                    numerators.append(counting(rate.numerator, group, defined))
+                    denominators.append(counting(rate.denominator, group, defined))
                     window = (bound, 0.0) if definition.is_ratio else (1.0, bound)
                     bounds.append((*window, rate != SHARE_SELECTED))
     if not bounds:
         return None
-    rates = np.array([len(intercept) for _, intercept in numerators])
+    rates = np.array([len(one.intercept) for one in numerators])
+    first_rate = np.cumsum(rates) - rates
     return Constraints(
         cell,
         size,
-        Counting(*map(np.hstack, zip(*numerators, strict=True))),
-        Counting(*map(np.hstack, zip(*denominators, strict=True))),
+        _side_by_side(numerators, first_rate),
+        _side_by_side(denominators, first_rate),
         np.repeat(np.arange(len(rates)), rates),
-        np.cumsum(rates) - rates,
+        first_rate,
         *np.array(bounds).T,
+    )
+
+
+def _side_by_side(families: list[Counting], first_rate: np.ndarray) -> Counting:
+    return Counting(
+        np.hstack([one.rate for one in families]) + first_rate,
+        np.hstack([one.slope for one in families]),
+        np.hstack([one.intercept for one in families]),
     )

@@ -43,9 +43,8 @@ class Lagrangian:
                 continue
             self._cell[cohort.spans[position]] = site.cell + cells
             rows = site.denominator.intercept
-            cell, rate = np.nonzero(site.numerator.slope)
-            slope = site.numerator.slope[cell, rate] / rows[rate]
-            terms.append(np.array([cell + cells, rate + rates, slope]))
+            cell, rate, slope = site.numerator.terms()
+            terms.append(np.array([cell + cells, rate + rates, slope / rows[rate]]))
             size = np.full(len(rows), cohort.sizes[position])
             by_rate.append(np.array([site.numerator.intercept / rows, rows, size]))
             higher, lower = site.pairs()
@@ -72,8 +71,7 @@ class Lagrangian:
         return Multipliers(zeros, zeros + 1, zeros)
 
     def violations(self, decisions: np.ndarray) -> np.ndarray:
-        rates = self._rates(decisions)
-        return self._scale * rates[self._higher] - rates[self._lower] - self._slack
+        return self._violations(self._rates(decisions))
 
     def misses(self, decisions: np.ndarray, multipliers: Multipliers) -> np.ndarray:
         """How far each pair is from where its multiplier aims, which is not quite its bound.
@@ -88,9 +86,9 @@ class Lagrangian:
         error = np.sqrt(variance[self._higher] + variance[self._lower])
         room = self._slack + (1 - self._scale) * rates[self._higher]
         margin = np.minimum(_MARGIN * error, room)
-        rows = self._cohort.sizes[self.site]
-        give = multipliers.value / self._unit * _GIVE / (1 + (rows / _SMALL_SITE) ** 4)
-        return self.violations(decisions) + np.where(self._of_errors, -give, margin)
+        firmness = 1 + (self._cohort.sizes / _SMALL_SITE) ** 4
+        give = multipliers.value / self._unit * _GIVE / firmness[self.site]
+        return self._violations(rates) + np.where(self._of_errors, -give, margin)
 
     def ascend(self, multipliers: Multipliers, violation: np.ndarray, rate: float) -> Multipliers:
         violation = np.where((multipliers.value > 0) | (violation > 0), violation, 0)
@@ -112,6 +110,9 @@ class Lagrangian:
         # Prices are in units that shift a logit alike at every operating point.
         cost = cut - self._cohort.label + price * 2 * cut * (1 - cut)
         return Lesson(cost < 0, np.abs(cost) / np.where(cost < 0, 1 - cut, cut))
+
+    def _violations(self, rates: np.ndarray) -> np.ndarray:
+        return self._scale * rates[self._higher] - rates[self._lower] - self._slack
 
     def _rates(self, decisions: np.ndarray) -> np.ndarray:
         positives = np.bincount(self._cell, decisions, self._cells)

@@ -135,8 +135,10 @@ class Learner:
 
     def steer_multipliers(self, steering: Steering, logits: np.ndarray) -> Steering:
         threshold = self.thresholds(logits)
-        misses = self.lagrangian.misses(self.decisions(logits, threshold), steering.multipliers)
         rate, steered = self.schedule.multiplier_rate, self.uses("lagrangian")[self.lagrangian.site]
+        if not steered.any():
+            return steering._replace(threshold=threshold)
+        misses = self.lagrangian.misses(self.decisions(logits, threshold), steering.multipliers)
         multipliers = self.lagrangian.ascend(steering.multipliers, misses * steered, rate)
         return steering._replace(multipliers=multipliers, threshold=threshold)
 

@@ -52,7 +52,8 @@ def soft_problem(learner: Learner) -> SoftProblem:
     for i, own in enforced.items():
         rows, used = own.denominator.intercept, slice(len(own.family))
         cell[cohort.spans[i]] = own.cell
-        slope[i, : len(own.cell_size), used] = own.numerator.slope / rows * cohort.sizes[i]
+        term_cell, term_rate, term_slope = own.numerator.terms()
+        slope[i, term_cell, term_rate] = term_slope / rows[term_rate] * cohort.sizes[i]
         intercept[i, used] = own.numerator.intercept / rows
         scale[i, used], slack[i, used] = own.scale[own.family], own.slack[own.family]
         paired[i][own.pairs()] = 1

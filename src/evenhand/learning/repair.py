@@ -76,7 +76,8 @@ class _Search:
         self.budget = max(_SPARE_LEAD * lead, _SPARE_ROWS * np.abs(self._cost).sum())
         self.spent = 0.0
         self.change = np.zeros(width + 1)
-        self.distance = float(self._distances(self._positives))
+        excess = self._constraints.excess(self._positives)
+        self.distance = float(self._distances(excess, self._flagged))
 
     def standing(self) -> tuple[float, float]:
         return self.distance, self.spent
@@ -110,10 +111,9 @@ class _Search:
             direction[-1] += random.choice([-1, 1])
         return self._slide(direction, min(2 * reach, _MOST_FLIPS))
 
-    def _distances(self, positives: np.ndarray) -> np.ndarray:
-        drift = np.abs(positives.sum(axis=-1) - self._flagged) - self._leeway
-        excess = self._constraints.excess(positives).sum(axis=-1)
-        return excess + 4 * np.maximum(drift, 0) / len(self._margin)
+    def _distances(self, excess: np.ndarray, flagged: np.ndarray) -> np.ndarray:
+        drift = np.abs(flagged - self._flagged) - self._leeway
+        return excess.sum(axis=-1) + 4 * np.maximum(drift, 0) / len(self._margin)
 
     def _wishes(self, random: np.random.Generator, stalled: int) -> tuple[np.ndarray, float]:
         """Which way each cell's rows should move, and about how many flips are needed."""
@@ -126,8 +126,8 @@ class _Search:
         scale = constraints.scale[family]
         half = (constraints.slack[family] + (1 - scale) * centre) / 2
         needed = np.clip(rates, centre - half, centre + half) - rates
-        needed *= constraints.excess(self._positives)[family] > 0
-        wish = constraints.numerator.slope @ needed
+        needed *= constraints.excess_of(rates)[family] > 0
+        wish = (constraints.numerator.slope * needed[constraints.numerator.rate]).sum(axis=1)
         if self._leeway < len(self._margin):
             wish += (self._flagged - self._positives.sum() - needed @ rows / 2) / len(self._margin)
         return wish / (np.abs(wish).max() + 1e-30), float(np.abs(needed) @ rows)
@@ -171,13 +171,12 @@ class _Search:
         rows = rows[:flips]
         if not len(rows):
             return False
-        steps = np.zeros((len(rows), len(self._positives)))
-        steps[np.arange(len(rows)), self._constraints.cell[rows]] = np.sign(speed[rows])
-        positives = self._positives + steps.cumsum(axis=0)
-        distances = self._distances(positives)
+        cells, signs = self._constraints.cell[rows], np.sign(speed[rows])
+        excess = self._constraints.excess_along(self._positives, cells, signs)
+        distances = self._distances(excess, self._positives.sum() + signs.cumsum())
         pace = np.abs(speed[rows])
         room = np.diff(times) * np.minimum(pace, np.append(pace[1:], np.inf))
-        spent = self.spent + (np.sign(speed[rows]) * self._cost[rows]).cumsum()
+        spent = self.spent + (signs * self._cost[rows]).cumsum()
         distances[(room < 2 * _CLEARANCE) | (spent > self.budget)] = np.inf
         # Each flip must earn its keep, or the search would wreck the model for a sliver of gap.
         toll = np.arange(len(rows)) * _TOLL / len(self._margin)
@@ -189,7 +188,8 @@ class _Search:
         self._margin = self._margin + time * speed
         self.change += time * direction
         self.spent = float(spent[best])
-        self._positives, self.distance = positives[best], float(distances[best])
+        self._positives += np.bincount(cells[: best + 1], signs[: best + 1], len(self._positives))
+        self.distance = float(distances[best])
         return True
 
 

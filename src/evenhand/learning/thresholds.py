@@ -27,7 +27,7 @@ def group_offsets(site: SiteData, rows: Rows, logits: np.ndarray, threshold: flo
     present = np.unique(codes[codes >= 0])
     bounds = [
         (rate, *((tolerance, 0.0) if DEFINITIONS[name].is_ratio else (1.0, tolerance)))
-        for name, tolerance in tolerances(site, rows, rows.joint).items()
+        for name, tolerance in tolerances(site, rows.joint.name).items()
         for rate in DEFINITIONS[name].rates
     ]
     if len(present) < 2 or not bounds:
