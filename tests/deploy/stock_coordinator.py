@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey
+from nvflare.fuel.utils.fobs import lobs
 from nvflare.private.admin_defs import Message
 from nvflare.private.defs import CellChannel, CellChannelTopic, new_cell_message
 
@@ -43,13 +44,14 @@ def obey(order):
     body = Path(order["file"]).read_bytes() if "file" in order else order["text"]
     request = Message(order["topic"], body)
     request.set_headers(order.get("headers", {}))
+    encoded = lobs.dump_to_bytes(request)  # Evenhand's own encoder would refuse it.
     # FLARE sends these whole, but its cell can also stream any request.
     for send in (server._cell.core_cell.send_request, server._cell._send_request):
         send(
             channel=CellChannel.CLIENT_MAIN,
             topic="admin",
             target=address_of(site),
-            request=new_cell_message({}, request),
+            request=new_cell_message({MessageHeaderKey.PAYLOAD_ENCODING: "fobs"}, encoded),
             timeout=0.5,
         )
     return {}

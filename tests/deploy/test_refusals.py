@@ -70,8 +70,9 @@ def logged(kit, line):
 
 
 def assert_site_refuses(cluster, login, order):
-    site, whole, streamed = cluster.sites["east"], "Refused 'admin/admin'", "Refused 'admin/sm__"
-    before = {line: logged(site, line) for line in (whole, streamed)}
+    site = cluster.sites["east"]
+    lines = "Refused the request 'admin/admin'", "Refused the stream 'admin/admin'"
+    before = {line: logged(site, line) for line in lines}
     login.order(order)
     until(lambda: all(logged(site, line) > count for line, count in before.items()))
 

@@ -1,13 +1,11 @@
 """FLARE's server, cut down to one operator's command and a way to send bytes to a site."""
 
-import logging
 from argparse import Namespace
 from collections.abc import Callable
 from typing import Any
 
 from nvflare.fuel.f3.cellnet.cell import Cell
 from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey, ReturnCode
-from nvflare.fuel.f3.cellnet.fqcn import FQCN
 from nvflare.fuel.f3.message import Message
 from nvflare.fuel.hci.conn import Connection
 from nvflare.fuel.hci.reg import CommandModule, CommandModuleSpec, CommandSpec
@@ -17,11 +15,10 @@ from nvflare.private.fed.app.server import server_train
 from nvflare.private.fed.server import admin, fed_server
 from nvflare.private.fed.server.server_cmd_modules import ServerCommandModules
 
-from evenhand.config.names import quoted
 from evenhand.deploy.flare import CHANNEL, COMMAND, ORGANISATION, TOPIC
+from evenhand.deploy.flare.gate import AT_COORDINATOR, gated_cell
+from evenhand.deploy.flare.internals import substitute
 from evenhand.deploy.kits import Kit, address_of
-
-log = logging.getLogger(__name__)
 
 Obey = Callable[[dict[str, Any]], dict[str, Any]]
 
@@ -61,8 +58,9 @@ class Server:
 
     def serve(self, obey: Obey) -> None:
         """Listens until the process ends."""
-        fed_server.Cell = self._new_cell
-        admin.NetAgent = admin.NetManager = _NoCommands
+        substitute(fed_server, "Cell", self._new_cell)
+        substitute(admin, "NetAgent", _NoCommands)
+        substitute(admin, "NetManager", _NoCommands)
         # The stock modules submit jobs and run shell commands.
         ServerCommandModules.cmd_modules[:] = [OperatorCommands(obey)]
         server_train.main(
@@ -94,18 +92,8 @@ class Server:
         return bytes(reply.payload) if is_answer and is_bytes else None
 
     def _new_cell(self, **arguments: Any) -> Cell:
-        # The internal listener is an open local port, meant for the processes of jobs.
-        self._cell = Cell(**arguments | {"create_internal_listener": False})
-        self._cell.core_cell.add_incoming_filter(channel="*", topic="*", cb=_refuse_to_pass_on)
+        self._cell = gated_cell(AT_COORDINATOR, **arguments)
         return self._cell
-
-
-def _refuse_to_pass_on(message: Message) -> Message | None:
-    """FLARE's server would relay messages from one participant to another."""
-    if (destination := message.get_header(MessageHeaderKey.DESTINATION)) == FQCN.ROOT_SERVER:
-        return None
-    log.warning("Refused to pass a message on to %s.", quoted(destination))
-    return message  # which has FLARE drop it
 
 
 class _Disconnected:

@@ -3,13 +3,17 @@
 import contextlib
 import io
 import logging
+from functools import partial
 from typing import Any
 
 from nvflare.apis.fl_exception import FLCommunicationError
 from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session
+from nvflare.fuel.hci.client import api as admin_api
 
 from evenhand.deploy.flare import COMMAND, OPERATOR
+from evenhand.deploy.flare.gate import AT_OPERATOR, gated_cell
+from evenhand.deploy.flare.internals import substitute
 from evenhand.deploy.kits import Kit
 
 _LOGIN_SECONDS = 20.0
@@ -26,6 +30,7 @@ _FAILURES = (
 
 # The caller reports a lost connection in one line.
 logging.getLogger("nvflare").addHandler(logging.NullHandler())
+substitute(admin_api, "Cell", partial(gated_cell, AT_OPERATOR))
 
 
 class Login:
@@ -45,7 +50,8 @@ class Login:
 
     def order(self, order: dict[str, Any]) -> dict[str, Any]:
         try:
-            reply = self._session.do_command(COMMAND, order)
+            # `do_command` would let the server bind the command to a file transfer on this machine.
+            reply = self._session.api.server_execute(COMMAND, props=order)
         except _FAILURES as error:
             raise ConnectionError(str(error)) from error
         for item in reply.get("data") or []:
