@@ -6,11 +6,13 @@ import tomllib
 from datetime import datetime, timedelta
 
 import pytest
+from cryptography import x509
 from hypothesis import given
 from hypothesis import strategies as st
 
 from evenhand.deploy import kits as kits_module
 from evenhand.deploy.cluster import free_port
+from evenhand.deploy.hosts import listening_address
 from evenhand.deploy.kits import address_of
 from evenhand.deploy.toml import federation_text
 from tests.deploy.harness import edit
@@ -126,6 +128,8 @@ def test_a_command_s_mistakes_are_named(kits):
     assert "is not a kit" in refusal("deploy", "check", kits)
     assert "is the operator's kit" in refusal("deploy", "check", operator)
     assert "already has a site" in refusal("deploy", "add-site", kits, "--site", "East ")
+    assert "is blank" in refusal("deploy", "add-site", kits, "--site", " ")
+    assert "not UTF-8" in refusal("deploy", "add-site", kits, "--site", "caf\udce9")
     assert "track =" in refusal("deploy", "train", operator, "--method", "fairfed")
     assert "'east'" in refusal("deploy", "train", operator, "--without", "eest")
     assert "cannot be named" in refusal("deploy", "train", operator, "--run", "../x")
@@ -136,7 +140,15 @@ def test_a_command_s_mistakes_are_named(kits):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"host": "host:8002"}, "without a port"),
+        ({"host": "host:8002"}, "it holds ':'"),
+        ({"host": "host\n"}, "it holds '\\n'"),
+        ({"host": "bücher.example"}, "it holds 'ü'"),
+        ({"host": "host.example."}, "each part between dots"),
+        ({"host": ""}, "each part between dots"),
+        ({"host": "h" * 74}, "74 characters with no dot"),
+        ({"host": "host." * 50 + "test"}, "254 characters"),
+        ({"host": "127.0.0.256"}, "no IPv4 address"),
+        ({"host": "site-east"}, "same name in their certificates"),
         ({"text": 'label = "y"\ndata = "all.csv"\nsite_column = "s"'}, "[sites.NAME]"),
         ({"text": 'label = "y"\n' + "".join(f"[sites.s{n}]\n" for n in range(101))}, "limit"),
     ],
@@ -144,6 +156,36 @@ def test_a_command_s_mistakes_are_named(kits):
 def test_provisioning_that_is_refused_leaves_nothing(change, words, tmp_path):
     assert words in refusal(*provisioning(tmp_path, **change))
     assert not (tmp_path / "kits").exists()
+
+
+@pytest.mark.parametrize("host", ["host." * 12 + "tests", "h" * 63 + ".test", "host." * 50 + "org"])
+def test_a_host_too_long_for_a_certificate_s_name_gets_kits(host, tmp_path):
+    assert cli(*provisioning(tmp_path, host=host)).returncode == 0
+    kits = tmp_path / "kits"
+    assert cli("deploy", "renew", kits).returncode == 0
+
+    certificate = (kits / "coordinator/startup/server.crt").read_bytes()
+    name = x509.load_pem_x509_certificate(certificate).subject.rfc4514_string()
+    (server,) = json.loads((kits / "site-east/startup/fed_client.json").read_text())["servers"]
+    operator = json.loads((kits / "operator/startup/fed_admin.json").read_text())["admin"]
+    assert server["service"]["target"].split(":")[0] == operator["host"] == host
+    assert server["identity"] == operator["server_identity"]
+    assert f"CN={server['identity']}" in name.split(",")
+
+
+@pytest.mark.parametrize(
+    ("host", "address"),
+    [("LocalHost", "127.0.0.1"), ("127.0.0.2", "127.0.0.2"), ("127.example", ""), ("h.test", "")],
+)
+def test_the_port_is_checked_where_the_coordinator_will_listen(host, address):
+    assert listening_address(host) == address
+
+
+@pytest.mark.parametrize("name", ["long" * 75, "東京", "-", "server", "two\nlines"])
+def test_a_site_of_any_name_gets_a_kit(name, kits):
+    assert cli("deploy", "add-site", kits, "--site", name).returncode == 0
+    shutil.copy(kits / "site-east" / "data.csv", kits / address_of(name))
+    assert cli("deploy", "check", kits / address_of(name)).returncode == 0
 
 
 def test_kits_are_never_overwritten(provisioned):

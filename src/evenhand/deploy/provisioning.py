@@ -12,6 +12,7 @@ from evenhand.config.federation import read_toml
 from evenhand.config.names import name_key, quoted
 from evenhand.deploy.consent import CONSENT_FILE, CONSENT_TEMPLATE
 from evenhand.deploy.flare import startup
+from evenhand.deploy.hosts import check_host
 from evenhand.deploy.kits import MAX_DEPLOYED_SITES, Kit, Role, address_of, open_kit
 from evenhand.deploy.toml import federation_text
 from evenhand.errors import EvenhandError
@@ -35,11 +36,7 @@ def provision(federation: Federation, out: Path, host: str, port: int) -> list[K
             "[sites.NAME] table, which may be empty, and no `data` or `site_column` at the top."
         )
     _check_count(federation.origin, len(federation.sites))
-    if not startup.is_host(host):
-        raise EvenhandError(
-            f"--host cannot be {quoted(host)}. Give the name or IPv4 address at which the sites "
-            "reach the coordinator, without a port."
-        )
+    check_host(host)
     if out.exists():
         raise EvenhandError(f"{out} already exists, and may hold keys. Choose a new --out.")
     shared = federation.to_json()
@@ -72,7 +69,11 @@ def add_site(kits: Path, name: str) -> Kit:
     authority = open_kit(kits / "authority", "authority")
     shared = read_toml(authority.federation_file)
     sites = shared.pop("sites")
-    if not name_key(name) or name_key(name) in map(name_key, sites):
+    if not name_key(name):
+        raise EvenhandError("--site is blank. Give the new site a name.")
+    if name.encode(errors="replace").decode() != name:
+        raise EvenhandError(f"--site {quoted(name)} is not UTF-8 text. Type the name again.")
+    if name_key(name) in map(name_key, sites):
         raise EvenhandError(f"{kits} already has a site like {quoted(name)}. Choose another name.")
     _check_count(str(kits), len(sites) + 1)
     kit = _site_kit(authority, shared, name, {})
@@ -102,6 +103,11 @@ def _kit(authority: Kit, role: Role, site: str = "") -> Kit:
 
 def _site_kit(authority: Kit, shared: dict[str, Any], name: str, table: dict[str, Any]) -> Kit:
     kit = _kit(authority, "site", name)
+    if kit.address == kit.host:
+        raise EvenhandError(
+            f"Site {quoted(name)} and the host {quoted(kit.host)} would have the same name in "
+            "their certificates. Name the site otherwise, or give the host with its domain."
+        )
     kit.save()
     own = {name: {"data": "data.csv"} | table}
     write_file(kit.federation_file, _SITE_HEADING + federation_text(shared, own))

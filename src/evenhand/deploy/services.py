@@ -13,6 +13,7 @@ import time
 from typing import NoReturn
 
 from evenhand.config.names import quoted
+from evenhand.deploy.hosts import listening_address
 from evenhand.deploy.kits import Kit
 from evenhand.errors import EvenhandError
 
@@ -94,9 +95,8 @@ def _set_up(kit: Kit, end_with_input: bool) -> None:
 
 def _check_port(kit: Kit) -> None:
     """FLARE would retry a port that is taken for ever, and say nothing."""
-    address = "127.0.0.1" if kit.host == "localhost" else kit.host
     try:
-        socket.create_server((address if address.startswith("127.") else "", kit.port)).close()
+        socket.create_server((listening_address(kit.host), kit.port)).close()
     except OSError as error:
         raise EvenhandError(
             f"Cannot listen on port {kit.port}: {os.strerror(error.errno or 0)}. Free it, or "

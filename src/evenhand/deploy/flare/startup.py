@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from nvflare.apis.utils.format_check import name_check
-from nvflare.lighter.constants import CtxKey
+from nvflare.lighter.constants import CtxKey, PropKey
 from nvflare.lighter.entity import Participant, Project
-from nvflare.lighter.impl.cert import CertBuilder
+from nvflare.lighter.impl.cert import MAX_CN_LENGTH, CertBuilder
 from nvflare.lighter.impl.static_file import StaticFileBuilder
 from nvflare.lighter.impl.workspace import WorkspaceBuilder
 from nvflare.lighter.provisioner import Provisioner
@@ -46,17 +45,13 @@ _LOGGING = {
 }
 
 
-def is_host(host: str) -> bool:
-    is_wrong, _ = name_check(host, "host_name")
-    return not is_wrong
-
-
 def issue(authority: Kit, kits: Sequence[Kit], *, with_settings: bool) -> None:
     """Writes new certificates into each kit, under the authority's root, made at first use."""
     with tempfile.TemporaryDirectory(dir=authority.folder) as scratch:
         built = _provision(authority, [kit for kit in kits if kit.role == "site"], scratch)
         for kit in kits:
-            name = {"coordinator": kit.host, "operator": OPERATOR}.get(kit.role, kit.address)
+            others = {"coordinator": _coordinator_name(kit.host), "operator": OPERATOR}
+            name = others.get(kit.role, kit.address)
             # FLARE's scripts would start it without Evenhand's guards.
             scripts = shutil.ignore_patterns("*.sh", "readme.txt", "*.ipynb")
             shutil.copytree(
@@ -66,14 +61,20 @@ def issue(authority: Kit, kits: Sequence[Kit], *, with_settings: bool) -> None:
                 _harden(built / name / "local", kit.folder / "local", kit)
 
 
+def _coordinator_name(host: str) -> str:
+    """The name in its certificate, which has room for 64 characters."""
+    return host if len(host) <= MAX_CN_LENGTH else "coordinator.evenhand.invalid"
+
+
 def _provision(authority: Kit, sites: list[Kit], scratch: str) -> Path:
     certificate, key = authority.folder / _ROOT_CERTIFICATE, authority.folder / _ROOT_KEY
     has_root = key.exists()
+    address = {PropKey.DEFAULT_HOST: authority.host, PropKey.FED_LEARN_PORT: authority.port}
     project = Project(
         "evenhand",
         description="",
         participants=[
-            Participant("server", authority.host, ORGANISATION, {"fed_learn_port": authority.port}),
+            Participant("server", _coordinator_name(authority.host), ORGANISATION, address),
             Participant("admin", OPERATOR, ORGANISATION, {"role": "project_admin"}),
             *(Participant("client", site.address, ORGANISATION) for site in sites),
         ],
