@@ -1,18 +1,19 @@
 """Deployments for tests: in this process with no network, or as real processes on loopback."""
 
 import json
+import re
 import time
 from dataclasses import dataclass, field
 
 from evenhand.config import load_federation
 from evenhand.deploy import wire
 from evenhand.deploy.coordinator import Coordinator
-from evenhand.deploy.kits import Kit
+from evenhand.deploy.kits import Kit, open_kit
 from evenhand.deploy.ledger import LEDGER
 from evenhand.deploy.provisioning import provision
 from evenhand.deploy.site import Site
 from evenhand.protocol.messages import Message, decode, encode
-from evenhand.store.folder import MODELS
+from evenhand.store.folder import MODELS, REPORT, RESULTS
 from tests.support import people, write_federation
 
 SITES = ("east", "north", "south", "west")
@@ -76,9 +77,22 @@ class Wired:
         self.file = file or federation_file(folder / "data", **keys)
         self.federation = load_federation(self.file)
         self.kits = folder / "kits"
-        self.coordinator_kit, self.operator_kit, *kits = provision(
-            self.federation, self.kits, "127.0.0.1", 1
+        self.connect(*provision(self.federation, self.kits, "127.0.0.1", 1))
+
+    @classmethod
+    def of_kits(cls, folder):
+        wired = cls.__new__(cls)
+        wired.kits = folder
+        wired.federation = load_federation(folder / "operator/federation.toml", needs_data=False)
+        wired.connect(
+            open_kit(folder / "coordinator", "coordinator"),
+            open_kit(folder / "operator", "operator"),
+            *(open_kit(kit, "site") for kit in sorted(folder.glob("site-*"))),
         )
+        return wired
+
+    def connect(self, coordinator, operator, *kits):
+        self.coordinator_kit, self.operator_kit = coordinator, operator
         self.site_kits: dict[str, Kit] = {}
         self.sites: dict[str, Site] = {}
         for kit in kits:
@@ -139,6 +153,17 @@ class Wired:
         return {
             site: (kit.runs / run / MODELS).read_bytes() for site, kit in self.site_kits.items()
         }
+
+    def absences(self, run):
+        """By site, what its own results say of rounds that it missed."""
+        said = {}
+        for site, kit in self.site_kits.items():
+            results = json.loads((kit.runs / run / RESULTS).read_text())
+            for warning in results["sites"][site]["warnings"]:
+                if found := re.search(r"site missed (rounds? [-\d, ]+ of \d+)", warning):
+                    assert found[0] in (kit.runs / run / REPORT).read_text()
+                    said[site] = found[1]
+        return said
 
     def replies(self, site):
         return [decode(sent) for call in self.calls if call.site == site for sent in call.sent]

@@ -88,7 +88,20 @@ def test_a_site_joins_as_it_would_locally_and_no_other_is_asked(method, tmp_path
     rows = people(2000, seed=99)
     own = evenhand.load(kit.runs / "run-1").model()
     assert (own.predict(rows) == local.model("new one").predict(rows)).mean() >= 0.99
+    assert wired.absences("run-1") == {}
     assert "already in" in wired.order("join", run=None, site="new one", timeout=5, wait=5)["error"]
+
+
+def test_a_join_that_failed_can_be_tried_again_on_mended_data(tmp_path):
+    wired = Wired(tmp_path)
+    wired.train()
+    kit, table = add_site(wired.kits, "new"), people(400, seed=7)
+    wired.start(kit)
+
+    for data, joined in [(table.drop("skill"), []), (table, ["new"])]:
+        data.write_csv(kit.folder / "data.csv")
+        wired.order("join", run=None, site="new", timeout=5, wait=5)
+        assert wired.report("run-1")["joined"] == joined
 
 
 def test_sites_with_one_group_one_label_or_a_blank_column_take_part(tmp_path):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from evenhand.deploy import wire
+from evenhand.deploy import runs, wire
 from evenhand.deploy.records import read_record
 from evenhand.deploy.summary import site_notes
 from evenhand.federation.host import SiteHost
@@ -15,6 +15,7 @@ from evenhand.federation.secure_numbers import add
 from evenhand.methods.averaging import WeightedSum
 from evenhand.methods.fhn import Trained
 from evenhand.protocol.messages import Done, encode
+from evenhand.store.checkpoints import checkpoint_bytes
 from tests.deploy.harness import ROUNDS, SITES, Crash, Wired, edit, until
 
 
@@ -54,7 +55,16 @@ def test_the_run_goes_on_with_its_quorum_and_names_who_was_missing(method, tmp_p
 
     assert (report["state"], report["patience"]["quorum"]) == ("finished", 3)
     assert list(report["missed"]) == ["west"]
-    if method != "fhn-paper":  # where a site misses only its own turns
+    assert list(wired.absences("run-1")) == ["west"]
+    if method == "fhn-paper":  # where a site misses only its own turns
+        taken = {
+            call.request.rounds_done + 1
+            for call in wired.calls
+            if call.carried == "Personal" and (call.site != "west" or call.request.rounds_done == 0)
+        }
+        assert report["missed"]["west"] == sorted(set(range(1, rounds + 1)) - taken)
+    else:
+        assert wired.absences("run-1")["west"] == "rounds 2-5 of 5"
         assert site_notes(report, "west") == ["It missed rounds 2-5: it did not answer."]
     assert report["shared"].keys() == set(SITES)
 
@@ -70,6 +80,39 @@ def test_one_of_three_sites_stalls_and_the_run_ends_naming_it_then_resumes(tmp_p
     wired.fault = lambda call: call.deliver()
     assert wired.resume("broken")["state"] == "finished"
     assert wired.models("broken") == wired.models("unbroken")
+    assert wired.absences("broken") == {}
+
+
+def test_a_site_s_own_report_has_its_absences_across_restarts_of_both_ends(wired):
+    def until_the_crash(call):
+        if call.site == "west" and call.is_(wire.Relay, 3):
+            raise Crash
+        return away("west", [1])(call)
+
+    wired.fault = until_the_crash
+    assert wired.train("fhn")["state"] == "stopped"
+    wired.start(wired.site_kits["west"])
+    wired.restart_coordinator()
+    wired.fault = away("west", [4], heard=True)
+
+    assert wired.resume("run-1")["missed"]["west"][-1] == 5
+    (said,) = wired.absences("run-1").values()
+    assert said in ("rounds 2, 5 of 5", "rounds 2-3, 5 of 5")  # It may be slow to come back.
+
+
+def test_a_missed_round_that_is_played_again_with_the_site_no_longer_counts(wired, monkeypatch):
+    def lost_after_round_3(checkpoint):
+        if checkpoint.round == 3:
+            raise Crash
+        return checkpoint_bytes(checkpoint)
+
+    wired.fault = away("west", [2])
+    with monkeypatch.context() as patch:
+        patch.setattr(runs, "checkpoint_bytes", lost_after_round_3)
+        assert wired.train("fhn")["missed"] == {"west": [3]}
+    wired.fault = lambda call: call.deliver()
+
+    assert wired.resume("run-1")["missed"] == wired.absences("run-1") == {}
 
 
 @pytest.mark.parametrize("method", ["fhn", "fairfed"])
@@ -269,6 +312,13 @@ def test_a_site_with_another_version_is_named_with_both_versions(wired):
 
     assert f"'north' runs Evenhand '0.0.9' and the coordinator '{wire.own_version()}'" in error
     assert not any(call.sent for call in wired.calls if call.site == "north")
+
+
+def test_a_run_of_a_newer_version_is_not_continued(wired):
+    wired.fault = away("east", [2])
+    wired.train(quorum=4)
+    edit(wired.coordinator_kit.runs / "run-1" / "report.json", wire.own_version(), "99.0")
+    assert "started by the newer Evenhand '99.0'" in wired.resume("run-1")["error"]
 
 
 def test_an_operator_with_another_version_is_refused(wired):

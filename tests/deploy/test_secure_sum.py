@@ -15,7 +15,7 @@ from evenhand.federation.secure_numbers import (
     from_fixed,
     to_fixed,
 )
-from evenhand.federation.secure_shares import combine, split
+from evenhand.federation.secure_shares import SHARE_BYTES, combine, split
 from evenhand.federation.secure_sum import Masker, UnsafeSum, unmask
 
 FLOAT, INT = np.dtype(np.float64), np.dtype(np.int64)
@@ -115,6 +115,40 @@ def test_a_late_term_stays_hidden_once_its_pairwise_masks_are_known():
     assert (np.abs(stripped - terms["d"]) > 1e30).all()
     with pytest.raises(UnsafeSum, match="only once"):
         attempt.maskers["a"].reveal(list("abcd"))
+
+
+def unmasked_by(colluders, attempt, site):
+    """What the coordinator makes of one site's masked term, with the shares that sites give it."""
+    shares = {
+        attempt.cohort.index(one) + 1: attempt.maskers[one]._shares[site] for one in colluders
+    }
+    seed = combine({holder: both[:SHARE_BYTES] for holder, both in shares.items()})
+    key = combine({holder: both[SHARE_BYTES:] for holder, both in shares.items()})
+    masked = attempt.masked[site]
+    masks = secure_sum._add_pairwise(
+        secure_sum._stream(seed, len(masked)),
+        site,
+        secure_sum.X25519PrivateKey.from_private_bytes(key),
+        attempt.mask_keys,
+    )
+    return from_fixed(add(masked, [], [masks]), FLOAT)
+
+
+@pytest.mark.parametrize(("sites", "majority"), [(4, 3), (5, 3), (6, 4), (7, 4), (10, 6)])
+def test_a_majority_with_the_coordinator_unmasks_each_other_site_and_fewer_do_not(sites, majority):
+    terms = terms_of("abcdefghij"[:sites])
+    attempt = Sum(terms)
+    colluders, others = attempt.cohort[:majority], attempt.cohort[majority:]
+
+    for site in others:
+        np.testing.assert_allclose(unmasked_by(colluders, attempt, site), terms[site])
+        assert (np.abs(unmasked_by(colluders[1:], attempt, site) - terms[site]) > 1e30).all()
+
+
+def test_fewer_than_a_majority_learn_the_term_of_a_site_that_is_summed_with_them_alone():
+    terms = terms_of("abcde")
+    total = from_fixed(Sum(terms).open(counted=list("abe")), FLOAT)
+    np.testing.assert_allclose(total - terms["a"] - terms["b"], terms["e"])
 
 
 def test_masks_are_uniform_fresh_and_unrelated_to_any_seed():

@@ -10,6 +10,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from packaging.version import Version
+
 from evenhand.config import validated
 from evenhand.config.names import quoted, suggestion
 from evenhand.config.plan import Plan
@@ -149,10 +151,10 @@ class Coordinator:
 
         def carry_out() -> None:
             try:
-                if report.version != wire.own_version():
+                if Version(report.version) > Version(wire.own_version()):
                     raise EvenhandError(
-                        f"The run was started by Evenhand {quoted(report.version)}. Go back to "
-                        "that version, or start a new run."
+                        f"The run was started by the newer Evenhand {quoted(report.version)}. "
+                        "Upgrade to that version, or start a new run."
                     )
                 work()
             except EvenhandError as error:

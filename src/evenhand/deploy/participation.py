@@ -14,12 +14,13 @@ from evenhand.data.summaries import Summariser
 from evenhand.deploy import wire
 from evenhand.deploy.consent import Consent
 from evenhand.deploy.records import read_json, read_record, write_json, write_record
+from evenhand.deploy.summary import own_absence
 from evenhand.deploy.terms import Terms
 from evenhand.federation.host import SiteHost
 from evenhand.federation.messages import Begin
 from evenhand.federation.secure_sum import FEWEST_SITES
 from evenhand.protocol.messages import Done, Message, encode
-from evenhand.store.folder import MANIFEST, RunFolder
+from evenhand.store.folder import MANIFEST, RESULTS, RunFolder
 from evenhand.store.manifest import changes, describe
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,9 @@ class Participation:
         self._state = kit / "state" / self._identity
         self._check_terms(asked)
         self._holdings = prepare(federation, self._plan.seed, sites=[site])
-        self._check_unchanged()
+        # A join starts afresh each time, so one that failed can be tried again on mended data.
+        if not asked.joining:
+            self._check_unchanged()
         self._host = SiteHost(self._plan, self._holdings, private_noise=True)
         if earlier := [done for done in self._saved_rounds() if done < asked.rounds_done]:
             self._host.restore(read_record(self._state_file(max(earlier)))[1])
@@ -57,12 +60,24 @@ class Participation:
         return Done() if asked.silent else answer
 
     def mask(self, asked: wire.MaskTerm) -> wire.MaskedTerm:
+        if self._joining:
+            raise wire.Refused("unsafe")
         request = self._read(asked)
         return self.terms.mask(asked, request, self._answer(request, asked.rounds_done))
 
-    def close(self) -> wire.SharedResults:
-        """Writes the site's own run folder."""
+    def close(self, asked: wire.CloseRun) -> wire.SharedResults:
+        # A resume reaches every site, and must not replace a model that may be in use.
+        if self._joining or not self._folder.finished:
+            self._write_run(asked)
+        results = self._folder.read_json(RESULTS)["sites"][self._site]
+        return wire.SharedResults(self._consent.shared(results))
+
+    def _write_run(self, asked: wire.CloseRun) -> None:
         record = Record.of(self._federation, self._plan, self._holdings, self._host.outcome())
+        if asked.missed:
+            warning = own_absence(asked.missed, asked.rounds_done)
+            record.results["sites"][self._site]["warnings"].insert(0, warning)
+            log.warning("%s", warning)
         options = f"--run {self.run} --method {self._plan.method} --seed {self._plan.seed}"
         record = record.noting(
             command=f"evenhand deploy train OPERATOR_KIT {options}",
@@ -70,7 +85,6 @@ class Participation:
         )
         with self._folder.writing():
             record.write(self._folder)
-        return wire.SharedResults(self._consent.shared(record.results["sites"][self._site]))
 
     def _check_terms(self, asked: wire.OpenRun) -> None:
         federation, plan = self._federation, self._plan

@@ -92,7 +92,9 @@ class RemoteSites:
         closed: dict[str, dict[str, Any]] = {}
         roster.start()
         while sites := roster.gather(done=closed):
-            closed |= roster.call(dict.fromkeys(sites, wire.CloseRun()), wire.SharedResults, read)
+            missed = roster.attendance.missed
+            requests = {site: wire.CloseRun(missed.get(site, [])) for site in sites}
+            closed |= roster.call(requests, wire.SharedResults, read)
         return closed
 
     def _to_all(self, request: Message) -> dict[str, Message]:

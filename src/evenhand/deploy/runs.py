@@ -39,7 +39,7 @@ class Report:
 
     name: str
     identity: str
-    version: str
+    version: str  # of the Evenhand that started it
     label: str
     plan: dict[str, Any]
     cohort: list[str]
@@ -57,6 +57,14 @@ class Report:
     @classmethod
     def read(cls, folder: Path) -> Self:
         return cls(**read_json(folder / REPORT))
+
+    def forget_absences_after(self, rounds_done: int) -> None:
+        """A round that was under way is played again, perhaps with a site that had missed it."""
+        kept = {
+            site: [round_ for round_ in missed if round_ <= rounds_done]
+            for site, missed in self.missed.items()
+        }
+        self.missed = {site: missed for site, missed in kept.items() if missed}
 
 
 def least_quorum(plan: Plan, cohort: list[str]) -> int:
@@ -94,16 +102,18 @@ class CoordinatedRun:
     def train(self) -> None:
         """Starts, or goes on from the checkpoint. After the last round it only hands out models."""
         report, resume = self.report, self._checkpoint()
+        report.forget_absences_after(resume.round if resume else 0)
         patience = Patience(**report.patience)
         with self._sites(report.cohort, patience, resume) as (roster, sites):
             if resume is not None:
                 roster.gather()
 
             def on_round(done: int, total: int, checkpoint: Callable[[], Checkpoint]) -> None:
+                # First, so that no checkpoint is on disk without the absences that led to it.
+                self._note_progress(done, total)
                 write_file(self._folder.path / CHECKPOINT, checkpoint_bytes(checkpoint()))
                 sync_folder(self._folder.path)
                 sites.reached(done)
-                self._note_progress(done, total)
 
             coordinate(self._plan, sites, resume=resume, on_round=on_round)
             report.shared |= sites.close()
@@ -133,7 +143,7 @@ class CoordinatedRun:
         opening = wire.OpenRun(
             report.name,
             report.identity,
-            report.version,
+            wire.own_version(),
             report.label,
             report.plan,
             cohort,

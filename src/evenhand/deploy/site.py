@@ -88,8 +88,8 @@ class Site:
             case wire.RevealShares():
                 return run.terms.reveal(request)
             case wire.CloseRun():
-                shared, self._run = run.close(), None
-                log.info("Wrote the site's model and report to %s.", self._kit.runs / run.run)
+                shared, self._run = run.close(request), None
+                log.info("The site's model and report are in %s.", self._kit.runs / run.run)
                 return shared
         raise ValueError(f"{type(request).__name__} is no request")
 

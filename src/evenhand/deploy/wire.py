@@ -150,7 +150,12 @@ class RevealedShares(DealtShares):
 
 @dataclass(frozen=True)
 class CloseRun(InRun):
-    pass
+    """`missed` has the rounds that went on without the site, counted from 1.
+
+    The site cannot know them all by itself: it may have answered too late to be counted.
+    """
+
+    missed: list[int]
 
 
 @dataclass(frozen=True)
