@@ -5,6 +5,7 @@ from evenhand.errors import EvenhandError
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 500_000_000
+MAX_EMPTY_CELLS = 10_000_000  # around a workbook's table, which are loaded with it
 MAX_SITES = 50_000
 MAX_GROUPS = 500
 MAX_CATEGORIES = 10_000

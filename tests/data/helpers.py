@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import xlsxwriter
 
 from evenhand import EvenhandError
 from evenhand.config import Reading, load_federation
@@ -23,6 +24,15 @@ def read_text(folder, text, expect=(), **keys):
     path = folder / "table.csv"
     path.write_bytes(text.encode(keys.get("encoding", "utf-8")))
     return read_table(path, Reading(**keys), expect=expect)
+
+
+def workbook(folder, sheets, top=0, left=0):
+    with xlsxwriter.Workbook(path := folder / "book.xlsx") as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for i, row in enumerate(rows):
+                sheet.write_row(top + i, left, row)
+    return path
 
 
 def prepared(tables, seed=0, **keys):

@@ -2,7 +2,6 @@
 
 import polars as pl
 import pytest
-import xlsxwriter
 
 from evenhand import limits
 from evenhand.config import load_federation
@@ -33,18 +32,6 @@ def test_too_many_rows_are_refused_unread_but_can_be_streamed(tmp_path, monkeypa
     monkeypatch.delattr(delimited.DelimitedFile, "_split")
     with refused("101 rows", "limit of 100"):
         read_table(path)
-
-
-def test_a_stray_cell_in_a_workbooks_far_corner(tmp_path):
-    def read_with(corner):
-        with xlsxwriter.Workbook(path := tmp_path / "t.xlsx") as book:
-            people(5).write_excel(book, sheet := book.add_worksheet())
-            sheet.write("XFD1048576", corner, book.add_format({"bold": True}))
-        return read_table(path)
-
-    assert read_with(None).shape == (5, 6)
-    with refused("row 1,048,576", f"{2**34:,} cells"):
-        read_with("x")
 
 
 def test_the_limit_on_cells_covers_all_files_together(monkeypatch):

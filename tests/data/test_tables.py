@@ -12,14 +12,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import xlsxwriter
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from evenhand.config import Reading
 from evenhand.data import cells, delimited
 from evenhand.data.tables import read_batches, read_table
-from tests.data.helpers import read_text, refused
+from tests.data.helpers import read_text, refused, workbook
 
 NAMES = ["age", "income", "job", "y"]
 ROWS = [
@@ -92,6 +91,9 @@ def test_a_text_file_reads_alike_however_it_is_saved(tmp_path, form):
 def test_what_a_csv_writer_wrote_comes_back_in_any_batches(rows, separator, line_end, batch):
     rows = [[*row, "end"] for row in rows]
     text = text_of([["p", "q", "r"], *rows], delimiter=separator, lineterminator=line_end)
+    # Lines that could each be a row are refused instead, as test_rows.py shows.
+    broken = [[cell for cell in row if "\n" in cell] for row in rows]
+    assume(all("".join(found).count(separator) < 2 for found in broken))
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(delimited, "_BATCH_CHARACTERS", batch),
@@ -196,15 +198,6 @@ def test_the_users_own_marks_are_missing(tmp_path):
     assert by_column.rows() == [(None, "0"), ("-9", "Unknown"), ("200", "1")]
 
 
-def workbook(folder, sheets, top=0, left=0):
-    with xlsxwriter.Workbook(path := folder / "book.xlsx") as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for i, row in enumerate(rows):
-                sheet.write_row(top + i, left, row)
-    return path
-
-
 def test_a_table_is_found_in_a_workbook(tmp_path, caplog):
     table = [["Loans"], [], [*NAMES, "remarks"], *ROWS[:2], [], *ROWS[2:]]
     path = workbook(tmp_path, {"Notes": [["a", "b"], [1, 2]], "Loans": table}, top=2, left=1)
@@ -270,7 +263,16 @@ def test_other_types_become_numbers_or_are_refused():
 
 
 @pytest.mark.parametrize(
-    ("name", "phrase"), [("t.parquet", "Parquet"), ("t.xlsx", "workbook"), ("t.csv.gz", "Unpack")]
+    ("name", "phrase"),
+    [
+        ("t.parquet", "Parquet"),
+        ("t.xlsx", "workbook"),
+        ("t.csv.gz", "gzip"),
+        ("t.feather", "Feather"),
+        ("t.sav", ".sav file"),
+        ("t.dta", ".dta file"),
+        ("t.sas7bdat", ".sas7bdat file"),
+    ],
 )
 def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name, phrase):
     (tmp_path / name).write_text(CLEAN)

@@ -12,11 +12,13 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Federation, Value, load_federation
-from evenhand.config.names import listed, name_key, quoted
+from evenhand.config.names import counted, listed, name_key, quoted
 from evenhand.config.template import federation_text
 from evenhand.data import cells
 from evenhand.data.advice import Note, advise
 from evenhand.data.agreement import agree_encoding
+from evenhand.data.formats import unpacked
+from evenhand.data.holdings import Holdings
 from evenhand.data.labels import likely_positive
 from evenhand.data.prepare import prepare
 from evenhand.data.sources import Sources
@@ -26,6 +28,7 @@ from evenhand.store.files import write_file
 
 _SPLIT = re.compile(r"(^|[-_. ])(train|test|data)$", re.I)
 _MANY_VALUES = 20
+_LISTED_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,8 @@ def init(
     federation = load_federation(settings)
     holdings = prepare(federation, seed=0)
     found = agree_encoding(federation.plan(), Summariser(holdings))
-    notes += [*advise(holdings), *map(Note, (*holdings.warnings, *found.warnings))]
+    warnings = (*holdings.warnings, *_site_warnings(holdings), *found.warnings)
+    notes += [*advise(holdings), *map(Note, warnings)]
     texts = tuple(note.text for note in notes)
     if path is not None:
         suggested = {note.key: note.value for note in notes if note.key}
@@ -117,9 +121,10 @@ def _sites(files: list[Any]) -> dict[str, dict[str, Any]]:
         raise EvenhandError("Give frames in a mapping from each site's name to its frame.")
     owners: dict[tuple[Path, str], dict[str, Any]] = {}
     for file in dict.fromkeys(map(Path, files)):
-        ending = _SPLIT.search(file.name) or _SPLIT.search(file.stem)
+        plain = unpacked(file)
+        ending = _SPLIT.search(plain.name) or _SPLIT.search(plain.stem)
         role = "test" if ending and ending[2].lower() == "test" else "data"
-        stem = file.name[: ending.start()] if ending else file.stem
+        stem = plain.name[: ending.start()] if ending else plain.stem
         if role in owners.setdefault((file.parent, stem), {}):
             stem, role = file.name, "data"
         owners.setdefault((file.parent, stem), {})[role] = file
@@ -149,10 +154,20 @@ def _complete(settings: dict[str, Any], federation: Federation) -> list[Note]:
             settings.setdefault("groups", {})[name] = cuts
             notes.append(Note(f"{quoted(name)} has many values, so `groups` cuts it into bands."))
     everywhere = set.intersection(*(set(file.columns) for file in sources.files))
+    everywhere |= {key for file in sources.files for key in file.row_names}
     if partial := [name for key, name in sources.spelling.items() if key not in everywhere]:
         settings["drop"] = [*federation.drop, *partial]
         notes.append(Note(f"Not in every file, and so listed under `drop`: {listed(partial)}."))
     return notes
+
+
+def _site_warnings(holdings: Holdings) -> list[str]:
+    """What training will say of each site's rows, such as those that it leaves out."""
+    found = [f"Site {quoted(s.name)}: {warning}" for s in holdings.sites for warning in s.warnings]
+    if len(found) <= _LISTED_WARNINGS:
+        return found
+    rest = counted(len(found) - _LISTED_WARNINGS, "more warning")
+    return [*found[:_LISTED_WARNINGS], f"Training will give {rest} about the sites' rows."]
 
 
 def _bands(column: pl.Series) -> list[float]:

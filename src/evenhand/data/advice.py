@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from evenhand.config.names import counted, listed, quoted
+from evenhand.config.names import counted, listed, name_key, quoted
 from evenhand.data import cells
 from evenhand.data.holdings import Holdings
 from evenhand.data.summaries import named_like_identifier
@@ -42,7 +42,11 @@ def advise(holdings: Holdings) -> list[Note]:
             "those rows on one side of the split; otherwise the results look better than they are."
         )
         notes.append(Note(text, "unit", units[0]))
-    others = [column for column in features if column.name not in units]
+    others = [
+        column
+        for column in features
+        if column.name not in units and name_key(column.name) not in holdings.withheld
+    ]
     if leaks := [column.name for column in others if _gives_away(column, label)]:
         text = (
             f"The label is all but given away by {listed(leaks)}. A column that is known only "
@@ -50,6 +54,7 @@ def advise(holdings: Holdings) -> list[Note]:
         )
         notes.append(Note(text, "drop", leaks))
     numeric = [c for c in others if c.name not in leaks and not cells.unreadable(c).any()]
+    numeric = [column for column in numeric if name_key(column.name) not in holdings.categorical]
     if codes := [c.name for c in numeric if _CODE.search(c.name) or _acts_as_codes(c, label)]:
         text = f"The numbers in {listed(codes)} may be codes. If so, list them as `categorical`."
         notes.append(Note(text, "categorical", codes))

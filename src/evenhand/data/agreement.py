@@ -65,7 +65,9 @@ def agree_encoding(plan: Plan, sites: Sites | Summariser) -> Encoding:
 def check_site(encoding: Encoding, holdings: Holdings) -> tuple[str, ...]:
     """Refuses a joining site that an existing encoding does not fit, and returns its warnings."""
     where = f"Site {listed(site.name for site in holdings.sites)}"
-    if barred := [name for name in encoding.names if name_key(name) in holdings.withheld]:
+    # A withheld column that is still there is a row index, which no site needs to protect.
+    protected = set(holdings.withheld) - set(map(name_key, holdings.features.columns))
+    if barred := [name for name in encoding.names if name_key(name) in protected]:
         raise EvenhandError(
             f"{where} keeps {listed(barred)} from being a feature, but the run's models read it. "
             "Train again with this site included, or change its `sensitive`, `unit` or `drop`."

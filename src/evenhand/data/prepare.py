@@ -13,7 +13,9 @@ from evenhand.data.groups import GroupFinder
 from evenhand.data.header import UNNAMED
 from evenhand.data.holdings import Holdings, Rows, SiteData
 from evenhand.data.labels import check_same_words, read_labels
+from evenhand.data.row_names import AUTOMATIC
 from evenhand.data.sources import SiteSource, Sources
+from evenhand.data.summaries import named_like_identifier
 from evenhand.data.times import read_times
 from evenhand.errors import EvenhandError
 
@@ -28,7 +30,10 @@ def prepare(federation: Federation, seed: int, sites: Collection[str] | None = N
         _check_named_columns(federation, sources)
     withheld = _withheld(federation)
     offered = _offered(federation, sources, withheld)
-    splitter = _Splitter(federation, sources, offered, seed, complete=sites is None)
+    # Row names stay among the features' columns, for a stored model that was trained on them.
+    row_names = _row_names(federation, sources, offered)
+    needed = [key for key in offered if key not in row_names]
+    splitter = _Splitter(federation, sources, needed, seed, complete=sites is None)
     prepared = [site for source in sources.sites if (site := splitter.site(source))]
     if not prepared:
         raise EvenhandError(
@@ -43,8 +48,8 @@ def prepare(federation: Federation, seed: int, sites: Collection[str] | None = N
         features=sources.table.select(sources.column(key) for key in offered),
         labels=splitter.labels.values,
         warnings=tuple(dict.fromkeys(warnings)),
-        withheld=tuple(sorted(withheld)),
-        categorical=tuple(sorted(map(name_key, federation.categorical))),
+        withheld=tuple(sorted(withheld | row_names)),
+        categorical=tuple(sorted(_categorical(federation, sources, offered))),
     )
 
 
@@ -71,6 +76,32 @@ def _offered(federation: Federation, sources: Sources, withheld: set[str]) -> li
     if unnamed := sorted(filter(UNNAMED.fullmatch, keys - withheld)):
         sources.warnings.append(f"Left out {counted(len(unnamed), 'column')} with no name.")
     return sorted(keys - withheld - set(unnamed))
+
+
+def _row_names(federation: Federation, sources: Sources, offered: list[str]) -> set[str]:
+    """The columns that are a writer's row index, unless the settings ask for them as features."""
+    wanted = {name_key(name) for name in (*(federation.features or ()), *federation.categorical)}
+    if federation.use_sensitive:
+        wanted |= {name_key(name) for s in federation.all_settings() for name in s.sensitive}
+    keys = {key for file in sources.files for key in file.row_names}.intersection(offered) - wanted
+    if named := [sources.spelling[key] for key in sorted(keys) if not AUTOMATIC.fullmatch(key)]:
+        sources.warnings.append(
+            f"Left out as the table's row index: {listed(named)}. To use one, write it as an "
+            "ordinary column, or list it under `features`."
+        )
+    return keys
+
+
+def _categorical(federation: Federation, sources: Sources, offered: list[str]) -> set[str]:
+    """The columns whose numbers are codes, by the settings or by their type in a table."""
+    keys = set(map(name_key, federation.categorical))
+    for key in {key for file in sources.files for key in file.categorical}.intersection(offered):
+        column = sources.column(key)
+        # Text is categories anyway, and must still be checked for dates and identifiers.
+        has_codes = cells.unreadable(column).sum() < np.isfinite(cells.numbers(column)).sum()
+        if has_codes and not named_like_identifier(column.name):
+            keys.add(key)
+    return keys
 
 
 def _check_named_columns(federation: Federation, sources: Sources) -> None:
@@ -132,6 +163,8 @@ class _Splitter:
                 "column and the keys `exclude` and `missing`."
             )
         warnings = [f"Rows set aside: {_reasons(set_aside)}."] if set_aside else []
+        if self._federation.site_column is None:
+            warnings += [*source.data.warnings, *(source.test.warnings if source.test else ())]
         joint, groupings = self.groups.groupings(settings, at, where)
         if settings.sensitive and (ungrouped := int((joint.codes < 0).sum())):
             set_aside["no sensitive value (in no group, but otherwise used)"] = ungrouped

@@ -14,7 +14,8 @@ from evenhand.config.federation import FRAME
 from evenhand.config.names import counted, listed, name_key, quoted, suggestion
 from evenhand.data import cells
 from evenhand.data.columns import find_columns
-from evenhand.data.tables import fingerprint, read_table
+from evenhand.data.row_names import find_row_names
+from evenhand.data.tables import Reader, fingerprint
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_SITES, check_limit, check_size
 
@@ -26,6 +27,9 @@ class File:
     columns: dict[str, str]  # key -> the file's spelling
     name: str
     digest: str
+    categorical: frozenset[str]  # keys of the columns whose type is "category"
+    row_names: frozenset[str]  # keys of the columns that only number or name the rows
+    warnings: tuple[str, ...]  # about what was left out as no row
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Sources:
         else:
             data, test = self._pair(federation, federation.all_settings(), "")
             self.table = self._stacked()
+            self.warnings += [warning for file in self.files for warning in file.warnings]
             sites = self._by_column(federation.site_column, data, test, only)
         self.sites = sorted(sites, key=lambda site: site.name)
         self.where = ", ".join(file.where for file in self.files[:3])
@@ -78,14 +83,16 @@ class Sources:
         federation = self._federation
         where = str(source) if isinstance(source, Path) else frame_name
         needed = set(map(name_key, needs))
-        table = read_table(
+        warnings: list[str] = []
+        table, categorical, index = Reader(
             source,
             reading,
             expect=needs,
             only_for=None if federation.features is None else "the federation file",
             ignore=[name for name in federation.drop if name_key(name) not in needed],
             where=where,
-        )
+            warn=warnings.append,
+        ).whole()
         columns = {name_key(name): name for name in table.columns}
         for name, purpose in needs.items():
             if name_key(name) not in columns:
@@ -99,8 +106,18 @@ class Sources:
         self._parts.append({key: part for key, part in parts.items() if key not in unused})
         name = source.name if isinstance(source, Path) else FRAME
         digest = fingerprint(source, pl.DataFrame(list(self._parts[-1].values())))
-        self.files.append(File(where, range(start, start + table.height), columns, name, digest))
-        return self.files[-1]
+        file = File(
+            where=where,
+            rows=range(start, start + table.height),
+            columns=columns,
+            name=name,
+            digest=digest,
+            categorical=categorical,
+            row_names=(index | find_row_names(table)).intersection(columns),
+            warnings=tuple(f"{name if isinstance(source, Path) else where}: {w}" for w in warnings),
+        )
+        self.files.append(file)
+        return file
 
     def _stacked(self) -> pl.DataFrame:
         self.spelling: dict[str, str] = {}
@@ -108,6 +125,9 @@ class Sources:
             for key, part in parts.items():
                 self.spelling[key] = min(part.name, self.spelling.get(key, part.name))
         check_size(self._federation.origin, self.files[-1].rows.stop, len(self.spelling))
+        # As numbers, the site 007 would lose its zeros, and the month 04.2020 its order.
+        times = [settings.time_column for settings in self._federation.all_settings()]
+        as_written = {name_key(name) for name in (self._federation.site_column, *times) if name}
         columns = []
         for key, name in sorted(self.spelling.items()):
             found = [parts.pop(key, None) for parts in self._parts]
@@ -118,8 +138,7 @@ class Sources:
                 for part, file in zip(found, self.files, strict=True)
             ]
             column = pl.concat([p if p.dtype == dtype else p.cast(dtype) for p in filled]).rechunk()
-            is_site = key == name_key(self._federation.site_column or "")
-            columns.append((column if is_site else cells.compact(column)).alias(name))
+            columns.append((column if key in as_written else cells.compact(column)).alias(name))
         return pl.DataFrame(columns)
 
     def _by_column(

@@ -1,8 +1,8 @@
-"""The one reader: CSV, TSV, Parquet, Excel, and pandas or Polars frames."""
+"""The one reader, for files of every format and for pandas or Polars frames."""
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,23 +10,27 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Reading, Value
-from evenhand.config.names import name_key, nearest, quoted
-from evenhand.data import cells
+from evenhand.config.names import name_key, quoted
+from evenhand.data import cells, formats
 from evenhand.data.columns import find_columns
 from evenhand.data.decimals import DecimalMarks
 from evenhand.data.delimited import DelimitedFile
-from evenhand.data.frames import frame_columns, parquet_batches, plain
+from evenhand.data.frames import Part, feather_part, frame_part, parquet_parts, plain
+from evenhand.data.header import Header
+from evenhand.data.screening import Screen, Warn
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_size
-
-_PARQUET = (".parquet", ".pq", ".parq")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_ARCHIVES = (".zip", ".gz", ".bz2", ".xz", ".zst", ".7z")
 
 
 class Batch(NamedTuple):
     written: pl.DataFrame  # as in the file, less the spaces around each cell
     cells: pl.DataFrame  # with `missing` marks blanked and ambiguous numbers settled
+
+
+class Described(NamedTuple):
+    cells: pl.DataFrame
+    categorical: frozenset[str]  # the keys of columns whose type is "category"
+    row_index: frozenset[str]  # the keys of columns that were the writer's row index
 
 
 def describe(source: Any) -> str:
@@ -42,20 +46,16 @@ def read_table(
     only_for: str | None = None,
     ignore: Collection[str] = (),
     where: str | None = None,
+    on_warning: Warn | None = None,
 ) -> pl.DataFrame:
     """Reads a whole file or frame. Text stays text: `cells` says what a cell means.
 
     The names in `expect` help to find the header and the sheet. With `only_for`, such as "the
     model", they must exist and no other column is kept. Columns in `ignore` are not checked.
+    A note among the rows is left out and reported to `on_warning`, or refused if there is none.
     """
-    table = _Table(source, reading or Reading(), expect, only_for, ignore, where)
-    parts, rows = [], 0
-    for part in table.parts(whole=True):
-        # A batch's columns share their memory, so those that are kept are copied out of it.
-        parts.append(_copied(part) if only_for else part)
-        rows += part.height
-        check_size(table.where, rows, part.width)
-    return table.cleaned(pl.concat(parts))
+    reading = reading or Reading()
+    return Reader(source, reading, expect, only_for, ignore, where, on_warning).whole().cells
 
 
 def read_batches(
@@ -65,15 +65,18 @@ def read_batches(
     expect: Collection[str] = (),
     only_for: str | None = None,
     any_sheet: bool = False,
+    on_warning: Warn | None = None,
 ) -> Iterator[Batch]:
     """Like `read_table`, in one or more batches, so that memory does not grow with the file.
 
-    A workbook or a frame is one batch. With `any_sheet`, a `sheet` that the workbook lacks is no
-    error, which suits settings that were written for another file.
+    Only text and Parquet come in several. With `any_sheet`, a `sheet` that the workbook lacks is
+    no error, which suits settings that were written for another file. A frame never loses a row,
+    since its caller matches rows by position.
     """
-    table = _Table(source, reading or Reading(), expect, only_for, (), None)
-    for part in table.parts(whole=False, any_sheet=any_sheet):
-        yield Batch(part, table.cleaned(part))
+    warn = on_warning if isinstance(source, str | os.PathLike) else None
+    reader = Reader(source, reading or Reading(), expect, only_for, (), None, warn)
+    for part in reader.parts(whole=False, any_sheet=any_sheet):
+        yield Batch(part, reader.cleaned(part))
 
 
 def fingerprint(source: Any, table: pl.DataFrame) -> str:
@@ -87,7 +90,9 @@ def fingerprint(source: Any, table: pl.DataFrame) -> str:
     return digest.hexdigest()
 
 
-class _Table:
+class Reader:
+    """Reads one table once. `read_table` explains the arguments."""
+
     def __init__(
         self,
         source: Any,
@@ -96,17 +101,39 @@ class _Table:
         only_for: str | None,
         ignore: Collection[str],
         where: str | None,
+        warn: Warn | None,
     ) -> None:
         self.where = where or describe(source)
-        self._source, self._reading = source, reading
+        self._source, self._reading, self._warn = source, reading, warn
         self._expect, self._only_for = expect, only_for
         self._ignored = set(map(name_key, ignore))
         self._decimals = DecimalMarks(self.where, reading.decimal)
         self._text: DelimitedFile | None = None
+        self._categorical: set[str] = set()
+        self._index: set[str] = set()
+
+    def whole(self) -> Described:
+        parts, rows = [], 0
+        for part in self.parts(whole=True):
+            # A batch's columns share their memory, so those that are kept are copied out of it.
+            parts.append(_copied(part) if self._only_for else part)
+            rows += part.height
+            check_size(self.where, rows, part.width)
+        table = self.cleaned(pl.concat(parts))
+        return Described(table, frozenset(self._categorical), frozenset(self._index))
 
     def parts(self, *, whole: bool, any_sheet: bool = False) -> Iterator[pl.DataFrame]:
-        for names, columns in self._columns(whole, any_sheet):
-            yield self._named(names, columns)
+        if not isinstance(self._source, str | os.PathLike):
+            part = frame_part(self._source, self.where, self._expect, self._reading.encoding)
+            yield from map(self._named, self._screened([part]))
+            return
+        path = Path(self._source)
+        formats.check_path(path)
+        try:
+            yield from map(self._named, self._file_parts(path, whole, any_sheet))
+        except EvenhandError:
+            formats.check_contents(path)
+            raise
 
     def cleaned(self, frame: pl.DataFrame) -> pl.DataFrame:
         columns = {column.name: column for column in frame}
@@ -119,24 +146,47 @@ class _Table:
                 columns[name] = _blanked(columns[name], marks)
         return pl.DataFrame(columns)
 
-    def _columns(self, whole: bool, any_sheet: bool) -> Iterator[tuple[list[str], list[pl.Series]]]:
-        if not isinstance(self._source, str | os.PathLike):
-            yield frame_columns(self._source, self.where)
-            return
-        path = Path(self._source)
-        _check_path(path)
-        if path.suffix.lower() in _PARQUET:
-            yield from parquet_batches(path, whole=whole)
-        elif path.suffix.lower() in _WORKBOOKS:
-            from evenhand.data.workbook import read_sheet
+    def _file_parts(self, path: Path, whole: bool, any_sheet: bool) -> Iterator[Part]:
+        ending, reading, expect = path.suffix.lower(), self._reading, self._expect
+        if ending in formats.PARQUET:
+            yield from self._screened(parquet_parts(path, expect, whole=whole))
+        elif ending in formats.FEATHER:
+            yield from self._screened([feather_part(path, expect)])
+        elif ending in formats.STATISTICAL:
+            from evenhand.data.statistical import statistical_part
 
-            yield read_sheet(path, self._reading, self._expect, any_sheet=any_sheet)
+            yield from self._screened([statistical_part(path, reading)])
+        elif ending in formats.WORKBOOKS:
+            from evenhand.data.workbook import Workbook
+
+            yield Workbook(path, reading, expect, self._warn).table(any_sheet=any_sheet)
         else:
-            self._text = DelimitedFile(path, self._reading, self._expect)
-            yield from self._text.batches(whole=whole)
+            self._text = DelimitedFile(path, reading, expect, self._warn)
+            yield from (Part(*batch) for batch in self._text.batches(whole=whole))
 
-    def _named(self, names: list[str], columns: list[pl.Series]) -> pl.DataFrame:
+    def _screened(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """A frame that was made from a file still holds that file's notes and totals."""
+        screen, rows = None, 0
+        for part in parts:
+            check_size(self.where, 0, len(part.names))
+            header = Header(part.names, 0, part.names)
+            screen = screen or Screen(
+                self.where, header, self._reading, self._warn, "row", frame=True
+            )
+            height = len(part.columns[0]) if part.columns else 0
+            kept = screen.keep(part.columns, rows + 1 + np.arange(height))
+            rows += height
+            if not kept.all():
+                part = part._replace(columns=[column.filter(kept) for column in part.columns])
+            yield part
+        if screen:
+            screen.finish()
+
+    def _named(self, part: Part) -> pl.DataFrame:
         """One column for each name. A name may repeat only where the values do too."""
+        names, columns = part.names, part.columns
+        self._categorical.update(map(name_key, part.categorical))
+        self._index.update(map(name_key, part.row_index))
         check_size(self.where, 0, len(names))
         wanted = None
         if self._only_for:
@@ -150,7 +200,7 @@ class _Table:
                 continue
             column = column.alias(" ".join(name.split()))
             if key not in self._ignored:
-                column = plain(column, self.where)
+                column = plain(column, self.where, self._reading.encoding)
             if key in kept and key not in self._ignored and not kept[key].equals(column):
                 raise EvenhandError(
                     f"{self.where} has two columns named {quoted(name)}, with different values. "
@@ -162,20 +212,6 @@ class _Table:
 
 def _copied(frame: pl.DataFrame) -> pl.DataFrame:
     return frame[np.arange(frame.height)]
-
-
-def _check_path(path: Path) -> None:
-    if path.is_dir():
-        raise EvenhandError(f"{path} is a folder. Name one CSV, TSV, Parquet or Excel file.")
-    if not path.exists():
-        # By stem, since an ending in common would make any two short names alike.
-        others = sorted(path.parent.glob("*"), key=lambda other: other.suffix == path.suffix)
-        names = {other.stem: other.name for other in others}
-        close = nearest(path.stem, names)
-        fix = f"Did you mean {quoted(names[close])}?" if close else "Check the path."
-        raise EvenhandError(f"{path} does not exist. {fix}")
-    if path.suffix.lower() in _ARCHIVES:
-        raise EvenhandError(f"{path} is compressed. Unpack it, and name the table inside.")
 
 
 def _blanked(column: pl.Series, marks: tuple[Value, ...]) -> pl.Series:
