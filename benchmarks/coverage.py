@@ -1,18 +1,32 @@
-"""How often the 95% interval holds a population's known gap, and how wide it is."""
+"""How often an interval holds the true gap, by simulation and by enumeration, and its width."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import binom
 
+from benchmarks.enumeration import mover_floors, width_ratios, worst_error, worst_false_alarm
 from benchmarks.tables import print_table
 from evenhand.fairness.counts import gap, rates, spread
 from evenhand.fairness.definitions import DEFINITIONS, Definition
-from evenhand.fairness.intervals import pair_bounds
+from evenhand.fairness.intervals import pair_floors
 from evenhand.fairness.tally import Tally, tally
-from evenhand.fairness.verdicts import TAIL, Estimate, estimate
+from evenhand.fairness.verdicts import Estimate, estimate
 
 TRIALS = 4000
+
+_GAPS_TRIED = 200
+# Those of guarantees, of the 95% interval, and of its fair end with up to 500 groups.
+_TAILS = (0.5, 0.2, 0.05, 0.025, 0.01, 1e-3, 1e-5, 1e-7)
+_SIZES = (
+    *((1, 1), (2, 2), (2, 5), (4, 4), (10, 10), (7, 23), (40, 40), (100, 100), (300, 500)),
+    *((1, 300), (3, 100), (10, 200), (20, 400), (30, 600), (50, 1000), (6, 2000), (17, 5000)),
+)
+_ORDINARY_SIZES = (
+    *((100, other) for other in (100, 120, 150, 200, 250, 300, 500, 1000, 10_000, 1_000_000)),
+    *((200, 200), (200, 1000), (500, 500), (1000, 1000), (1000, 10_000), (100_000, 100_000)),
+)
 
 
 @dataclass(frozen=True)
@@ -109,19 +123,29 @@ def _compared_gap(definition: Definition, population: Population, found: Estimat
     return max(gaps)
 
 
-def least_exact_coverage(sizes: tuple[int, int], is_ratio: bool, steps: int = 50) -> float:
-    """The least coverage over a grid of true rates, summed over every outcome of two groups."""
-    hits = np.stack(np.meshgrid(*(np.arange(size + 1) for size in sizes), indexing="ij"), axis=-1)
-    bounds = pair_bounds(hits / sizes, np.array(sizes), TAIL, TAIL, is_ratio)
-    ends = [bound[..., 0, 1] for bound in bounds]
-    low, high = np.minimum(*ends), np.maximum(*ends)
-    grid = (np.arange(steps) + 0.5) / steps
-    first, second = (binom.pmf(np.arange(size + 1), size, grid[:, None]) for size in sizes)
-    least = 1.0
-    for i, j in np.ndindex(steps, steps):
-        truth = spread(grid[[i, j]], is_ratio)
-        least = min(least, first[i] @ ((low <= truth) & (truth <= high)) @ second[j])
-    return float(least)
+def _errors() -> Iterator[list[str]]:
+    for tail in _TAILS:
+        worst = [
+            max(worst_error(sizes, tail, is_ratio, _GAPS_TRIED, method) for sizes in _SIZES)
+            for method in (pair_floors, mover_floors)
+            for is_ratio in (False, True)
+        ]
+        yield [f"{chance:.4g}" for chance in (tail, *worst)]
+
+
+def _false_alarms() -> Iterator[list[str]]:
+    for is_ratio, tolerances in ((False, (0.2, 0.1, 0.05, 0.02, 0)), (True, (0.8, 0.9, 0.95, 1))):
+        for tolerance in tolerances:
+            worst = max(worst_false_alarm(sizes, tolerance, is_ratio) for sizes in _SIZES)
+            yield ["Ratio" if is_ratio else "Difference", str(tolerance), f"{worst:.4f}"]
+
+
+def _widths() -> Iterator[list[object]]:
+    for groups in (2, 8):
+        for is_ratio in (False, True):
+            pairs = math.comb(groups, 2)
+            ratios = np.array([width_ratios(sizes, is_ratio, pairs) for sizes in _ORDINARY_SIZES])
+            yield [groups, "Ratio" if is_ratio else "Difference", ratios.mean(), ratios.max()]
 
 
 def run() -> None:
@@ -136,11 +160,17 @@ def run() -> None:
         rows,
     )
     print_table(
-        "Exact coverage of two groups, least over 2,500 pairs of true rates",
-        ["Group sizes", "Difference", "Ratio"],
-        [
-            [f"{sizes[0]} and {sizes[1]}"]
-            + [least_exact_coverage(sizes, is_ratio) for is_ratio in (False, True)]
-            for sizes in ((1, 1), (3, 3), (3, 300), (10, 10), (10, 100), (40, 40), (200, 200))
-        ],
+        f"Greatest exact error of one bound, over {len(_SIZES)} pairs of sizes",
+        ["Promised", "Difference", "Ratio", "Version 0.1: difference", "Version 0.1: ratio"],
+        _errors(),
+    )
+    print_table(
+        "Greatest exact chance of a wrong `violated`, with the true gap on the tolerance",
+        ["Gap", "Tolerance", "Chance"],
+        _false_alarms(),
+    )
+    print_table(
+        "Width of a pair's 95% interval over that of version 0.1, with 100 rows a group or more",
+        ["Groups", "Gap", "Mean", "Greatest"],
+        _widths(),
     )
