@@ -106,6 +106,14 @@ def test_a_constraint_out_of_reach_is_said_to_be():
     assert "No useful model" in site.warnings[0]
 
 
+def test_a_tolerance_of_zero_does_not_wreck_the_model_for_a_fraction_of_a_row():
+    strict, usual = (train(fairness={"equalized_odds": tolerance}) for tolerance in (0, 0.02))
+    for site, other in zip(strict.sites, usual.sites, strict=True):
+        assert accuracy(strict, "train", [site]) > accuracy(usual, "train", [other]) - 0.04
+        assert ORACLES["equalized_odds"](**judged(strict, sites=[site])) < 0.01
+    assert any("by one row at most" in site.warnings[0] for site in strict.sites)
+
+
 def test_a_group_of_one_row_does_not_wreck_the_model():
     first = pl.int_range(pl.len()) == 0
     stray = people(1_000).with_columns(sex=pl.when(first).then(pl.lit("male.")).otherwise("sex"))

@@ -41,8 +41,7 @@ def confusion(*true_positive_rates):
 @pytest.mark.parametrize("method", ["fedavg", "fair-fedavg"])
 def test_averaging_weighs_sites_by_their_rows(method, monkeypatch):
     def to_one_and_five(learner, start, *_):
-        trained = np.ones_like(start) * np.array([1, 5], np.float32)[:, None, None]
-        return trained, learner.descent.logits(trained)
+        return np.ones_like(start) * np.array([1, 5], np.float32)[:, None, None]
 
     monkeypatch.setattr(Learner, "train", to_one_and_five)
     tables = {"a": people(750, 0), "b": people(250, 1)}

@@ -1,6 +1,7 @@
 """Starting, stopping, resuming and replacing a run."""
 
 import errno
+import io
 import os
 import shutil
 import signal
@@ -9,9 +10,12 @@ import sys
 
 import polars as pl
 import pytest
+from rich.console import Console
 
 import evenhand
 from evenhand.api import checkpointing
+from evenhand.cli import progress
+from evenhand.learning.stages import watched_by
 from evenhand.store import folder as folder_module
 from evenhand.store.checkpoints import read_checkpoint
 from evenhand.store.folder import CHECKPOINT, REPORT, UNFINISHED, RunFolder
@@ -60,6 +64,51 @@ def test_a_resumed_run_equals_an_unbroken_one(settings, unbroken, tmp_path, stop
     evenhand.train(settings, out, resume=True, progress=lambda done, _: rounds.append(done))
     assert rounds == list(range(stop, 7))
     assert files(out) == unbroken
+
+
+def test_a_run_stopped_in_its_baseline_resumes_from_there(settings, unbroken, tmp_path):
+    class Watcher:
+        def __init__(self, stop_at=None):
+            self.stop_at, self.stage, self.rounds = stop_at, "", []
+
+        def begin(self, stage):
+            self.stage = stage
+
+        def advance(self, done, total, unit):
+            if "no constraints" in self.stage and total == 6:
+                self.rounds.append(done)
+                if done == self.stop_at:
+                    os.kill(os.getpid(), signal.SIGINT)
+
+    with watched_by(Watcher(stop_at=4)):
+        interrupt(settings, out := tmp_path / "run", at=None)
+    interrupt(settings, out, at=6, resume=True)
+    with watched_by(watcher := Watcher()):
+        evenhand.train(settings, out, resume=True)
+    assert watcher.rounds == [4, 5, 6]
+    assert files(out) == unbroken
+
+
+def test_a_log_names_each_stage_after_the_last_round(settings, tmp_path, monkeypatch):
+    train = ["train", settings, "--out", tmp_path / "run", "--force"]
+    lines = cli(*train).stderr.splitlines()
+    assert lines[lines.index("Training: 6/6 rounds") + 1 :][:5] == [
+        "Finishing each site's model",
+        "Training each site alone, to compare",
+        "Training with no constraints, to compare",
+        "Judging the models",
+        "Writing the report",
+    ]
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    assert "Finishing each site's model: 2/3 sites" in cli(*train).stderr
+
+
+def test_a_terminal_shows_the_stages_too(settings, tmp_path, monkeypatch):
+    screen = io.StringIO()
+    monkeypatch.setattr(progress, "err", Console(file=screen, force_terminal=True, _environ={}))
+    cli("train", settings, "--out", tmp_path / "run")
+    assert "Finishing each site's model" in screen.getvalue()
+    assert "Writing the report" in screen.getvalue()
 
 
 def test_progress_is_saved_as_time_passes(settings, tmp_path, monkeypatch):

@@ -42,6 +42,7 @@ class Checkpointing:
             saved = time.monotonic()
             self._due = saved + max(_LEAST_SECONDS, (saved - now) / _MOST_SHARE_OF_TIME)
         if stopping:
+            self._due = None  # A baseline's rounds may follow.
             self._release_signals()
 
     def _hold_signals(self) -> None:

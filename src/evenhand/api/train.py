@@ -36,9 +36,11 @@ def train(
 
     # Imported only now, so that a mistake in the settings does not wait for NumPy.
     from evenhand.api.training import train_in_folder, train_in_memory
+    from evenhand.learning.float_errors import default_float_errors
 
-    if out is None:
-        return train_in_memory(settings, plan, progress)
-    folder = RunFolder(out)
-    with folder.writing() if resume and folder.started else folder.starting(force=force):
-        return train_in_folder(settings, plan, folder, resume, progress)
+    with default_float_errors(progress) as progress:
+        if out is None:
+            return train_in_memory(settings, plan, progress)
+        folder = RunFolder(out)
+        with folder.writing() if resume and folder.started else folder.starting(force=force):
+            return train_in_folder(settings, plan, folder, resume, progress)

@@ -12,6 +12,7 @@ from evenhand.data.holdings import Holdings
 from evenhand.data.prepare import prepare
 from evenhand.errors import EvenhandError
 from evenhand.federation.outcome import Checkpoint, Outcome
+from evenhand.learning import stages
 from evenhand.store.checkpoints import checkpoint_bytes, read_checkpoint
 from evenhand.store.folder import MANIFEST, UNFINISHED, RunFolder
 from evenhand.store.manifest import Manifest, changes, describe
@@ -46,6 +47,7 @@ def train_in_folder(
     with Checkpointing(save) as saving:
         outcome, checkpoint = _simulate(plan, holdings, progress, start, saving)
     record = Record.of(federation, plan, holdings, outcome)
+    stages.begin("Writing the report")
     record.supplant(folder, checkpoint)
     return finished(record, checkpoint, folder)
 
@@ -66,7 +68,12 @@ def _simulate(
         if saving is not None:
             saving.on_round(done, total, checkpoint)
 
-    return simulate(plan, holdings, resume=start, on_round=on_round)
+    on_baseline_round = saving.on_round if saving else None
+    trained = simulate(
+        plan, holdings, resume=start, on_round=on_round, on_baseline_round=on_baseline_round
+    )
+    stages.begin("Judging the models")
+    return trained
 
 
 def _check_unchanged(folder: RunFolder, before: Manifest, now: Manifest) -> None:

@@ -6,11 +6,13 @@ import numpy as np
 from scipy.special import expit
 
 from evenhand.config.plan import Plan
-from evenhand.data.holdings import Holdings, Rows
+from evenhand.data.design import Design
+from evenhand.data.holdings import Holdings, Rows, SiteData
 from evenhand.evidence.features import FeatureLayout, rounded
 from evenhand.evidence.judging import FORMAT, Json, performance
 from evenhand.evidence.scoring import logits_of, score
 from evenhand.federation.outcome import Curve, Outcome, TrainedSite
+from evenhand.learning import stages
 from evenhand.learning.scorer import Scorer
 
 _CALIBRATION_BINS = 10
@@ -19,12 +21,13 @@ _CURVE_POINTS = 50
 
 def details(plan: Plan, holdings: Holdings, outcome: Outcome) -> Json:
     layout = FeatureLayout(outcome.encoding)
+    sites = stages.counting(outcome.sites, "sites")
     return {
         "format": FORMAT,
         "model": plan.model,
         "labels": asdict(holdings.labels),
         "encoding": layout.to_json(),
-        "sites": {site.data.name: _site(site, outcome, layout) for site in outcome.sites},
+        "sites": {site.data.name: _site(site, outcome, layout) for site in sites},
     }
 
 
@@ -42,8 +45,8 @@ def _site(trained: TrainedSite, outcome: Outcome, layout: FeatureLayout) -> Json
         "unit": settings.unit,
         "reads_groups": bool(trained.model.groups),
         "calibration": _calibration(site.test, expit(logits)),
-        "alone": _baseline(trained.alone, trained, outcome),
-        "unconstrained": _baseline(trained.unconstrained, trained, outcome),
+        "alone": _baseline(trained.alone, site, outcome.design),
+        "unconstrained": _unconstrained(trained, outcome),
         "curve": _curve(trained.curve),
         **layout.describe(trained.model, outcome.design, site.train),
         "set_aside": {reason: int(rows) for reason, rows in site.set_aside.items()},
@@ -52,12 +55,17 @@ def _site(trained: TrainedSite, outcome: Outcome, layout: FeatureLayout) -> Json
     }
 
 
-def _baseline(model: Scorer | None, trained: TrainedSite, outcome: Outcome) -> Json | None:
+def _unconstrained(trained: TrainedSite, outcome: Outcome) -> Json | None:
+    design = outcome.unconstrained_design or outcome.design
+    entry = _baseline(trained.unconstrained, trained.data, design)
+    return entry and entry | {"basis": outcome.unconstrained_basis}
+
+
+def _baseline(model: Scorer | None, site: SiteData, design: Design) -> Json | None:
     """Another model, on the same held-out rows."""
     if model is None:
         return None
-    site = trained.data
-    other = score(model, outcome.design, site, site.test)
+    other = score(model, design, site, site.test)
     return {
         **performance(site.test.label, other.decided, None),
         "groups": {one.name: one.to_json() for one in other.tallies},

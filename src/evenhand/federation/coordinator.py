@@ -25,11 +25,16 @@ PREFIX = "coordinator."
 
 
 def coordinate(
-    plan: Plan, sites: Sites, *, resume: Checkpoint | None = None, on_round: OnRound | None = None
+    plan: Plan,
+    sites: Sites,
+    *,
+    resume: Checkpoint | None = None,
+    on_round: OnRound | None = None,
+    encoding: Encoding | None = None,
 ) -> Checkpoint:
     """Trains to the last round and hands each site its weights."""
     method = method_of(plan)
-    encoding = resume.encoding if resume else agree_encoding(plan, sites)
+    encoding = resume.encoding if resume else encoding or agree_encoding(plan, sites)
     first = resume.round if resume else 0
     context = _begin(plan, sites, encoding, first, len(sites.names))
     state = _restored(method, resume) if resume else method.start(context, sites)

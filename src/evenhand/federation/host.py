@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from evenhand.config.plan import Plan
+from evenhand.data.design import Design
 from evenhand.data.encoding import Encoding
 from evenhand.data.holdings import Holdings
 from evenhand.data.summaries import Summariser
@@ -26,13 +27,19 @@ class SiteHost:
     """Holds every site of a local run, or the one site of a deployment."""
 
     def __init__(
-        self, plan: Plan, holdings: Holdings, *, baselines: bool = True, private_noise: bool = False
+        self,
+        plan: Plan,
+        holdings: Holdings,
+        *,
+        private_noise: bool = False,
+        design: Design | None = None,
     ) -> None:
+        """`design` saves encoding the rows, where an earlier run did so with the same encoding."""
         for site in holdings.sites:
             if reason := refusal(plan, site.settings):
                 raise EvenhandError(f"Site {site.name!r}: {reason}")
         self._plan, self._holdings, self._method = plan, holdings, method_of(plan)
-        self._baselines, self._private_noise = baselines, private_noise
+        self._private_noise, self._design = private_noise, design
         self._summariser = Summariser(holdings)
         self._disclosures = Disclosures(len(holdings.sites))
         self._everyone = np.arange(len(holdings.sites))
@@ -60,14 +67,12 @@ class SiteHost:
         self._saved = {name: array for name, array in state.items() if name.startswith(_PREFIX)}
         self._disclosures.restore(state)
 
-    def outcome(self) -> Outcome:
+    def outcome(self, *, alone: bool = True, refit: bool = True) -> Outcome:
+        """With the baselines that a site can make by itself, unless they are declined."""
         assert self._running and self._handed is not None, "the run has not finished"
-        site, state = self._running
-        weights = self._method.finish(site, state, self._handed)
-        sites = conclude_sites(
-            site, state, self._handed, weights, self._disclosures, self._baselines
+        return conclude_sites(
+            *self._running, self._handed, self._disclosures, alone=alone, refit=refit
         )
-        return Outcome(site.architecture.encoding, site.learner.cohort.design, sites)
 
     def _answer(self, request: Message, addressed: np.ndarray) -> Message:
         if isinstance(request, self._summariser.requests):
@@ -96,7 +101,8 @@ class SiteHost:
             )
         encoding = Encoding.from_json(request.encoding)
         architecture, schedule = Architecture(encoding, plan.hidden), self._method.schedule(plan)
-        cohort = Cohort(sites, encoding.transform(self._holdings.features), architecture, plan.seed)
+        design = self._design or encoding.transform(self._holdings.features)
+        cohort = Cohort(sites, design, architecture, plan.seed)
         learner = Learner(cohort, [mitigation_of(plan, s.settings) for s in sites], schedule)
         site = SiteContext(
             plan, architecture, schedule, request.sites, learner, self._private_noise

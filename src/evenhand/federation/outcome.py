@@ -1,6 +1,7 @@
 """What training leaves behind."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from evenhand.data.design import Design
 from evenhand.data.encoding import Encoding
 from evenhand.data.holdings import SiteData
 from evenhand.learning.scorer import Scorer
+
+# An unconstrained model is that of a run with no constraints, or else a site's own estimate of it.
+Basis = Literal["retrained", "refitted"]
 
 
 @dataclass(frozen=True)
@@ -60,3 +64,6 @@ class Outcome:
     encoding: Encoding
     design: Design  # of `Holdings.features`, so `Rows.source` indexes it
     sites: tuple[TrainedSite, ...]
+    unconstrained_basis: Basis = "retrained"
+    # Where the unconstrained models have an encoding of their own, the rows in that one.
+    unconstrained_design: Design | None = None

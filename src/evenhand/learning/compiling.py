@@ -1,11 +1,49 @@
-"""The one way in which steps are compiled."""
+"""The one way in which steps are compiled and run, whatever the program has set for JAX."""
 
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, wraps
+from typing import Any
 
 import jax
 
-# XLA would hand each small sum to a library's thread pool, which costs several times the sum.
-# The option is experimental, so pyproject.toml holds JAX to the releases that have it.
-_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": ""}
+_OPTIONS = {
+    # XLA would hand each small sum to a library's thread pool, which costs several times the sum.
+    # The option is experimental, so pyproject.toml holds JAX to the releases that have it.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # XLA's defaults. `jax_disable_most_optimizations` would change them, and so the rounding.
+    "xla_backend_optimization_level": 3,
+    "xla_llvm_disable_expensive_passes": False,
+}
 
-compiled = partial(jax.jit, compiler_options=_OPTIONS)
+
+@contextmanager
+def _default_settings() -> Iterator[None]:
+    """For this thread and this block only, so the program's own settings stay as they are."""
+    with (
+        jax.enable_x64(False),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.default_matmul_precision(None),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        jax.transfer_guard("allow"),
+        jax.disable_jit(False),
+        jax.no_tracing(False),
+    ):
+        yield
+
+
+def compiled(step: Callable[..., Any], static: Sequence[str] = ()) -> Callable[..., Any]:
+    jitted = jax.jit(step, static_argnames=static, compiler_options=_OPTIONS)
+    return wraps(step)(_default_settings()(jitted))
+
+
+def compiled_for_each(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """`compiled`, once for each value of the named arguments."""
+    return partial(compiled, static=static)
+
+
+@_default_settings()
+def on_device(arrays: Any) -> Any:
+    return jax.device_put(arrays)

@@ -5,7 +5,7 @@ groups of one grouping. It holds when `scale · largest − smallest ≤ slack`,
 "the gap is within the tolerance" and "the ratio is above the floor".
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from evenhand.learning.spans import Spans
 
 # Keeps a gap that equals its tolerance in exact arithmetic from passing it in floating point.
 _ROUNDING = 1e-12
+# A tolerance below this asks for rates that are equal, which whole rows seldom allow.
+_FINEST_TOLERANCE = 0.001
 # Up to this many entries, a table of every rate after every flip is the quicker way.
 _SMALL_TABLE = 20_000
 
@@ -90,6 +92,15 @@ class Constraints:
             rates = divide(parts, wholes)
             largest[:, family], smallest[:, family] = spans.largest(rates), -spans.largest(-rates)
         return self._excess_between(largest, smallest)
+
+    def give_or_take_a_row(self) -> "Constraints | None":
+        """With one row's room where a tolerance leaves next to none. None if none does."""
+        rows = np.maximum(self.denominator.intercept, self.denominator(self.cell_size))
+        one_row = 1 / np.maximum.reduceat(rows, self.first_rate)
+        too_fine = self.slack + (1 - self.scale) < np.minimum(one_row, _FINEST_TOLERANCE)
+        if not too_fine.any():
+            return None
+        return replace(self, slack=np.where(too_fine, one_row, self.slack))
 
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Every ordered pair of rates within a family."""

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from evenhand.learning.cohort import Cohort
-from evenhand.learning.compiling import compiled
+from evenhand.learning.compiling import compiled, on_device
 from evenhand.learning.models import BIAS, OUTPUT, first_layer, logit, pick
 from evenhand.learning.randomness import draw
 
@@ -67,14 +67,12 @@ class Descent:
         self._length = _rounded_up(len(cohort.site))
         group = None if shifts is None else self._padded(cohort.cell // 2, np.int32)
         site = self._padded(cohort.site, np.int32)
-        self.rows = EncodedRows(
-            *jax.device_put((*cohort.entries(self._length), site, group, shifts))
-        )
+        self.rows = EncodedRows(*on_device((*cohort.entries(self._length), site, group, shifts)))
         sizes = cohort.sizes
         default = np.maximum(-(-sizes // _BATCHES_PER_EPOCH), _SMALLEST_BATCH)
         batch = np.minimum(batch_size or default, sizes)
         self._stands_for = (sizes / batch).astype(np.float32)
-        self._batches = jax.device_put(_lay_out(cohort, batch))
+        self._batches = on_device(_lay_out(cohort, batch))
 
     def logits(self, weights: np.ndarray) -> np.ndarray:
         return np.asarray(_all_logits(weights, self.rows))[: len(self._cohort.site)]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.learning import operating_point, thresholds
+from evenhand.learning import operating_point, stages, thresholds
 from evenhand.learning.constraints import constraints_of
 from evenhand.learning.descent import Prior
 from evenhand.learning.learner import Learner, Steering
@@ -37,12 +37,12 @@ def settle(
 ) -> np.ndarray:
     """Solves each site's own problem, and averages the last iterates. No steering, no fairness."""
     mean = weights
-    for done in range(rounds):
+    for done in stages.counting(range(rounds), "rounds"):
         turn = _FIRST_TURN + done
-        if steering:
+        if steering and learner.steers:
             weights, _, steering = learner.train_and_steer(weights, steering, prior, turn)
         else:
-            weights, _ = learner.train(weights, learner.plain_lesson(), prior, turn)
+            weights = learner.train(weights, learner.plain_lesson(), prior, turn)
         mean = mean + (weights - mean) / max(done - 2 * rounds // 3 + 1, 1)
     return mean
 
@@ -50,11 +50,6 @@ def settle(
 def personalise(learner: Learner, anchor: np.ndarray, steering: Steering) -> np.ndarray:
     """Fits each site's rows and constraints while staying near what the federation learned."""
     return settle(learner, anchor, near(anchor), steering)
-
-
-def release(learner: Learner, anchor: np.ndarray) -> np.ndarray:
-    """`personalise` with no constraints, to show what they cost."""
-    return settle(learner, anchor, near(anchor), None, 3)
 
 
 def as_trained(learner: Learner, position: int, weights: np.ndarray) -> Scorer:
@@ -105,7 +100,13 @@ def conclude(
     sizeable = constraints_of(site, rows, least_rows=_SIZEABLE)
     if mitigation == "lagrangian" and sizeable and len(sizeable.family) < len(constraints.family):
         # A near miss for the sake of a handful of rows costs much, and meets nothing.
-        problem = replace(problem, constraints=sizeable)
-        if problem.holds(model := repair(model, problem, random)):
-            return model, (_OUT_OF_REACH.format(_BUT_FOR_TINY_GROUPS),)
+        eased = replace(problem, constraints=sizeable)
+        if eased.holds(repaired := repair(model, eased, random)):
+            return repaired, (_OUT_OF_REACH.format(_BUT_FOR_TINY_GROUPS),)
+    if mitigation == "lagrangian" and (nearly := problem.constraints.give_or_take_a_row()):
+        # So does one for the sake of a fraction of a row.
+        eased = replace(problem, constraints=nearly)
+        repaired = repair(model, eased, random)
+        if eased.holds(repaired) and problem.cost(repaired) < problem.cost(closest):
+            return repaired, (_OUT_OF_REACH.format("this one misses them by one row at most"),)
     return closest, (_OUT_OF_REACH.format("this is the closest"),)

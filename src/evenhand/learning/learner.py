@@ -99,11 +99,10 @@ class Learner:
 
     def train(
         self, weights: np.ndarray, lesson: Lesson, prior: Prior, turn: int, pace: float = 1.0
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """One round of local steps. Returns the weights and their logits."""
+    ) -> np.ndarray:
+        """One round of local steps."""
         steps, rate = self.schedule.local_steps, self.schedule.learning_rate * pace
-        weights = self.descent.run(weights, lesson, prior, steps, rate, turn)
-        return weights, self.descent.logits(weights)
+        return self.descent.run(weights, lesson, prior, steps, rate, turn)
 
     def plain_lesson(self, cell_weights: np.ndarray | None = None) -> Lesson:
         label = self.cohort.label
@@ -113,6 +112,8 @@ class Learner:
 
     def lesson(self, steering: Steering) -> Lesson:
         """Each site's rows as its own mitigation weighs them."""
+        if not self.steers:
+            return self.plain_lesson()
         cut = 1 / (1 + np.exp(-np.clip(steering.threshold, -6, 6)))
         target, importance = self.lagrangian.lesson(steering.multipliers, cut)
         if self.weighs_cells:
@@ -130,7 +131,8 @@ class Learner:
         self, weights: np.ndarray, steering: Steering, prior: Prior, turn: int
     ) -> tuple[np.ndarray, np.ndarray, Steering]:
         """One round under each site's mitigation, which then moves once."""
-        weights, logits = self.train(weights, self.lesson(steering), prior, turn)
+        weights = self.train(weights, self.lesson(steering), prior, turn)
+        logits = self.descent.logits(weights)
         return weights, logits, self.steer_cells(self.steer_multipliers(steering, logits), logits)
 
     def steer_multipliers(self, steering: Steering, logits: np.ndarray) -> Steering:
@@ -177,6 +179,11 @@ class Learner:
         np.fmax.at(excess, self.lagrangian.site, violation)
         sums = cohort.by_site(loss), cohort.by_site(decisions == cohort.label)
         return np.array([*(total / cohort.sizes for total in sums), excess])
+
+    @property
+    def steers(self) -> bool:
+        """Whether any site's mitigation changes what its rows teach."""
+        return self.weighs_cells or bool(self.uses("lagrangian")[self.lagrangian.site].any())
 
     @property
     def weighs_cells(self) -> bool:

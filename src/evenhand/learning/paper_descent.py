@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from evenhand.learning.adam import adam_step
-from evenhand.learning.compiling import compiled
+from evenhand.learning.compiling import compiled_for_each, on_device
 from evenhand.learning.descent import EncodedRows
 from evenhand.learning.learner import Learner
 from evenhand.learning.models import OUTPUT, first_layer, logit, pick
@@ -62,10 +62,10 @@ def soft_problem(learner: Learner) -> SoftProblem:
     by_row = [np.resize(a, len(encoded.site)) for a in (cohort.label.astype(np.float32), cell)]
     threshold = np.array([fixed_threshold(site) for site in cohort.sites])
     tables = cohort.starts, cohort.sizes, threshold, slope, intercept, scale, slack, paired, budget
-    return SoftProblem(encoded, *jax.device_put((*by_row, *tables)))
+    return SoftProblem(encoded, *on_device((*by_row, *tables)))
 
 
-@compiled(static_argnames=("steps", "batch", "rate", "ascent", "decay"))
+@compiled_for_each("steps", "batch", "rate", "ascent", "decay")
 def descend_and_ascend(
     problem: SoftProblem,
     site: int,

@@ -43,6 +43,11 @@ class Problem:
         positives = self.constraints.positives(self.logits(model) > model.threshold)
         return not self.constraints.excess(positives).any()
 
+    def cost(self, model: Scorer) -> float:
+        """Of the model's errors, less that of deciding every row negative."""
+        flagged = self.logits(model) > model.threshold
+        return float(error_costs(self.label, model.threshold) @ flagged)
+
 
 def repair(model: Scorer, problem: Problem, random: np.random.Generator) -> Scorer:
     """The closest useful model that the search finds; `problem.holds` tells if it got there."""

@@ -61,9 +61,7 @@ def assess(site: SiteContext, state: SiteState, request: Shared) -> tuple[SiteSt
     return noted(site, state, request.round, logits), logits
 
 
-def train_copies(
-    site: SiteContext, request: Shared, lesson: Lesson
-) -> tuple[np.ndarray, np.ndarray]:
+def train_copies(site: SiteContext, request: Shared, lesson: Lesson) -> np.ndarray:
     copies = site.at_every_site(request.weights)
     prior = Prior(copies, np.zeros(len(copies)), 1 / site.sites)
     # Steps shrink over the last third of the run, or the model would keep its last batches' noise.
@@ -83,5 +81,6 @@ def train_mitigated(
     if learner.weighs_cells:
         shared = learner.descent.logits(site.at_every_site(request.weights))
         steering = learner.steer_cells(steering, shared)
-    trained, logits = train_copies(site, request, learner.lesson(steering))
+    trained = train_copies(site, request, learner.lesson(steering))
+    logits = learner.descent.logits(trained)
     return state._replace(steering=learner.steer_multipliers(steering, logits)), trained

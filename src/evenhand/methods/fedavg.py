@@ -11,7 +11,7 @@ def site_round(
     site: SiteContext, state: SiteState, request: Shared, _: np.ndarray
 ) -> tuple[SiteState, WeightedSum]:
     state, _logits = averaging.assess(site, state, request)
-    trained, _logits = averaging.train_copies(site, request, site.learner.plain_lesson())
+    trained = averaging.train_copies(site, request, site.learner.plain_lesson())
     return state, WeightedSum.of(trained, site.learner.cohort.sizes)
 
 

@@ -79,7 +79,7 @@ def site_round(
 ) -> tuple[SiteState, WeightedSum]:
     cohort = site.learner.cohort
     own = pooled_groups.from_roster(cohort, request.roster, request.cell_weights)
-    trained, _logits = averaging.train_copies(site, request, site.learner.plain_lesson(own))
+    trained = averaging.train_copies(site, request, site.learner.plain_lesson(own))
     return state, WeightedSum.of(trained, cohort.sizes)
 
 

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from evenhand.learning.adam import adam_step
-from evenhand.learning.compiling import compiled
+from evenhand.learning.compiling import compiled_for_each
 from evenhand.learning.finish import as_trained
 from evenhand.learning.hypernetwork import initial_embeddings
 from evenhand.learning.learner import Learner, Schedule, log_loss
@@ -70,7 +70,7 @@ def admit(context: Context, state: State, sites: Sites) -> np.ndarray:
     return weights(context, state)
 
 
-@compiled(static_argnames=("widths", "rates", "frozen"))
+@compiled_for_each("widths", "rates", "frozen")
 def update(
     state: State,
     chosen: int,
@@ -161,7 +161,7 @@ def _generate(layers: list[np.ndarray], signal: np.ndarray) -> np.ndarray:
     return signal @ layers[-1][:-1] + layers[-1][-1]
 
 
-@compiled(static_argnames="widths")
+@compiled_for_each("widths")
 def _generate_one(parameters: np.ndarray, chosen: int, widths: Widths) -> np.ndarray:
     *layers, embeddings = _unpack(parameters, widths)
     return _generate(layers, embeddings[chosen])

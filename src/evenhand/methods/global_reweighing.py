@@ -82,7 +82,7 @@ def site_round(
     cohort = site.learner.cohort
     state, _logits = averaging.assess(site, state, request)
     own = pooled_groups.from_roster(cohort, request.roster, request.cell_weights)
-    trained, _logits = averaging.train_copies(site, request, site.learner.plain_lesson(own))
+    trained = averaging.train_copies(site, request, site.learner.plain_lesson(own))
     return state, WeightedSum.of(trained, cohort.sizes)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evenhand.learning import stages
 from evenhand.learning.descent import Prior
 from evenhand.learning.finish import settle
 from evenhand.learning.learner import Learner, Schedule
@@ -14,8 +15,6 @@ from evenhand.methods import averaging
 from evenhand.methods.base import Context, Method, SiteContext, SiteState, noted
 from evenhand.protocol.messages import Done, Message
 from evenhand.protocol.sites import Sites
-
-_ROUNDS = 6
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def finish(site: SiteContext, state: SiteState, _: np.ndarray) -> np.ndarray:
 def train_alone(learner: Learner, initial: np.ndarray) -> np.ndarray:
     """The whole method in one call, for other methods' reports to compare with."""
     weights, steering = initial, learner.start()
-    for round_ in range(_ROUNDS):
+    for round_ in stages.counting(range(learner.schedule.rounds), "rounds"):
         weights, _, steering = learner.train_and_steer(weights, steering, _unaided(weights), round_)
     return settle(learner, weights, _unaided(weights), steering)
 
@@ -69,5 +68,5 @@ METHOD = Method(
     memory=lambda site: site.at_every_site(site.initial_weights),
     finish=finish,
     admit=admit,
-    defaults=Schedule(rounds=_ROUNDS),
+    defaults=Schedule(rounds=6),
 )

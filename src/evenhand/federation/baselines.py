@@ -1,0 +1,54 @@
+"""The models to compare with that a site can make by itself."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.federation.outcome import Basis
+from evenhand.federation.unconstrained import free_site, is_constrained
+from evenhand.learning import finish, stages
+from evenhand.learning.learner import Learner, Schedule, Steering
+from evenhand.learning.refit import refit
+from evenhand.learning.scorer import Scorer
+from evenhand.methods import local
+from evenhand.methods.base import SiteContext
+
+
+def alone(site: SiteContext, models: list[Scorer]) -> list[Scorer]:
+    """What the method `local` gives: the same constraints, with no federation."""
+    if site.plan.method == "local":
+        return models
+    stages.begin("Training each site alone, to compare")
+    own = [data.settings.mitigation or "lagrangian" for data in site.learner.cohort.sites]
+    solo = site.learner.variant(own, _solo_schedule(site))
+    trained = local.train_alone(solo, site.at_every_site(site.initial_weights))
+    positions = stages.counting(range(len(trained)), "sites")
+    return [finish.conclude(solo, i, trained[i], exact=True)[0] for i in positions]
+
+
+def unconstrained(
+    site: SiteContext, steering: Steering, handed: np.ndarray, models: list[Scorer]
+) -> tuple[list[Scorer], Basis]:
+    """For where the federation cannot be trained again with no constraints."""
+    cohort, plan = site.learner.cohort, site.plan
+    # Under any other method, other sites' constraints may have shaped the weights.
+    unshaped = plan.method in ("local", "fedavg")
+    if unshaped and not any(is_constrained(plan, data) for data in cohort.sites):
+        return models, "retrained"
+    stages.begin("Refitting with no constraints, to compare")
+    schedule = _solo_schedule(site)
+    free = replace(cohort, sites=tuple(map(free_site, cohort.sites)))
+    plain = Learner(free, ["none"] * len(cohort), schedule)
+    basis: Basis = "retrained" if plan.method == "local" else "refitted"
+    if plan.method == "local":
+        weights = local.train_alone(plain, site.at_every_site(site.initial_weights))
+    else:
+        steered = site.learner.variant(site.learner.mitigations.tolist(), schedule)
+        weights = refit(steered, plain, handed, steering)
+    return [finish.as_trained(plain, i, own) for i, own in enumerate(weights)], basis
+
+
+def _solo_schedule(site: SiteContext) -> Schedule:
+    """`fhn-paper` counts its rounds and rates on another scale, which would not suit `local`."""
+    is_paper = site.plan.method == "fhn-paper"
+    return local.METHOD.defaults if is_paper else local.METHOD.schedule(site.plan)

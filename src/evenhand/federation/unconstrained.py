@@ -1,0 +1,89 @@
+"""The same federation with nothing done for fairness, against which a constraint's cost is told.
+
+That is more than `fairness = {}`. Reweighing, `fairrep` and the methods that pool groups act with
+no tolerance to meet, and a guarantee keeps half of a site's rows from training.
+"""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+
+from evenhand.config.plan import Plan
+from evenhand.data.encoding import Encoding
+from evenhand.data.holdings import Grouping, Holdings, Rows, SiteData
+from evenhand.federation.outcome import Checkpoint
+from evenhand.methods import METHODS, mitigation_of
+
+_NO_CONSTRAINTS: dict[str, object] = {"fairness": {}, "mitigation": "none", "guarantee": None}
+_PREFIX = "unconstrained."
+_HEADER = _PREFIX + "header"
+
+
+def is_constrained(plan: Plan, site: SiteData) -> bool:
+    """Whether anything that the site does in training is done for fairness."""
+    mitigation = mitigation_of(plan, site.settings)
+    return (
+        METHODS[plan.method].pools_groups
+        or site.reserved is not None
+        or mitigation in ("reweighing", "fairrep")
+        or (mitigation != "none" and bool(site.settings.fairness))
+    )
+
+
+def free_plan(plan: Plan) -> Plan:
+    """A method that pools groups is a rule for fairness on top of plain averaging."""
+    pools_groups = METHODS[plan.method].pools_groups
+    return plan.model_copy(update={"method": "fedavg"}) if pools_groups else plan
+
+
+def free_holdings(holdings: Holdings) -> Holdings:
+    return replace(holdings, sites=tuple(map(free_site, holdings.sites)))
+
+
+def free_site(site: SiteData) -> SiteData:
+    train = site.train if site.reserved is None else _united(site.train, site.reserved)
+    settings = site.settings.model_copy(update=_NO_CONSTRAINTS)
+    return replace(site, settings=settings, train=train, reserved=None)
+
+
+def carrying(checkpoint: Checkpoint, free: Checkpoint | None) -> Checkpoint:
+    """The checkpoint, with that of the unconstrained federation among its arrays."""
+    if free is None:
+        return checkpoint
+    header = json.dumps({"round": int(free.round), "encoding": free.encoding.to_json()})
+    arrays = {_PREFIX + name: array for name, array in free.arrays.items()}
+    arrays[_HEADER] = np.frombuffer(header.encode(), np.uint8)
+    return replace(checkpoint, arrays=checkpoint.arrays | arrays)
+
+
+def carried(checkpoint: Checkpoint) -> Checkpoint | None:
+    """None for a run that has not come so far, and for one from Evenhand 0.1."""
+    if _HEADER not in checkpoint.arrays:
+        return None
+    header = json.loads(checkpoint.arrays[_HEADER].tobytes())
+    arrays = {
+        name.removeprefix(_PREFIX): array
+        for name, array in checkpoint.arrays.items()
+        if name.startswith(_PREFIX) and name != _HEADER
+    }
+    return Checkpoint(
+        header["round"], checkpoint.sites, Encoding.from_json(header["encoding"]), arrays
+    )
+
+
+def _united(first: Rows, second: Rows) -> Rows:
+    """Both parts of a split, in the table's order again."""
+
+    def both(ours: Grouping, theirs: Grouping) -> Grouping:
+        return replace(ours, codes=np.concatenate([ours.codes, theirs.codes]))
+
+    rows = replace(
+        first,
+        source=np.concatenate([first.source, second.source]),
+        label=np.concatenate([first.label, second.label]),
+        joint=both(first.joint, second.joint),
+        groupings=tuple(map(both, first.groupings, second.groupings)),
+        unit=None if first.unit is None else np.concatenate([first.unit, second.unit]),
+    )
+    return rows.take(np.argsort(rows.source))

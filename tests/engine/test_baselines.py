@@ -1,0 +1,159 @@
+"""The models that a report compares with, against the runs that they stand for."""
+
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import polars as pl
+import pytest
+
+import evenhand
+from evenhand.config.plan import MethodName
+from evenhand.errors import EvenhandError
+from evenhand.evidence.scoring import logits_of
+from evenhand.federation import local
+from evenhand.federation.coordinator import coordinate
+from evenhand.federation.host import SiteHost
+from evenhand.federation.local import LocalSites, join_sites, simulate
+from evenhand.methods import METHODS
+from tests.engine.harness import inputs
+from tests.support import federation, people
+
+SHORT = {"training": {"rounds": 4, "knots": 8}}
+NEWCOMER = {"new": people(seed=9)}
+
+
+def margins(outcome, which="model"):
+    """How far each held-out row is above its site's threshold."""
+    design = outcome.unconstrained_design if which == "unconstrained" else None
+    return np.concatenate(
+        [
+            logits_of(model, design or outcome.design, site.data.test) - model.threshold
+            for site in outcome.sites
+            for model in [getattr(site, which)]
+        ]
+    )
+
+
+def assert_agrees(keys, free_keys, tables=None):
+    """In training and for a site that joins, against runs that were never given a constraint."""
+    free_keys = free_keys | {"fairness": {}}
+    plan, holdings = inputs(tables, **keys)
+    free_plan, free_holdings = inputs(tables, **free_keys)
+    outcome, checkpoint = simulate(plan, holdings)
+    free, free_checkpoint = simulate(free_plan, free_holdings, baselines=False)
+    joined = join_sites(plan, checkpoint, inputs(NEWCOMER, **keys)[1])
+    newcomer = inputs(NEWCOMER, **free_keys)[1]
+    joined_free = join_sites(free_plan, free_checkpoint, newcomer, baselines=False)
+    for ours, theirs in ((outcome, free), (joined, joined_free)):
+        assert ours.unconstrained_basis == "retrained"
+        np.testing.assert_array_equal(margins(ours, "unconstrained"), margins(theirs))
+    return outcome
+
+
+@pytest.mark.parametrize("method", get_args(MethodName))
+def test_the_unconstrained_model_is_that_of_a_run_with_no_constraints(method):
+    free_method = "fedavg" if METHODS[method].pools_groups else method
+    assert_agrees(SHORT | {"method": method}, SHORT | {"method": free_method})
+
+
+@pytest.mark.parametrize("mitigation", ["thresholds", "reweighing", "fairbatch", "fairrep", "none"])
+def test_it_is_free_of_every_mitigation(mitigation):
+    shared = SHORT | {"use_sensitive": True, "decision": {"cost_ratio": 2}}
+    assert_agrees(shared | {"mitigation": mitigation}, shared)
+
+
+def test_it_keeps_the_operating_point_and_trains_on_the_rows_that_a_guarantee_reserves():
+    rows = people().with_columns(person=pl.int_range(pl.len()) // 3)
+    tables = {"a": rows, "b": people(seed=1)}
+    shared = {"training": {"rounds": 4}, "decision": {"share": 0.3}}
+    shared["sites"] = {"a": {"unit": "person"}}
+    outcome = assert_agrees(shared | {"guarantee": 0.9}, shared, tables)
+    assert not np.array_equal(outcome.design.value, outcome.unconstrained_design.value)
+
+
+def test_a_site_with_no_constraint_is_shown_what_the_others_cost_it():
+    outcome = assert_agrees(SHORT | {"sites": {"east": {"fairness": {}}}}, SHORT)
+    east = replace(outcome, sites=outcome.sites[:1])
+    assert ((margins(east) > 0) != (margins(east, "unconstrained") > 0)).any()
+
+
+def test_a_run_with_no_constraints_is_not_trained_twice():
+    plan, holdings = inputs(fairness={}, **SHORT)
+    again = []
+    _, checkpoint = simulate(plan, holdings, on_baseline_round=lambda *given: again.append(given))
+    assert not again
+    joined = join_sites(plan, checkpoint, inputs(NEWCOMER)[1])
+    free = join_sites(plan, checkpoint, inputs(NEWCOMER, fairness={})[1], baselines=False)
+    np.testing.assert_array_equal(margins(joined, "unconstrained"), margins(free))
+
+
+def test_the_details_hold_that_runs_figures_and_their_basis():
+    run = evenhand.train(federation(guarantee=0.9, **SHORT))
+    free = evenhand.train(federation(fairness={}, **SHORT)).results["sites"]["east"]
+    entry = run._record.details["sites"]["east"]["unconstrained"]
+    assert (entry["basis"], entry["accuracy"]) == ("retrained", free["accuracy"])
+    for group, found in free["groups"]["sex"].items():
+        assert entry["groups"]["sex"][group]["counts"] == found["counts"]
+
+
+def test_a_baseline_that_fails_leaves_the_real_models(monkeypatch):
+    def refused(plan):
+        raise EvenhandError("Training diverged.")
+
+    monkeypatch.setattr(local, "free_plan", refused)
+    run = evenhand.train(federation(**SHORT))
+    assert run._record.details["sites"]["east"]["unconstrained"] is None
+    assert run.results["sites"]["east"]["accuracy"] > 0.6
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"method": "fhn"},
+        {"method": "fedavg", "training": {"rounds": 9, "local_steps": 10}},
+        {"method": "fair-fedavg", "mitigation": "fairrep", "use_sensitive": True, **SHORT},
+        {"method": "fedavg-finish", "guarantee": 0.9, "decision": {"share": 0.3}, **SHORT},
+    ],
+)
+def test_training_alone_is_the_method_local(keys):
+    outcome, _ = simulate(*inputs(**keys))
+    alone, _ = simulate(*inputs(**keys | {"method": "local"}), baselines=False)
+    np.testing.assert_array_equal(margins(outcome, "alone"), margins(alone))
+
+
+def as_deployed(plan, holdings):
+    host = SiteHost(plan, holdings)
+    coordinate(plan, LocalSites(host, holdings))
+    return host.outcome()
+
+
+@pytest.mark.parametrize("method", ["local", "fedavg"])
+def test_a_site_can_make_the_true_baseline_where_no_constraint_reaches_another(method):
+    outcome = as_deployed(*inputs(method=method, **SHORT))
+    free, _ = simulate(*inputs(method=method, fairness={}, **SHORT), baselines=False)
+    assert outcome.unconstrained_basis == "retrained"
+    np.testing.assert_array_equal(margins(outcome, "unconstrained"), margins(free))
+
+
+def test_a_sites_own_refit_is_labelled_and_undoes_much_of_the_constraint():
+    tables = {f"s{seed}": people(1_000, seed) for seed in range(12)}
+    outcome = as_deployed(*inputs(tables, holdout=0.7))
+    free = margins(simulate(*inputs(tables, holdout=0.7, fairness={}), baselines=False)[0]) > 0
+    released, refitted = ((margins(outcome, w) > 0) != free for w in ("model", "unconstrained"))
+    assert outcome.unconstrained_basis == "refitted"
+    assert refitted.mean() < 0.6 * released.mean()
+
+
+@pytest.mark.parametrize("method", ["fhn", "fhn-paper", "fedfb"])
+def test_a_checkpoint_with_no_unconstrained_run_can_be_joined_and_resumed(method):
+    keys = SHORT | {"method": method, "guarantee": 0.9}
+    plan, holdings = inputs(**keys)
+    _, bare = simulate(plan, holdings, baselines=False)
+    joined = join_sites(plan, bare, inputs(NEWCOMER, **keys)[1])
+    assert joined.unconstrained_basis == "refitted"
+    assert ((margins(joined, "unconstrained") > 0) == joined.sites[0].data.test.label).mean() > 0.7
+    np.testing.assert_array_equal(
+        margins(simulate(plan, holdings, resume=bare)[0], "unconstrained"),
+        margins(simulate(plan, holdings)[0], "unconstrained"),
+    )
