@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -6,6 +7,7 @@ import evenhand
 from evenhand.api import validation
 from evenhand.config import load_federation
 from evenhand.data.prepare import prepare
+from evenhand.learning.constraints import tolerances
 from tests.support import SITES, cli, federation, people, refusal, write_federation
 
 SHORT = {"training": {"rounds": 4}}
@@ -49,18 +51,76 @@ def test_the_test_rows_play_no_part(points):
 def test_validation_rows_are_training_rows_and_keep_units_whole():
     rows = people().with_columns(person=pl.int_range(pl.len()) // 5)
     holdings = prepare(load_federation(federation({"one": rows}, unit="person", guarantee=0.95)), 0)
-    (site,), (split,) = holdings.sites, validation.stand_in(holdings, 0).sites
+    (site,), (split,) = holdings.sites, validation.stand_in(holdings, {}, 0).sites
     assert sorted([*split.train.source, *split.test.source]) == sorted(site.train.source)
     assert not set(split.train.unit) & set(split.test.unit)
     assert split.reserved is None
-    (other,) = validation.stand_in(holdings, 0, repeat=1).sites
+    (other,) = validation.stand_in(holdings, {}, 0, repeat=1).sites
     assert set(other.test.source) != set(split.test.source)
 
 
-def test_a_holdout_in_file_order_validates_on_the_latest_training_rows():
-    holdings = prepare(load_federation(federation(holdout={"last": 0.2})), 0)
-    for site in validation.stand_in(holdings, 0).sites:
-        assert site.train.source.max() < site.test.source.min()
+@pytest.mark.parametrize("by", [None, "day"])
+def test_a_holdout_in_time_validates_on_the_latest_training_rows(by):
+    days = np.random.default_rng(0).permutation(1_200)
+    tables = {
+        "a": people().with_columns(day=days[:600]),
+        "b": people().with_columns(day=days[600:]),
+    }
+    settings = load_federation(federation(tables, holdout={"last": 0.2, "by": by}))
+    holdings, time = prepare(settings, 0), days if by else np.arange(1_200)
+    times = validation.training_times(settings, holdings)
+    for site in validation.stand_in(holdings, times, 0).sites:
+        assert (len(site.train), len(site.test)) == (360, 120)
+        assert time[site.train.source].max() < time[site.test.source].min()
+
+
+GUARANTEED = {"guarantee": 0.9, "fairness": {"demographic_parity": 0.15}, **SHORT}
+
+
+@pytest.fixture
+def trained_on(monkeypatch):
+    """Each run that a study validates, as its plan and its first site."""
+    runs, simulate = [], validation.simulate
+
+    def recording(plan, holdings, **options):
+        runs.append((plan, holdings.sites[0]))
+        return simulate(plan, holdings, **options)
+
+    monkeypatch.setattr(validation, "simulate", recording)
+    return runs
+
+
+def test_a_guarantee_costs_its_margin_and_half_of_the_rows(trained_on):
+    settings = federation({"one": people(8_000)}, **GUARANTEED)
+    found = evenhand.frontier(settings, tolerances=[0.15], repeats=1)
+    real = evenhand.train(settings).results["sites"]["one"]["fairness"]["demographic_parity"]
+    assert real["train"] < 0.11
+    assert found.points["train_gap"][:2].to_list() == pytest.approx([real["train"]] * 2, abs=0.015)
+    assert "guarantee" in found.tables()[-1].note
+
+    (site,) = prepare(load_federation(settings), 0).sites
+    own, _, free = (one for _, one in trained_on)
+    assert tolerances(own, "sex") == tolerances(site, "sex")
+    assert (len(own.train), len(free.train), free.settings.fairness) == (1_200, 2_400, {})
+    assert {*free.train.source, *free.test.source} == set(site.train.source) > set(own.train.source)
+
+
+def test_a_grid_is_validated_with_the_margin_of_a_guarantee(trained_on):
+    settings = federation({"one": people(8_000)}, **GUARANTEED)
+    evenhand.compare(settings, methods=["local"], seeds=1, grid={"local_steps": [12, 24]})
+    (site,) = prepare(load_federation(settings), 0).sites
+    assert tolerances(site, "sex")["demographic_parity"] < 0.11
+    assert [tolerances(one, "sex") for _, one in trained_on] == [tolerances(site, "sex")] * 2
+
+
+def test_the_unconstrained_point_is_free_of_every_mitigation():
+    def free_point(**keys):
+        settings = federation(use_sensitive=True, **keys, **SHORT)
+        points = evenhand.frontier(settings, tolerances=[0.1], repeats=1).points
+        return points.filter(point="unconstrained", site="east")
+
+    sites = {"east": {"mitigation": "thresholds"}, "south": {"mitigation": "reweighing"}}
+    assert_frame_equal(free_point(sites=sites), free_point())
 
 
 def test_the_command_sweeps_a_ratio_and_names_the_sites_left_out(tmp_path):

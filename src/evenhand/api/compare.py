@@ -50,10 +50,12 @@ def compare(
     folder = None if out is None else output_folder(out, FILES, force)
 
     from evenhand.api.comparison import run_comparison
+    from evenhand.learning.float_errors import default_float_errors
 
-    comparison = run_comparison(settings, candidates, points, seeds, sites, progress)
-    if folder:
-        comparison.save(folder)
+    with default_float_errors(progress) as progress:
+        comparison = run_comparison(settings, candidates, points, seeds, sites, progress)
+        if folder:
+            comparison.save(folder)
     return comparison
 
 

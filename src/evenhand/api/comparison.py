@@ -74,12 +74,13 @@ def run_comparison(
     trials = []
     for seed in range(seeds):
         holdings = prepare(federation, seed) if seed else holdings
+        times = validation.training_times(federation, holdings) if len(points) > 1 else {}
         for method in methods:
             plans = [plan.model_copy(update={"seed": seed}) for plan in candidates[method]]
             end = counter.done + runs_a_trial
             try:
                 if method not in skipped:
-                    trials.append(_trial(plans, points, holdings, counter))
+                    trials.append(_trial(plans, points, holdings, times, counter))
             except EvenhandError as error:
                 # One method's failure must not cost the others their results.
                 skipped[method] = str(error)
@@ -105,13 +106,17 @@ class _Trial(NamedTuple):
 
 
 def _trial(
-    plans: Sequence[Plan], points: Sequence[Mapping[str, Any]], holdings: Holdings, counter: Counter
+    plans: Sequence[Plan],
+    points: Sequence[Mapping[str, Any]],
+    holdings: Holdings,
+    times: validation.Times,
+    counter: Counter,
 ) -> _Trial:
     plan, grid = plans[0], []
     key: dict[str, Any] = {"method": plan.method, "seed": plan.seed}
     if len(plans) > 1:
         # Once for each seed, since one seed's validation rows are another's test rows.
-        plan, judged = validation.choose(plans, holdings, counter)
+        plan, judged = validation.choose(plans, holdings, times, counter)
         grid = [key | dict(point) | row for point, row in zip(points, judged, strict=True)]
     start = time.perf_counter()
     outcome, _ = simulate(plan, holdings, baselines=False)

@@ -48,8 +48,10 @@ def frontier(
     folder = None if out is None else output_folder(out, FILES, force)
 
     from evenhand.api.tolerances import sweep
+    from evenhand.learning.float_errors import default_float_errors
 
-    found = sweep(settings, plan, tried, repeats, sites, progress)
-    if folder:
-        found.save(folder)
+    with default_float_errors(progress) as progress:
+        found = sweep(settings, plan, tried, repeats, sites, progress)
+        if folder:
+            found.save(folder)
     return found

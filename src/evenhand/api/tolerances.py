@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from evenhand.api import validation
@@ -12,7 +13,8 @@ from evenhand.api.studies import Counter, Progress, sites_to_show
 from evenhand.config import Federation
 from evenhand.config.names import quoted
 from evenhand.config.plan import Plan
-from evenhand.data.holdings import Holdings
+from evenhand.data import splits
+from evenhand.data.holdings import Holdings, SiteData
 from evenhand.data.prepare import prepare
 from evenhand.errors import EvenhandError
 from evenhand.fairness.definitions import DEFINITIONS
@@ -22,7 +24,7 @@ from evenhand.report.study_tables import Table
 from evenhand.store.files import write_file
 from evenhand.store.spreadsheet import write_csv
 
-# No gap exceeds 1, so at this tolerance nothing is constrained.
+# No gap exceeds 1, so the unconstrained point is listed under this tolerance.
 _UNCONSTRAINED = 1.0
 _READ_THE_TOLERANCE = ("lagrangian", "thresholds")
 
@@ -34,14 +36,18 @@ class Frontier:
     points: pl.DataFrame
     shown: tuple[str, ...]  # the sites in the tables and the chart
     left_out: tuple[str, ...]  # the sites whose training depends on no tolerance
+    guaranteed: tuple[str, ...] = ()  # the sites whose costs include a guarantee's
 
     def tables(self) -> list[Table]:
-        return frontier_view.tables(self.points, self.shown, self.left_out)
+        return frontier_view.tables(self.points, self.shown, self.left_out, self.guaranteed)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         folder = Path(folder)
         write_csv(folder / "frontier.csv", self.points)
-        write_file(folder / "frontier.png", frontier_view.frontier_chart(self.points, self.shown))
+        write_file(
+            folder / "frontier.png",
+            frontier_view.frontier_chart(self.points, self.shown, self.guaranteed),
+        )
 
 
 def sweep(
@@ -57,16 +63,22 @@ def sweep(
     shown = sites_to_show(swept, wanted_sites)
     points = [("own", None), *(("tried", t) for t in tolerances), ("unconstrained", _UNCONSTRAINED)]
     counter = Counter(repeats * len(points), progress)
+    times = validation.training_times(federation, holdings)
+    guaranteed = {site.name for site in holdings.sites if site.reserved is not None}
     rows = []
     for repeat in range(repeats):
-        split = validation.stand_in(holdings, plan.seed, repeat)
+        split = validation.stand_in(holdings, times, plan.seed, repeat)
+        split = _reserving(split, guaranteed, plan.seed, repeat)
         for point, tolerance in points:
             varied = split if tolerance is None else _at_tolerance(split, tolerance)
-            rows.append(validation.judge(plan, varied, point=point, repeat=repeat))
+            constrained = point != "unconstrained"
+            rows.append(
+                validation.judge(plan, varied, constrained=constrained, point=point, repeat=repeat)
+            )
             counter.advance()
     found = pl.concat(rows).filter(pl.col("site").is_in(swept))
     flat = sorted({site.name for site in holdings.sites} - set(swept))
-    return Frontier(_over_repeats(found), tuple(shown), tuple(flat))
+    return Frontier(_over_repeats(found), tuple(shown), tuple(flat), tuple(sorted(guaranteed)))
 
 
 def _sites_with_a_frontier(plan: Plan, holdings: Holdings) -> list[str]:
@@ -85,6 +97,22 @@ def _sites_with_a_frontier(plan: Plan, holdings: Holdings) -> list[str]:
             "default."
         )
     return swept
+
+
+def _reserving(split: Holdings, guaranteed: set[str], seed: int, repeat: int) -> Holdings:
+    """Sets half of each guaranteed site's training rows aside, for the unconstrained point alone.
+
+    In truth that point would train on the reserved rows too, and those must stay unseen.
+    """
+
+    def halved(site: SiteData) -> SiteData:
+        rows = site.train
+        generator = splits.site_generator(seed, f"{site.name} reserving {repeat}")
+        aside = splits.random_rows(0.5, np.zeros(len(rows)), rows.unit, generator)
+        return replace(site, train=rows.take(~aside), reserved=rows.take(aside))
+
+    sites = (halved(site) if site.name in guaranteed else site for site in split.sites)
+    return replace(split, sites=tuple(sites))
 
 
 def _at_tolerance(holdings: Holdings, tolerance: float) -> Holdings:

@@ -10,7 +10,9 @@ from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table, figure
 
 
-def tables(points: pl.DataFrame, shown: Sequence[str], left_out: Sequence[str]) -> list[Table]:
+def tables(
+    points: pl.DataFrame, shown: Sequence[str], left_out: Sequence[str], guaranteed: Sequence[str]
+) -> list[Table]:
     made = [
         Table(f"{site}: {constraint}", _header(constraint), list(_cells(rows)))
         for site, constraint, rows in _curves(points, shown)
@@ -23,12 +25,17 @@ def tables(points: pl.DataFrame, shown: Sequence[str], left_out: Sequence[str]) 
         note += " * marks a constant decision, which is trivially fair."
     if len(shown) < points["site"].n_unique():
         note += f" {len(shown)} sites are shown: choose them with --site, or see frontier.csv."
+    if named := [site for site in shown if site in guaranteed]:
+        note += (
+            f" At {listed(named)} the cost includes that of the guarantee: a margin inside the "
+            "tolerance, and half of the rows."
+        )
     if left_out:
         note += f" Left out, since their training depends on no tolerance: {listed(left_out)}."
     return [*made[:-1], made[-1]._replace(note=note)]
 
 
-def frontier_chart(points: pl.DataFrame, shown: Sequence[str]) -> bytes:
+def frontier_chart(points: pl.DataFrame, shown: Sequence[str], guaranteed: Sequence[str]) -> bytes:
     panels = []
     for site, constraint, rows in _curves(points, shown):
         tried, own, free = (rows.filter(point=name) for name in ("tried", "own", "unconstrained"))
@@ -57,7 +64,8 @@ def frontier_chart(points: pl.DataFrame, shown: Sequence[str]) -> bytes:
             panels.append(
                 Panel(
                     site,
-                    f"tolerance of {constraint}",
+                    f"tolerance of {constraint}"
+                    + (", with guarantee" if site in guaranteed else ""),
                     label,
                     series,
                     guides=free[column].drop_nulls().to_list(),
