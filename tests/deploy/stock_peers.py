@@ -25,6 +25,7 @@ from nvflare.private.fed import authenticator
 from nvflare.private.fed.utils.identity_utils import IdentityAsserter
 
 _SECONDS = 60.0
+_NAMES = {"server": "127.0.0.1"}  # in certificates
 
 
 class _Peer:
@@ -36,21 +37,21 @@ class _Peer:
             "key": f"{startup}/{side}.key",
         }
         role = "server" if name == "server" else "client"
-        credentials = {
+        self.credentials = {
             "ca_cert": self.files["ca_cert"],
             f"{role}_cert": self.files["cert"],
             f"{role}_key": self.files["key"],
         }
-        identities = {"server": "127.0.0.1"}
-        self.cell = Cell(name, url, True, credentials, auth_identity_map=identities)
+        self.cell = Cell(name, url, True, self.credentials, auth_identity_map=_NAMES)
         self.core, self.frames, self.login = self.cell.core_cell, [], Message({})
         self.core.add_incoming_filter("*", "*", self._note)
 
     def _note(self, frame):
-        self.frames.append(repr(frame.headers).encode() + bytes(frame.payload or b""))
+        content = repr(frame.headers).encode() + bytes(frame.payload or b"")
+        self.frames.append((frame.get_header(Header.ORIGIN), content))
 
-    def received(self):
-        return b"".join(self.frames)
+    def received(self, sender):
+        return b"".join(content for origin, content in self.frames if origin == sender)
 
     def connected(self):
         return list(self.core.agents)
@@ -97,6 +98,9 @@ class Site(_Peer):
         token, signature, ssid, _ = login.authenticate(FLContext(), Signal())
         set_add_auth_headers_filters(self.cell, name, token, signature, ssid)
         add_authentication_headers(self.login, name, token, signature, ssid)
+
+    def connect_again_as(self, name):
+        Cell(name, self.core.root_url, True, self.credentials, auth_identity_map=_NAMES).start()
 
 
 class Coordinator(_Peer):

@@ -1,5 +1,8 @@
 """Evenhand's encoder and decoder beside FLARE's own, and the checks that they are in its place."""
 
+import subprocess
+import sys
+
 import msgpack
 import pytest
 from hypothesis import given
@@ -16,8 +19,12 @@ from nvflare.fuel.utils.fobs import lobs
 from nvflare.fuel.utils.fobs.datum import Datum
 from nvflare.private.fed import authenticator
 
+from evenhand.config import load_federation
+from evenhand.deploy.cluster import LOOPBACK, free_port
 from evenhand.deploy.flare import codec, connections, gate
+from evenhand.deploy.provisioning import provision
 from evenhand.errors import EvenhandError
+from tests.deploy.harness import PATIENCE, federation_file
 
 TEXT = st.text(max_size=5)
 PLAIN = st.recursive(
@@ -93,21 +100,34 @@ def test_a_flare_that_has_renamed_a_part_is_an_error_at_the_start(monkeypatch):
         connections.install()
 
 
-def test_a_flare_that_receives_messages_elsewhere_is_an_error_at_the_start(monkeypatch):
-    class WithSecondReceiver(cell.Cell):
-        def __init__(self, **arguments):
-            super().__init__(**arguments)
-            self.core_cell.communicator.register_message_receiver(2, self.core_cell)
+SITE_WITH_A_SECOND_RECEIVER = """
+import pathlib, sys
+from evenhand.deploy.flare import client, gate
+from evenhand.deploy.kits import open_kit
 
-    monkeypatch.setattr(gate, "Cell", WithSecondReceiver)
-    monkeypatch.setattr(core_cell.CoreCell, "ALL_CELLS", {})
-    with pytest.raises(EvenhandError, match="has changed how it receives messages"):
-        unstarted_cell("site-changed")
+class Changed(gate.Cell):
+    def __init__(self, **arguments):
+        super().__init__(**arguments)
+        self.core_cell.communicator.register_message_receiver(2, self.core_cell)
+
+gate.Cell = Changed
+client.serve(open_kit(pathlib.Path(sys.argv[1]), "site"), bytes)
+"""
+
+
+def test_a_flare_that_receives_messages_elsewhere_ends_a_site_at_the_start(tmp_path):
+    federation = load_federation(federation_file(tmp_path / "data", names=["east"]))
+    *_, kit = provision(federation, tmp_path / "kits", LOOPBACK, free_port())
+    command = [sys.executable, "-c", SITE_WITH_A_SECOND_RECEIVER, kit.folder]
+
+    assert subprocess.run(command, timeout=PATIENCE, check=False).returncode == 2
+    assert "has changed how it receives messages" in (kit.folder / "log.txt").read_text()
 
 
 def test_headers_that_evenhand_has_no_use_for_do_not_reach_flare(monkeypatch):
     monkeypatch.setattr(core_cell.CoreCell, "ALL_CELLS", {})
-    site, seen = unstarted_cell("site-east").core_cell, []
+    unstarted = {"root_url": f"http://{LOOPBACK}:1", "secure": False, "credentials": {}}
+    site, seen = gate.gated_cell(gate.AT_SITE, fqcn="site-east", **unstarted).core_cell, []
     site.process_message = lambda peer, connection, app, message: seen.append(message.headers)
     route = {Header.ORIGIN: "server", Header.FROM_CELL: "server", Header.DESTINATION: "site-east"}
     reply = route | {Header.MSG_TYPE: "reply"}
@@ -117,9 +137,3 @@ def test_headers_that_evenhand_has_no_use_for_do_not_reach_flare(monkeypatch):
     for headers in (reply | unwanted, reply | {Header.ERROR: msgpack.Timestamp(0)}):
         door.process_message(Endpoint("server"), None, site.APP_ID, Message(headers))
     assert seen == [reply]
-
-
-def unstarted_cell(name):
-    return gate.gated_cell(
-        gate.AT_SITE, fqcn=name, root_url="http://127.0.0.1:1", secure=False, credentials={}
-    )

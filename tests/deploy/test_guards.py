@@ -14,11 +14,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 from nvflare.apis.shareable import Shareable
+from nvflare.apis.utils.decomposers import flare_decomposers
 from nvflare.fuel.f3.cellnet.defs import MessageHeaderKey as Header
 from nvflare.fuel.utils.fobs import lobs, serialize
-from nvflare.fuel.utils.fobs.datum import Datum, DatumManager
+from nvflare.fuel.utils.fobs.datum import Datum, DatumManager, DatumType
 
 from evenhand.config import load_federation
 from evenhand.deploy import wire
@@ -36,6 +38,11 @@ ACKNOWLEDGEMENT = "sm__STREAM", "sm__ACK"  # a request that all three take
 HELLO = encode(wire.Hello())
 
 
+@pytest.fixture(scope="module", autouse=True)
+def flare_s_own_classes():
+    flare_decomposers.register()
+
+
 @pytest.fixture(scope="module")
 def marker_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("private") / "marker.txt"
@@ -46,7 +53,8 @@ def marker_file(tmp_path_factory):
 @pytest.fixture(scope="module")
 def payloads(marker_file):
     """Encoded by FLARE's own encoder."""
-    name_of_file = serialize({"_cc_info": Datum.file_datum(str(marker_file))}, DatumManager())
+    datum = Datum(DatumType.FILE.value, str(marker_file))  # FLARE would refuse the enum itself.
+    name_of_file = serialize({"_cc_info": datum}, DatumManager())
     header = lobs.HEADER_STRUCT.pack(lobs.MARKER_MAIN, 0, len(name_of_file))
     return {
         "a file": lobs.dump_to_bytes({"any": Datum.file_datum(str(marker_file))}),
@@ -163,6 +171,10 @@ class TestCoordinator(Guarded):
     def send_stream(self, target, payload):
         target.peer.stream(target.name, ORDER, payload)
 
+    def test_a_site_cannot_connect_as_another(self, target):
+        with target.refusing("as 'site-east' but claimed endpoint 'site-west'"):
+            target.peer.connect_again_as("site-west")
+
     def test_a_site_cannot_upload_a_file(self, target):
         upload = Shareable()
         upload.set_peer_props({"any": "thing"})
@@ -233,10 +245,14 @@ class TestSite(Guarded):
     def test_a_login_sends_no_file_that_a_reply_named_and_no_path(self, target, cluster):
         answer = target.peer.ask(target.name, MESSAGE, HELLO)
         assert decode(answer) == wire.Introduction(wire.own_version())
-        sent = target.peer.received()
-        assert b"BEGIN CERTIFICATE" in sent
+        sent = target.peer.received(target.name)
+        assert b"BEGIN CERTIFICATE" in sent and b"'client_ip': '127.0.0.1'" in sent
         assert MARKER not in sent
         assert bytes(cluster.sites["east"].folder.parent) not in sent
+
+    def test_a_message_of_many_frames_passes(self, target):
+        long_message = encode(wire.Relay(np.zeros(20_000_000, np.uint8)))
+        assert decode(target.peer.ask(target.name, MESSAGE, long_message)) == wire.Refusal("closed")
 
     def test_a_site_that_cannot_write_its_ledger_sends_nothing(self, target, cluster):
         kit = cluster.sites["east"]
@@ -246,7 +262,7 @@ class TestSite(Guarded):
             assert target.peer.ask(target.name, MESSAGE, HELLO, 10) == b""
         finally:
             (kit.folder / LEDGER).rmdir()
-        assert LEDGER.encode() not in target.peer.received()
+        assert LEDGER.encode() not in target.peer.received(target.name)
 
 
 class TestOperator(Guarded):
@@ -275,7 +291,7 @@ class TestOperator(Guarded):
 
     def test_a_login_sends_no_file_that_a_reply_named(self, target):
         assert target.name in target.peer.logged_in()
-        assert MARKER not in target.peer.received()
+        assert MARKER not in target.peer.received(target.name)
 
     def test_an_order_cannot_be_turned_into_a_file_transfer(self, login):
         assert login.order({"do": "anything"}) == {"obeyed": True}

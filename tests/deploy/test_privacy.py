@@ -1,6 +1,7 @@
 """What reaches the coordinator, and what each site records of it."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -82,6 +83,18 @@ def test_a_site_gives_a_term_of_a_sum_only_under_masks(tmp_path):
     wired.fault = fault
     wired.train("fedavg")
     assert set(answers) == {wire.Refusal("unsafe")}
+
+
+def test_a_joining_site_gives_no_term_of_a_sum(tmp_path):
+    wired = Wired(tmp_path)
+
+    def as_if_joining(call):
+        if isinstance(call.request, wire.OpenRun) and call.site == "east":
+            return wired.sites["east"].answer(encode(replace(call.request, joining=True)))
+        return call.deliver()
+
+    wired.fault = as_if_joining
+    assert f"'east' {wire.REFUSALS['unsafe']}" in wired.train()["error"]
 
 
 def test_privacy_noise_does_not_come_from_the_seed(tmp_path, monkeypatch):

@@ -15,6 +15,7 @@ from evenhand.config import load_federation
 from evenhand.deploy.cluster import Cluster
 from evenhand.deploy.kits import open_kit
 from evenhand.deploy.operator import Operator
+from evenhand.deploy.summary import own_absence
 from evenhand.deploy.wire import own_version
 from evenhand.store.folder import MODELS
 from tests.deploy import markers
@@ -112,7 +113,11 @@ def test_a_site_is_killed_and_the_run_goes_on_until_it_is_restarted(cluster, ope
     until(lambda: "west" in operator.progress(run)["run"]["missed"])
     cluster.start(cluster.sites["west"])
 
-    assert list(finished(operator, run)["missed"]) == ["west"]
+    report = finished(operator, run)
+    assert list(report["missed"]) == ["west"]
+    pages = {site: (cluster.sites[site].runs / run / "report.html").read_text() for site in SITES}
+    assert [site for site in SITES if "This site missed" in pages[site]] == ["west"]
+    assert own_absence(report["missed"]["west"], ROUNDS) in pages["west"]
 
 
 def test_a_site_is_killed_and_a_run_that_needs_it_loses_nothing(cluster, operator):
@@ -156,6 +161,12 @@ def test_no_marker_is_in_any_log_or_file_at_the_coordinator(cluster):
     assert (cluster.coordinator.folder / "log.txt").stat().st_size
     assert markers.found_under(cluster.coordinator.folder) == {}
     assert markers.found_under(cluster.operator.folder) == {}
+
+
+def test_the_guards_refused_nothing_that_evenhand_itself_sent(cluster):
+    for kit in (cluster.coordinator, *cluster.sites.values()):
+        log = (kit.folder / "log.txt").read_text()
+        assert "flare.gate" not in log and "more than plain values" not in log
 
 
 def test_renewed_certificates_work_and_stop_ends_every_process(cluster):

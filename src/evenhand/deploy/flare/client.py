@@ -1,6 +1,7 @@
 """FLARE's client, cut down to one handler: bytes from the coordinator in, bytes out."""
 
 import logging
+import os
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from evenhand.deploy.flare import CHANNEL, ORGANISATION, TOPIC
 from evenhand.deploy.flare.gate import AT_SITE, gated_cell
 from evenhand.deploy.flare.internals import substitute
 from evenhand.deploy.kits import Kit
+from evenhand.errors import EvenhandError
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,12 @@ def serve(kit: Kit, answer: Callable[[bytes], bytes]) -> None:
             return make_reply(ReturnCode.PROCESS_EXCEPTION)
 
     def new_cell(**arguments: Any) -> Cell:
-        cell = gated_cell(AT_SITE, **arguments)
+        try:
+            cell = gated_cell(AT_SITE, **arguments)
+        except EvenhandError as error:
+            # FLARE calls this in a thread of its own, and would wait for the cell for ever.
+            log.error("%s", error)
+            os._exit(2)
         cell.register_request_cb(channel=CHANNEL, topic=TOPIC, cb=reply)
         return cell
 
