@@ -139,6 +139,13 @@ def test_a_note_is_left_out_and_counted(read, first, note):
     assert "s 21, 34)" in warnings[0]
 
 
+@pytest.mark.parametrize("stray", [["", 42], ["", "", "", "", "x"]])
+def test_a_lone_value_apart_from_the_table_is_no_row(read, stray):
+    height, (warning,) = read([*table(), padded(), padded(*stray)])
+    assert height == 30
+    assert " 33)" in warning
+
+
 def test_a_note_is_refused_where_nobody_would_hear_of_it(read):
     with refused(" 32:", "a note"):
         read([*table(), padded("Draft")], warn=False)
@@ -151,7 +158,7 @@ def test_a_note_is_refused_where_nobody_would_hear_of_it(read):
         ("weight", ["", "", "west"]),
         ("weight", [71]),
         ("weight", ["unknown"]),
-        ("weight", ["-"] * 5),
+        ("weight", ["?"] * 5),
         ("weight", ["unknown", "not stated"]),
         ("weight", ["onbekend", "geweigerd", "west"]),
         ("weight", ["okänd", "okänd", "north", "K9", "Gus Tan"]),
@@ -168,6 +175,19 @@ def test_a_person_of_whom_little_is_known_is_a_row(read, first, person, place):
     if person[0] == "Average" and place == 31:
         rows.append(rows[1])  # As the last row, it would be taken for an average.
     assert read(rows) == (len(rows) - 1, [])
+
+
+def test_dashes_below_the_header_are_counted(read):
+    header, *rows = table()
+    height, (warning,) = read([header, padded("-", "-"), *rows[:9], ["-"] * 5, *rows[9:]])
+    assert height == 31
+    assert " 2)" in warning
+
+
+@pytest.mark.parametrize("rows", [1, 2, 4, 8])
+def test_a_short_frame_may_hold_a_category_that_sounds_like_a_total(rows):
+    kinds = ["Total", "Partial", "Good", "Average", "Poor", "Fair", "Other", "Mean"]
+    assert read_table(pl.DataFrame({"kind": kinds, "age": range(60, 68)})[:rows]).height == rows
 
 
 def test_the_users_marks_are_no_units(read):

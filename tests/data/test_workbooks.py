@@ -84,6 +84,12 @@ def test_a_far_cell_is_refused_whatever_the_sheet_declares(tmp_path, pattern, re
         read_table(rewritten(path, pattern, replacement))
 
 
+@pytest.mark.parametrize("damage", [("</sheetData>", ""), ('r="A2"', 'r="A"')])
+def test_a_damaged_sheet_is_refused(tmp_path, damage):
+    with refused("cannot be read as a workbook"):
+        read_table(rewritten(with_stray(tmp_path, {"S": people(5)}, None), *damage))
+
+
 def test_a_far_cell_that_is_only_formatted_is_harmless(tmp_path):
     assert read_table(with_stray(tmp_path, {"S": people(5)}, "S", value=None)).shape == (5, 6)
 

@@ -7,8 +7,10 @@ sheet is too small for this to matter.
 
 import struct
 import zipfile
+import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, reduce
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -18,8 +20,16 @@ from xml.parsers import expat
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_EMPTY_CELLS, check_size
 
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, expat.ExpatError, ElementTree.ParseError, struct.error),
+    *(LookupError, ValueError, RuntimeError, EOFError),
+)
 _BINARY_ROW = 0
 _BINARY_VALUES = range(2, 12)
+
+
+class DamagedWorkbook(Exception):
+    pass
 
 
 class Extent:
@@ -61,7 +71,7 @@ def sheet_extents(path: Path) -> Callable[[str], Extent]:
     """Gives the extent of an .xlsx sheet by its name. Other workbooks are checked whole, now."""
     parts: dict[str, str] = {}
     if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
+        with _opened(path) as archive:
             for name in archive.namelist():
                 if name.lower() == "xl/workbook.xml":
                     parts = _sheet_parts(archive)
@@ -74,10 +84,21 @@ def sheet_extents(path: Path) -> Callable[[str], Extent]:
     def extent(sheet: str) -> Extent:
         if sheet not in parts:
             return Extent()
-        with zipfile.ZipFile(path) as archive:
+        with _opened(path) as archive:
             return _scan_xlsx(archive.open(parts[sheet]))
 
     return extent
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except EvenhandError:
+        raise
+    except _DAMAGE as error:
+        raise DamagedWorkbook(repr(error)) from None
 
 
 def _sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:

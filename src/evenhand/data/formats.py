@@ -98,6 +98,8 @@ def check_path(path: Path) -> None:
         close = nearest(unpacked(path).stem, names)
         fix = f"Did you mean {quoted(names[close])}?" if close else "Check the path."
         raise EvenhandError(f"{path} does not exist. {fix}")
+    if path.is_file() and not path.stat().st_size:
+        raise EvenhandError(f"{path} is empty. Export it again, with a header and rows.")
     inner = unpacked(path).suffix.lower()
     if inner in _UNREAD:
         raise EvenhandError(f"{path} {_UNREAD[inner]}")

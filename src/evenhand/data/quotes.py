@@ -19,7 +19,7 @@ def swallows_rows(fields: Sequence[str], separator: str, sample: Sample) -> bool
     for row in rows:
         for at, cell in filled_cells(row).items():
             column = sample[at]
-            usual += column.fits(cell) or (column.holds_codes and not column.is_foreign(cell))
+            usual += column.fits(cell) or (column.holds_codes and not column.is_remark(cell))
             unusual += column.clashes(cell) or bool(is_number(cell) and not column.number_share)
     first, last = broken[0].partition("\n")[0], broken[-1].rpartition("\n")[2]
     ditto_marks = not (first.split(separator)[0] + last.split(separator)[-1]).strip()

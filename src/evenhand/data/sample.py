@@ -22,6 +22,7 @@ _NO_NUMBER = re.compile(
     r"unk(nown)?|missing|refused|declined|withheld|pending|blank|nil|tb[acd]|n/?[dk]|dk|x+|\?+"
     r"|(not|no|don.t|prefer not) .*|\.[a-z]|[+-]?inf(inity)?|[<>≤≥~].*|[a-z]?\d[\w.+]*"
 )
+_TELLING_ROWS = 5
 _BLANK = frozenset((*MISSING, *MISSING_NUMBER))
 
 is_number = re.compile(_NUMBER).match
@@ -62,7 +63,8 @@ class Column:
 
     @cached_property
     def holds_codes(self) -> bool:
-        return bool(self.values) and all(map(_is_code, self.values))
+        """Whether it holds identifiers, such as A1043."""
+        return not self.repeats and all(map(_is_code, self.values))
 
     @cached_property
     def most_words(self) -> int:
@@ -75,13 +77,11 @@ class Column:
         """Whether the cell is a word among numbers, and none that stands in for a number."""
         return self.is_numeric and not self.fits(cell) and not _NO_NUMBER.fullmatch(cell.lower())
 
-    def is_foreign(self, cell: str) -> bool:
-        """Whether the cell reads as a remark, rather than as a new value of this column."""
-        if self.is_numeric or self.fits(cell):
-            return self.clashes(cell)
+    def is_remark(self, cell: str) -> bool:
+        """Whether text has the wrong shape to be a new value of this column of text."""
         if self.holds_codes:
             return not _is_code(cell)
-        return len(cell.split()) > (1 if self.repeats else self.most_words + 1)
+        return len(cell.split()) > self.most_words + (0 if self.repeats else 1)
 
 
 class Sample:
@@ -95,6 +95,11 @@ class Sample:
     def rows(self) -> list[Sequence[str]]:
         full = [row for row in self._given if sum(map(bool, row)) > few_cells(self.width)]
         return [row for row in full if any(map(is_number, row))] or full
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether it has rows enough to show what is unusual in a column of text."""
+        return len(self.rows) >= _TELLING_ROWS
 
     def __getitem__(self, at: int) -> Column:
         if at not in self._columns:

@@ -12,7 +12,7 @@ from evenhand.config import Reading
 from evenhand.config.names import counted, name_key, quoted
 from evenhand.data.header import UNNAMED, Header
 from evenhand.data.sample import NOTE, Sample, few_cells, filled_cells, is_note, is_number
-from evenhand.data.totals import MAYBE_TOTAL, ends_in_total, is_labelled_total
+from evenhand.data.totals import MAYBE_TOTAL, ends_in_label, ends_in_sums, is_labelled_total
 from evenhand.errors import EvenhandError
 
 Warn = Callable[[str], None]
@@ -86,6 +86,9 @@ class Screen:
         if len(suspects := self._suspects(judged, filled)):
             self._sample = self._sampled(judged, filled)
             self._sort_out(_rows(judged, suspects), suspects, filled, places, kept, notes)
+        if len(named) > 2 and not self._frame:
+            strays = _lone_values_below(filled, places)
+            kept[strays], notes[strays] = False, True
         if notes.any() and self._warn is None:
             self._refuse(places[notes][0], "this looks like a note, not a row of the table")
         self._notes += places[notes].tolist()
@@ -102,7 +105,8 @@ class Screen:
         recent = self._recent[0] if self._recent else []
         if len(self._recent) > 1:
             recent = [pl.concat(parts) for parts in zip(*self._recent, strict=True)]
-        if recent and ends_in_total(recent, whole=len(recent[0]) == self._rows):
+        labelled = not self._frame and ends_in_label(recent)
+        if labelled or ends_in_sums(recent, self._rows):
             self._refuse(self._last_place, "this looks like a row of totals")
         if self._warn and self._notes:
             count = counted(len(self._notes), self._place)
@@ -154,6 +158,9 @@ class Screen:
             pairs = zip(written, self._marks, strict=True)
             row = ["" if cell.lower() in marks else cell for cell, marks in pairs]
             if not filled_cells(row):
+                # Dashes right below the header are more likely a rule, or units, than a person.
+                if at == first and not self._frame and set("".join(written)) == {"-"}:
+                    kept[at], notes[at] = False, True
                 continue
             if titles and filled[titles[-1] + 1 : at].any():
                 titles = []
@@ -206,8 +213,10 @@ class Screen:
                 f"{quoted(words[0])} stands in a column of numbers, and nothing beside it is a "
                 "usual value, so this looks like a row of units or a second header",
             )
-        holds_category = any(not sample[i].is_numeric for i in fitting)
-        return sparse and not holds_category and sample[at].is_foreign(lead)
+        if sample[at].is_numeric:
+            return sparse and lead in words and all(sample[i].is_numeric for i in fitting)
+        alone = sparse and count == 1 and at == 0
+        return alone and sample.is_telling and sample[at].is_remark(lead)
 
     def _may_be_title(self, row: list[str]) -> bool:
         """Whether a nearly empty row is a title, should a header follow it."""
@@ -250,6 +259,15 @@ def _is_heading(words: list[str], cells: dict[int, str], width: int, first: bool
         return True
     is_person = len(words) < len(cells) == width
     return first and not is_person and (len(words) > 1 or len(cells) <= width / 2)
+
+
+def _lone_values_below(filled: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The last rows, if each has one value only and a gap parts them from the table."""
+    full = np.flatnonzero(filled > 1)
+    if not len(full):
+        return full
+    rows = full[-1] + np.flatnonzero(filled[full[-1] :])
+    return rows[1:][np.logical_or.accumulate(np.diff(places[rows]) > 1)]
 
 
 def _comparable(column: pl.Series) -> pl.Series:

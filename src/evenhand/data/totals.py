@@ -21,6 +21,7 @@ _is_total = re.compile(rf"(?i)({_TOTAL})[:.]?").fullmatch
 _is_summary = re.compile(rf"(?i)({_TOTAL}|{_AVERAGE})[:.]?").fullmatch
 _maybe_total = re.compile(MAYBE_TOTAL).search
 _has_word = re.compile(r"[^\W\d_]{2}").search
+_FEWEST_NAMES = 10
 _GLANCE = 6
 _FEWEST_SUMMED = 5
 _ROUNDING = 1e-3
@@ -34,25 +35,32 @@ def is_labelled_total(row: Sequence[str], sample: Sample) -> bool:
     column = sample[at]
     if column.is_numeric or label.lower().startswith(("grand total", "subtotal")):
         return True
-    if not (_is_total(label) or "total" in label.lower().split()):
+    if not sample.is_telling or not (_is_total(label) or "total" in label.lower().split()):
         return False
     worded = [other for other in sample.rows if _has_other_words(other, at)]
     if len(worded) > len(sample.rows) / 2:
         return all(other[at].lower() != label.lower() for other in worded)
-    return bool(_is_total(label)) and not column.repeats and column.values[label.lower()] <= 1
+    names_rows = len(column.values) == column.values.total() >= _FEWEST_NAMES
+    return names_rows and bool(_is_total(label))
 
 
-def ends_in_total(columns: Sequence[pl.Series], *, whole: bool) -> bool:
-    """Whether the last row sums up the others. Unless `whole`, earlier rows are not given."""
+def ends_in_label(columns: Sequence[pl.Series]) -> bool:
+    """Whether the last row is numbers after a word such as "Average" that no other row has."""
     if not columns or len(columns[0]) < 3:
         return False
-    tail = [
-        ["" if c is None else str(c) for c in column[-_GLANCE:].to_list()] for column in columns
-    ]
-    row = [own[-1] for own in tail]
+    row = [_text(column[-1]) for column in columns]
     at, label = next(iter(filled_cells(row).items()), (0, ""))
-    if _is_summary(label) and not _has_other_words(row, at) and (columns[at] == label).sum() == 1:
-        return True
+    if not _is_summary(label) or _has_other_words(row, at):
+        return False
+    return (columns[at] == label).sum() == 1
+
+
+def ends_in_sums(columns: Sequence[pl.Series], rows: int) -> bool:
+    """Whether the last row adds up the others. `columns` may be only the last of all `rows`."""
+    if not columns or len(columns[0]) <= _FEWEST_SUMMED:
+        return False
+    tail = [list(map(_text, column[-_GLANCE:].to_list())) for column in columns]
+    row, whole = [own[-1] for own in tail], len(columns[0]) == rows
     # A glance at the nearest rows spares almost every table the full sums.
     numeric = [at for at, cell in enumerate(row) if is_number(cell)]
     figures = [cell if is_number(cell) else None for at in numeric for cell in tail[at]]
@@ -73,6 +81,10 @@ def _is_sum(value: float, column: pl.Series, whole: bool) -> bool:
     if whole:
         return bool(abs(value - above.sum()) <= _ROUNDING * value)
     return bool(above.min() > 0 and value >= above.sum())
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else str(cell)
 
 
 def _has_other_words(row: Sequence[str], label_at: int) -> bool:

@@ -1,12 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
-import struct
-import zipfile
-import zlib
 from collections.abc import Collection
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
-from xml.parsers.expat import ExpatError
 
 import fastexcel
 import numpy as np
@@ -14,14 +9,12 @@ import polars as pl
 
 from evenhand.config import Reading
 from evenhand.config.names import listed, name_key, quoted, suggestion
-from evenhand.data.extent import sheet_extents
+from evenhand.data.extent import DamagedWorkbook, sheet_extents
 from evenhand.data.frames import Part, whole_numbers
 from evenhand.data.header import HEAD_ROWS, data_above, find_header
 from evenhand.data.screening import Screen, Warn
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_size
-
-_DAMAGED = (zipfile.BadZipFile, zlib.error, ExpatError, ParseError, struct.error)
 
 
 class Workbook:
@@ -38,7 +31,7 @@ class Workbook:
             name = self._named_sheet(any_sheet) or self._find_sheet()
             self._extent(name).check(self._where(name))
             return self._read(name)
-        except (fastexcel.FastExcelError, *_DAMAGED) as error:
+        except (fastexcel.FastExcelError, DamagedWorkbook) as error:
             raise EvenhandError(
                 f"{self._path} cannot be read as a workbook ({str(error).splitlines()[0]}). It may "
                 "be text or a web page with a workbook's name. Open it, and save it as .xlsx with "
