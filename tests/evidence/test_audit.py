@@ -92,11 +92,10 @@ def test_selection_rates_need_no_label_and_count_rows_that_lack_one():
     fairness = PARITY | {"equal_opportunity": 0.05}
     partly = audit(late, fairness, label="y")
     assert audit(frame)["accuracy"] is None
-    assert (
-        partly["fairness"]
-        == audit(frame)["fairness"]
-        | (audit(late.drop_nulls(), {"equal_opportunity": 0.05}, label="y")["fairness"])
-    )
+    assert partly["fairness"].items() > audit(frame)["fairness"].items()
+    labelled = audit(late.drop_nulls(), fairness, label="y")["fairness"]["equal_opportunity"]
+    for key in ("test", "low", "verdict"):
+        assert partly["fairness"]["equal_opportunity"][key] == labelled[key]
     assert f"No label on {late['y'].null_count():,} rows" in partly["warnings"][-1]
     assert sum(group["rows"] for group in partly["groups"]["sex"].values()) == 2000
 

@@ -9,6 +9,7 @@ from sklearn import metrics
 import evenhand
 from evenhand.config import Decision
 from evenhand.evidence import cautions
+from evenhand.evidence.cautions import about_training
 from evenhand.evidence.details import details, merge_details
 from evenhand.evidence.results import merge_results, results
 from evenhand.experiments.federations import hospitals
@@ -58,11 +59,28 @@ def test_one_group_has_no_gap():
     assert "one group only" in site["warnings"][0]
 
 
-def test_met_names_a_group_that_the_held_out_rows_lack():
+def test_a_group_that_the_held_out_rows_lack_is_named_and_blocks_met():
     site = one(Site(20000, shares={"f": 0.5, "m": 0.5, "x": 0}))
     entry = site["fairness"]["demographic_parity"]
-    assert (entry["verdict"], entry["left_out"][0]["group"]) == ("met", "x")
+    assert (entry["verdict"], entry["left_out"][0]["group"]) == ("inconclusive", "x")
     assert "leaves out 'sex' = 'x'" in site["warnings"][-1]
+
+
+def test_a_tolerance_that_allows_no_gap_gets_a_warning():
+    for fairness in ({"demographic_parity": 0.0}, {"selection_ratio": 1.0}):
+        settings = {"fairness": fairness, "favourable": "grant"}
+        assert "can never be `met`" in " ".join(one(Site(settings=settings))["warnings"])
+
+
+def test_a_miss_in_training_is_never_rounded_to_its_tolerance():
+    entry = {"demographic_parity": {"train": 0.00003, "tolerance": 0.0}}
+    (warning,) = about_training(entry, "lagrangian")
+    assert "0.00003 against a tolerance of 0" in warning
+
+
+def test_a_model_clearly_under_training_alone_gets_a_warning():
+    assert "points under training alone" in " ".join(one(Site(model=scorer(east=2)))["warnings"])
+    assert "training alone" not in " ".join(one(Site(100, model=scorer(east=0.5)))["warnings"])
 
 
 def test_a_tiny_group_is_named_with_the_rows_that_it_lacks():

@@ -79,7 +79,7 @@ def test_a_guaranteed_model_is_not_said_to_lack_the_rows_to_tell():
 
 def test_a_verdict_says_which_group_it_does_not_cover():
     text = Page(render(*stored({"north": Site(20000, {"f": 0.5, "m": 0.5, "x": 0})}))).text
-    assert "meets this for the groups that could be measured" in text
+    assert "A part of this could not be judged, so the model is not shown to meet it" in text
     assert "This says nothing of the share selected of sex “x”" in text
 
 

@@ -13,12 +13,13 @@ from evenhand.config.settings import Table, Values
 from evenhand.data import cells
 from evenhand.data.columns import find_columns
 from evenhand.data.groups import GroupFinder
+from evenhand.data.holdings import Grouping
 from evenhand.data.labels import Labels, read_labels
 from evenhand.data.splits import unit_codes
 from evenhand.data.tables import describe, read_table
 from evenhand.errors import EvenhandError
 from evenhand.evidence.audit import Decisions, as_federation, audit_site
-from evenhand.evidence.judging import FORMAT, Json
+from evenhand.evidence.judging import FORMAT, Json, favourable_entry
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.limits import MAX_SITES, check_limit
 
@@ -73,26 +74,29 @@ def audit(
         labels = _labels(frame[column[label]], given, positives, settings, where)
     decisions = _decisions(given, labels, positives, settings, where, warnings)
     favours_positive = (labels or decisions).favours_positive(settings.favourable)
-    shown = (labels or decisions).values.positive if favourable is None else settings.favourable
+    values = (labels or decisions).values
+    selected = favourable_entry(values, settings.favourable, favours_positive)
+    warnings += [*(labels.warnings() if labels else ()), *decisions.warnings()]
     finder = GroupFinder(frame, where)
     units = None if unit is None else cells.categories(frame[column[unit]]).codes
 
-    def judged(rows: np.ndarray) -> Json:
-        decided = rows[decisions.codes[rows] >= 0]
-        site = Decisions(
-            decisions.codes[decided] == 1,
-            None if labels is None else labels.codes[decided],
-            finder.groupings(settings, decided)[1],
-            None if units is None else unit_codes(units[decided]),
+    def taken(rows: np.ndarray, groupings: tuple[Grouping, ...]) -> Decisions:
+        return Decisions(
+            decisions.codes[rows],
+            None if labels is None else labels.codes[rows],
+            groupings,
+            None if units is None else unit_codes(units[rows]),
             favours_positive,
         )
-        entry: Json = audit_site(site, settings.fairness) | {"favourable": shown}
-        if undecided := len(rows) - len(decided):
-            entry["warnings"].append(f"Left out {counted(undecided, 'row')} with no decision.")
-        return entry
 
     site_names = None if site_column is None else frame[column[site_column]]
-    members = _sites(site_names, frame.height, where, warnings)
+    members, nameless = _sites(site_names, frame.height, where, warnings)
+    strays = taken(nameless, ()).as_strays()
+
+    def judged(rows: np.ndarray) -> Json:
+        site = taken(rows, finder.groupings(settings, rows)[1])
+        return audit_site(site, settings.fairness, strays) | selected
+
     sites = {name: judged(rows) for name, rows in members.items()}
     whole = judged(np.concatenate([*members.values()])) if len(sites) > 1 else sites[min(sites)]
     return {
@@ -209,9 +213,10 @@ def _is_opposite(keys: set[str], named: set[str]) -> bool:
 
 def _sites(
     column: pl.Series | None, rows: int, where: str, warnings: list[str]
-) -> dict[str, np.ndarray]:
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each site's rows, and the rows that name none."""
     if column is None:
-        return {_ONLY_SITE: np.arange(rows)}
+        return {_ONLY_SITE: np.arange(rows)}, np.arange(0)
     found = cells.categories(column)
     check_limit(where, len(found.keys), "sites", MAX_SITES, "Check --site-column.")
     order = np.argsort(found.codes, kind="stable")
@@ -220,4 +225,4 @@ def _sites(
         raise EvenhandError(f"{where}, column {quoted(column.name)} is empty. Check --site-column.")
     if len(nameless):
         warnings.append(f"Left out {counted(len(nameless), 'row')} with no {quoted(column.name)}.")
-    return dict(zip(found.spellings, named, strict=True))
+    return dict(zip(found.spellings, named, strict=True)), nameless

@@ -99,7 +99,7 @@ def _table(sites: Json) -> Table:
     for name, site in sites.items():
         opening = [visible(name), wording.figure(site.get("accuracy"))]
         for definition, entry in site.get("fairness", {}).items():
-            gaps = [entry.get("train"), entry["test"]] if trained else [entry["test"]]
+            gaps = [wording.gap(entry, key) for key in (["train", "test"] if trained else ["test"])]
             span = "-".join(wording.ends(entry))
             verdict = Text(entry["verdict"], _COLOURS[entry["verdict"]])
             if len(favourable) > 1:
@@ -108,7 +108,7 @@ def _table(sites: Json) -> Table:
                 verdict.append(f" ({', '.join(notes)})")
             sign = ">=" if DEFINITIONS[definition].is_ratio else "<="
             constraint = f"{definition} {sign}{entry['tolerance']:g}"
-            table.add_row(*opening, constraint, *map(wording.figure, gaps), span, verdict)
+            table.add_row(*opening, constraint, *gaps, span, verdict)
             opening = ["", ""]
         if not site.get("fairness"):
             blanks = [""] * (len(table.columns) - 4)
@@ -136,7 +136,8 @@ def _explanation(site: Json) -> Iterator[str]:
         if sentence := wording.not_carried_over(definition, entry):
             yield f"{definition} is violated. {sentence}"
         if sentence := wording.to_settle(definition, entry):
-            yield f"{definition} is inconclusive. {sentence}"
+            sentences = filter(None, [wording.blanks(definition, entry), sentence])
+            yield f"{definition} is inconclusive. {' '.join(sentences)}"
     if sentence := wording.guarantee(site):
         yield sentence
     for warning in site.get("warnings", ()):

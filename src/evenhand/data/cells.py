@@ -3,8 +3,9 @@
 Each rule looks at its own cell alone, so a row means the same whatever rows come with it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,10 @@ from evenhand.config import Value
 MISSING = ("", "?", "nan", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 # Missing among numbers, but a category like any other among text.
 MISSING_NUMBER = ("na", "n/a", "n.a.", "<na>", "null", "none", "\\n", "-", "--", "–", "—", ".")
+# Stata's and SAS's codes for why a value is missing. Only `missing` makes them so.
+CODED_MISSING = r"^\.[a-z_]$"
+# The usual ways to write a column of two truth values, each as (false, true).
+TRUTH_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"))
 # Values that differ only in these, at either end, are probably meant to be one.
 PUNCTUATION = " .,;:!'\""
 
@@ -37,6 +42,11 @@ class Categories:
     def holds(self, keys: Iterable[str]) -> np.ndarray:
         """Which rows hold one of these canonical values."""
         return np.append(self.keys.is_in(list(keys)).to_numpy(), False)[self.codes]
+
+    def matches(self, values: Iterable[Value]) -> np.ndarray:
+        """Which rows hold one of these values from the settings, where "" is a missing one."""
+        keys = value_keys(values)
+        return self.holds(keys) | ((self.codes < 0) & ("" in keys))
 
     def without(self, unwanted: np.ndarray) -> "Categories":
         """Makes missing the values that a mask over `keys` marks."""
@@ -92,6 +102,29 @@ def match(column: pl.Series, values: Iterable[Value]) -> np.ndarray:
     found = categories(column)
     positions = {key: position for position, key in enumerate(value_keys(values))}
     return np.array([*(positions.get(key, -1) for key in found.keys), -1], np.int32)[found.codes]
+
+
+def synonyms(known: Collection[str]) -> dict[str, str]:
+    """Where the known values are truth values, the other ways to write each of them."""
+    if not any(set(known) <= set(pair) for pair in TRUTH_PAIRS):
+        return {}
+    return {
+        other[truth]: pair[truth]
+        for pair, other in permutations(TRUTH_PAIRS, 2)
+        for truth in (0, 1)
+        if pair[truth] in known
+    }
+
+
+def respelled(column: pl.Series, known: Collection[str]) -> pl.Series:
+    """The column with its truth values written as the known ones are: 1 and yes as true."""
+    if not (other_ways := synonyms(known)):
+        return column
+    found = categories(column)
+    if not found.keys.is_in(list(other_ways)).any():
+        return column
+    codes = pl.Series(found.codes).replace(-1, None)
+    return found.keys.replace(other_ways).gather(codes).alias(column.name)
 
 
 def is_text(keys: pl.Series) -> np.ndarray:

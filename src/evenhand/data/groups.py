@@ -1,5 +1,6 @@
 """From sensitive columns to groups: bands, merged groups and intersections."""
 
+import re
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_GROUPS, check_limit
 
 _AND = " & "
+# One column's part of a group's name. A part that holds the joining sign is in brackets.
+_PART = r"\((.*? & .*?)\)|((?:(?! & ).)*)"
 _FEWER = "Cut numbers into bands or merge groups with `groups`, or set `intersect = false`."
 
 
@@ -83,10 +86,12 @@ class GroupFinder:
     def _merged(self, column: pl.Series, merges: dict[str, tuple[Value, ...]]) -> _Column:
         found = cells.categories(column)
         targets = self._targets(column.name, merges, found)
-        marks = found.keys.is_in([key for key in cells.MISSING_NUMBER if key not in targets])
+        marks = [key for key in cells.MISSING_NUMBER if key not in targets]
         if not cells.is_text(found.keys).any():
-            found = found.without(marks.to_numpy())
-        elif doubtful := found.spellings.filter(marks & (found.keys != "none")).to_list():
+            found = found.without(found.keys.is_in(marks).to_numpy())
+        coded = found.keys.str.contains(cells.CODED_MISSING) & ~found.keys.is_in(list(targets))
+        suspects = coded | (found.keys.is_in(marks) & (found.keys != "none"))
+        if doubtful := found.spellings.filter(suspects).to_list():
             self.warnings.append(
                 f"{listed(doubtful)} counts as a group of {quoted(column.name)}. If it means "
                 "that the value is unknown, list it under `missing`."
@@ -147,7 +152,21 @@ def _intersection(
     codes = np.full(len(rows), -1, np.int32)
     codes[known] = np.argsort(order)[combined]
     spellings = (_joined([column.spellings[code] for column, code in members[i]]) for i in order)
-    return Grouping(_AND.join(names), tuple(sorted(keys)), codes, tuple(spellings))
+    values = {
+        name: tuple(column.keys[code] for code in part[first][order].tolist())
+        for name, column, part in zip(names, columns, parts, strict=True)
+        if len(names) > 1
+    }
+    return Grouping(_AND.join(names), tuple(sorted(keys)), codes, tuple(spellings), values)
+
+
+def split_group(group: str, columns: int) -> list[str]:
+    """Each column's value in the name of a group."""
+    if columns == 1:
+        return [group]
+    found = re.fullmatch(_AND.join([f"(?:{_PART})"] * columns), group)
+    assert found is not None
+    return [part for part in found.groups() if part is not None]
 
 
 def _joined(parts: list[str]) -> str:

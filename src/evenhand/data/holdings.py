@@ -1,6 +1,7 @@
 """The rows that one host holds, split and ready for training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,8 @@ class Grouping:
     groups: tuple[str, ...]  # canonical and sorted, and the same across a site's splits
     codes: np.ndarray  # int32 index into `groups`; -1 where a sensitive value is missing
     spellings: tuple[str, ...] = ()
+    # In an intersection, for each of its columns, the value that each group has there.
+    values: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def shown(self) -> tuple[str, ...]:
@@ -23,7 +26,21 @@ class Grouping:
         return self.spellings or self.groups
 
     def take(self, rows: np.ndarray) -> "Grouping":
-        return Grouping(self.name, self.groups, self.codes[rows], self.spellings)
+        return replace(self, codes=self.codes[rows])
+
+    @property
+    def single_valued(self) -> tuple[str, ...]:
+        """The columns of an intersection in which all groups are alike."""
+        return tuple(name for name, values in self.values.items() if len(set(values)) == 1)
+
+    def by_column(self) -> list["Grouping"]:
+        """Each column of an intersection on its own."""
+        groupings = []
+        for name, values in self.values.items():
+            groups, codes = np.unique(np.array(values, str), return_inverse=True)
+            own = np.append(codes, -1).astype(np.int32)[self.codes]
+            groupings.append(Grouping(name, tuple(groups.tolist()), own))
+        return groupings
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,17 @@ class LabelValues:
 
     positive: Value
     negative: Value
+    # Every value of a class, where it has more than one.
+    positives: tuple[Value, ...] = ()
+    negatives: tuple[Value, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value != ()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "LabelValues":
+        several = (tuple(stored.get(key, ())) for key in ("positives", "negatives"))
+        return cls(stored["positive"], stored["negative"], *several)
 
 
 @dataclass(frozen=True)

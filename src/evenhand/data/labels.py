@@ -1,20 +1,26 @@
 """From a label column to positive, negative or missing."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from evenhand.config import Value
-from evenhand.config.names import listed, quoted, suggestion
+from evenhand.config.names import counted, listed, quoted, suggestion
 from evenhand.data import cells
 from evenhand.data.holdings import LabelValues
 from evenhand.errors import EvenhandError
 
 # The (negative, positive) pairs that need no `positive`.
-_PAIRS = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"))
+_PAIRS = (*cells.TRUTH_PAIRS, ("-1", "1"))
 _PAIRED = {key for pair in _PAIRS for key in pair}
+_SAYS_UNKNOWN = re.compile(
+    rf"{cells.CODED_MISSING}|u|unk|unknown|missing|pending|tb[cd]|undecided|unsure"
+    r"|(not|un) ?(known|recorded|stated|available|applicable)|don['’]?t know"
+)
+_NINES = re.compile(r"-?9+[789]?")
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,19 @@ class Labels:
     positives: frozenset[str]  # canonical text
     found: cells.Categories
     where: str
+    column: str
+
+    def warnings(self) -> list[str]:
+        """About values that count as negative, and look like marks for an unknown one."""
+        keys = self.found.keys.to_list()
+        if not (marks := _likely_marks(keys, self.positives)):
+            return []
+        rows = counted(int(self.found.holds(marks).sum()), "row")
+        shown = listed(self.found.spellings.filter(self.found.keys.is_in(marks)))
+        return [
+            f"{shown} in {quoted(self.column)} counts as negative ({rows}). If it means that the "
+            "value is unknown, list it under `missing`."
+        ]
 
     def favours_positive(self, favourable: Value | None) -> bool:
         """Whether `favourable` is the positive class, as it is by default."""
@@ -55,10 +74,7 @@ def read_labels(
     pair = next((pair for pair in _PAIRS if {*keys, *named} <= {*pair}), None)
     if positive is None:
         if pair is None:
-            raise EvenhandError(
-                f"{where} holds {listed(spellings)}. Say which of these are positive in the key "
-                "`positive`, as one value or a list."
-            )
+            raise EvenhandError(f"{where} holds {listed(spellings)}. {_advice(keys, spellings)}")
         named = [pair[1]]
     _check_lookalikes(keys, spellings, named, where)
     is_positive = np.array([key in named for key in keys], bool)
@@ -75,7 +91,7 @@ def read_labels(
         )
     codes = np.append(is_positive, -1).astype(np.int8)[found.codes]
     values = _written_as(column, found, positive or named, named, pair)
-    return Labels(codes, values, frozenset(named), found, where)
+    return Labels(codes, values, frozenset(named), found, where, column.name)
 
 
 def check_same_words(labels: Labels, files: Sequence[tuple[str, slice]]) -> None:
@@ -114,6 +130,35 @@ def _without_missing(found: cells.Categories, named: list[str]) -> cells.Categor
     return found.without(found.keys.is_in(list(marks)).to_numpy())
 
 
+def _likely_marks(keys: list[str], positives: Collection[str]) -> list[str]:
+    """The negative values that seem to say "unknown", where another one says "negative"."""
+    negatives = [key for key in keys if key not in positives]
+    numeric = np.isfinite(cells.numbers(pl.Series(keys, dtype=pl.String)))
+    numbers = {key for key, is_number in zip(keys, numeric, strict=True) if is_number}
+    # Both classes are written as numbers, or as a pair such as yes and no.
+    in_numbers = bool(numbers & {*positives} and numbers - {*positives})
+    pair = next((pair for pair in _PAIRS if {*pair} <= {*keys} and {*pair} & {*positives}), ())
+
+    def stands_out(key: str) -> bool:
+        if key not in numbers:
+            return bool(_SAYS_UNKNOWN.fullmatch(key) or in_numbers or (pair and key not in pair))
+        # A 9 that follows an 8 is one more grade.
+        is_code = _NINES.fullmatch(key) and str(int(key) - 1) not in numbers
+        return bool(is_code) or (key.startswith("-") and pair == ("0", "1"))
+
+    marks = list(filter(stands_out, negatives))
+    return marks if len(marks) < len(negatives) else []
+
+
+def _advice(keys: list[str], spellings: list[str]) -> str:
+    """For a label whose positive class is not plain."""
+    advice = "which of these are positive in the key `positive`, as one value or a list."
+    marks = _likely_marks(keys, [true for _, true in _PAIRS])
+    if shown := [word for key, word in zip(keys, spellings, strict=True) if key in marks]:
+        return f"If {listed(shown)} means unknown, list it under `missing`. If not, say {advice}"
+    return f"Say {advice}"
+
+
 def _check_lookalikes(keys: list[str], spellings: list[str], named: list[str], where: str) -> None:
     bare = {key.strip(cells.PUNCTUATION) for key in named}
     for key, spelling in zip(keys, spellings, strict=True):
@@ -142,10 +187,19 @@ def _written_as(
     else:
         others = [key for key in pair or () if key not in named]
         negative = others[0] if others else f"not {spelling[positive]}"
-    keys = pl.Series([positive, negative])
+    classes = [[key for key in named if key in counts], sorted(negatives, key=counts.__getitem__)]
+    keys = [positive, negative, *classes[0], *classes[1]]
+    written = dict(zip(keys, _typed(column, keys, spelling), strict=True))
+    several = [tuple(written[key] for key in one) if len(one) > 1 else () for one in classes]
+    return LabelValues(written[positive], written[negative], several[0], several[1][::-1])
+
+
+def _typed(column: pl.Series, keys: list[str], spelling: dict[str, str]) -> list[Value]:
+    """The first two values, which predictions are written as, decide the type."""
     if column.dtype == pl.Boolean:
-        return LabelValues(positive == "true", negative == "true")
+        return [key == "true" for key in keys]
+    words: list[Value] = [spelling.get(key, key) for key in keys]
     for dtype in (pl.Int64, pl.Float64):
-        if not (typed := keys.cast(dtype, strict=False)).has_nulls():
-            return LabelValues(*typed)
-    return LabelValues(spelling[positive], spelling.get(negative, negative))
+        if not (typed := pl.Series(keys).cast(dtype, strict=False))[:2].has_nulls():
+            return [word if n is None else n for n, word in zip(typed, words, strict=True)]
+    return words

@@ -18,6 +18,9 @@ ROUNDING = 1e-9
 _NEARLY_NOBODY = 0.02
 _FEW = 0.05
 _SMALL_GROUP = 30
+# A loss of accuracy is pointed out if it is this large, and this many standard errors from none.
+_LARGE_LOSS = 0.02
+_CLEAR_LOSS = 2.5
 
 
 def constant(
@@ -60,14 +63,54 @@ def about_accuracy(site: Json, decision: Decision) -> Iterator[str]:
         )
 
 
+def about_training_alone(right: np.ndarray, right_alone: np.ndarray) -> Iterator[str]:
+    """McNemar's test, on the held-out rows that only one of the two models gets right."""
+    lost = np.count_nonzero(right_alone) - np.count_nonzero(right)
+    error = np.sqrt(np.count_nonzero(right != right_alone))
+    if lost > max(_LARGE_LOSS * len(right), _CLEAR_LOSS * error):
+        yield (
+            f"Accuracy is {right.mean():.3f}, {100 * lost / len(right):.1f} points under training "
+            f"alone ({right_alone.mean():.3f}). Loosen a tight tolerance, or try another `method`."
+        )
+
+
+def about_tolerances(constraints: Mapping[str, float]) -> Iterator[str]:
+    for name, tolerance in constraints.items():
+        if tolerance == float(DEFINITIONS[name].is_ratio):
+            yield (
+                f"{name} = {tolerance:g} asks for exactly equal rates, which no number of rows can "
+                "show, so it can never be `met`. Training for it can cost much accuracy. Choose a "
+                "tolerance that allows a small gap."
+            )
+
+
+def about_unlabelled(rows: int, site: Json) -> Iterator[str]:
+    """A verdict in a site's favour must not pass for one on people whom it never saw."""
+    verdicts = [entry["verdict"] for entry in site["fairness"].values()]
+    share = rows / (rows + sum(site["rows"].values()))
+    if share >= _FEW and ("met" in verdicts or site.get("guaranteed")):
+        yield (
+            f"{share:.0%} of the site's rows have no label, and no verdict covers people like "
+            "them. If a blank stands for one of the classes, write that class in."
+        )
+
+
+def beside(value: float, tolerance: float, digits: int = 3) -> str:
+    """A gap, with digits enough to show on which side of its tolerance it lies."""
+    if abs(value - tolerance) > ROUNDING:
+        while round(value, digits) == round(tolerance, digits):
+            digits += 1
+    return f"{value:.{digits}f}"
+
+
 def about_training(fairness: Json, mitigation: str) -> Iterator[str]:
     for name, entry in fairness.items():
         gap, tolerance = entry["train"], entry["tolerance"]
         if gap is not None and DEFINITIONS[name].excess(gap, tolerance) > ROUNDING:
             limit = "floor" if DEFINITIONS[name].is_ratio else "tolerance"
             yield (
-                f"{name} is not met even on the training rows: {gap:.4f} against a {limit} of "
-                f"{tolerance:g}."
+                f"{name} is not met even on the training rows: {beside(gap, tolerance, 4)} "
+                f"against a {limit} of {tolerance:g}."
                 + (" Training did not enforce it." if mitigation == "none" else "")
             )
 
@@ -98,11 +141,13 @@ def _and_others(groups: int) -> str:
 def about_ungrouped(splits: Sequence[Sequence[Grouping]]) -> Iterator[str]:
     for same in zip(*splits, strict=True):
         rows = sum(int(np.count_nonzero(grouping.codes < 0)) for grouping in same)
-        if rows and same[0].name:
+        if rows and same[0].groups:
             yield (
                 f"{counted(rows, 'row')} with no value for {quoted(same[0].name)} "
                 f"{'is' if rows == 1 else 'are'} in no group, and so in no gap."
             )
+        elif rows and same[0].name:
+            yield f"No row has a value for {quoted(same[0].name)}, so it cannot be judged."
 
 
 def about_groups(
@@ -116,6 +161,8 @@ def about_groups(
                     f"{quoted(tally.name)} has one group only, {quoted(tally.groups[0])}, so "
                     "there is nothing to compare it with."
                 )
+            elif tally.single_valued:
+                yield f"{listed(tally.single_valued)} has one value only, so it cannot be judged."
     for name, found in estimates.items():
         left_out: dict[tuple[str, str], list[str]] = {}
         for one in found.left_out:
@@ -148,7 +195,12 @@ def about_guarantee(guarantee: Json, fairness: Json) -> Iterator[str]:
         f"tolerance at {confidence}, even if all groups had the same rate",
         "not shown": f"the {rows} do not show, at {confidence}, that the tolerance holds",
     }
-    if guarantee["finding"] in reasons:
+    checked = guarantee["fairness"].values()
+    if columns := sorted({name for one in checked for name in one.get("unjudged_columns", ())}):
+        yield f"No guarantee: the {rows} give no two groups of {listed(columns)} to compare."
+    elif guarantee["finding"] in reasons:
+        if blanks := max((one.get("unjudged_rows", 0) for one in checked), default=0):
+            reasons["not shown"] += f" whichever groups the {blanks:,} with a blank belong to"
         wanted = guarantee.get("rows_wanted")
         remedy = f" About {wanted:,} reserved rows would give it a good chance." if wanted else ""
         yield f"No guarantee: {reasons[guarantee['finding']]}.{remedy}"

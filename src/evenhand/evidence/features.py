@@ -54,9 +54,11 @@ class FeatureLayout:
             rows = rows.take(np.random.default_rng(0).choice(len(rows), most, replace=False))
         sample = design.take(rows.source)
         bins = self._binned(sample)
+        # A strong stand-in for one column looks weak against the many groups of an intersection.
+        groupings = [one for whole in rows.groupings for one in (*whole.by_column(), whole)]
         return {
             "effects": [] if model.output.size else self._effects(model.table[:, 0], sample),
-            "proxies": {g.name: self._proxies(bins, g) for g in rows.groupings if g.groups},
+            "proxies": {g.name: self._proxies(bins, g) for g in groupings if g.groups},
         }
 
     def _effects(self, weights: np.ndarray, sample: Design) -> list[Json]:

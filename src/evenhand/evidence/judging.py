@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, SupportsFloat
 
 import numpy as np
 
-from evenhand.data.holdings import Grouping
+from evenhand.config import Value
+from evenhand.data.holdings import Grouping, LabelValues
 from evenhand.fairness.counts import part_and_whole
 from evenhand.fairness.definitions import RATES, Rate
-from evenhand.fairness.settling import way_to_settle
+from evenhand.fairness.settling import MoreRows, rows_to_settle, way_to_settle
 from evenhand.fairness.tally import Tally, tally
 from evenhand.fairness.verdicts import Estimate
 
@@ -34,18 +36,39 @@ def tally_groupings(
     favours_positive: bool,
     unit: np.ndarray | None,
 ) -> list[Tally]:
-    """`label` and `decided` say which rows are positive; tallies count the favourable ones."""
-    favourable, selected = (label, decided) if favours_positive else (~label, ~decided)
+    """`label` and `decided` are 1 for positive and -1 for unknown. Tallies count the favourable."""
+    if not favours_positive:
+        label, decided = (np.where(values < 0, -1, values == 0) for values in (label, decided))
     return [
-        tally(grouping.name, grouping.shown, grouping.codes, favourable, selected, unit)
+        replace(
+            tally(grouping.name, grouping.shown, grouping.codes, label, decided, unit),
+            single_valued=grouping.single_valued,
+        )
         for grouping in groupings
-        if grouping.groups
+        if grouping.name
     ]
 
 
 def tallies_of(site: Json) -> list[Tally]:
     """The held-out tallies, back from a site's entry in the results."""
-    return [Tally.from_json(name, groups) for name, groups in site.get("groups", {}).items()]
+    omitted = site.get("omitted", {})
+    return [
+        Tally.from_json(name, groups, omitted.get(name))
+        for name, groups in site.get("groups", {}).items()
+    ]
+
+
+def omissions(tallies: Sequence[Tally]) -> Json:
+    """The key beside `groups` that holds what its counts leave out, if anything."""
+    omitted = {one.name: found for one in tallies if (found := one.omissions())}
+    return {"omitted": omitted} if omitted else {}
+
+
+def favourable_entry(labels: LabelValues, favourable: Value | None, is_positive: bool) -> Json:
+    """The value that counts as selected, and all of its class if that has several."""
+    values = labels.positives if is_positive else labels.negatives
+    several = {"favourable_values": list(values)} if values else {}
+    return {"favourable": labels.positive if favourable is None else favourable} | several
 
 
 def performance(label: np.ndarray, decided: np.ndarray, score: np.ndarray | None) -> Json:
@@ -73,24 +96,48 @@ def interval(found: Estimate) -> Json:
     return {"test": number(found.gap), "low": number(found.low), "high": number(found.high)}
 
 
-def judge(found: Estimate, tolerance: float, tallies: Sequence[Tally]) -> Json:
+def judge(found: Estimate, tolerance: float) -> Json:
     """One constraint's entry. The keys after `verdict` appear only where they apply."""
     entry = {"tolerance": tolerance, **interval(found), "verdict": found.verdict(tolerance)}
     if entry["verdict"] == "inconclusive":
-        rows, assumed = way_to_settle(found, tolerance)
+        rows, assumed = _way_to_settle(found, tolerance)
         entry |= {"more_rows": [more._asdict() for more in rows], "assumed_rates": assumed}
-    if found.left_out:
-        entry["left_out"] = [
-            {"grouping": one.grouping, "group": one.group, "rate": one.rate.name}
-            for one in found.left_out
-        ]
-    if len(tallies) > 1:
-        parts = {one.name: found.within(one.name) for one in tallies}
+    entry |= unjudged(found)
+    if entry["verdict"] == "undefined":
+        entry.pop("unjudged_columns", None)  # The verdict says it of them all.
+    if len(found.tallies) > 1:
+        parts = {one.name: found.within(one.name) for one in found.tallies}
         entry["columns"] = {
             name: interval(part) | {"verdict": part.verdict(tolerance)}
             for name, part in parts.items()
         }
     return entry
+
+
+def unjudged(found: Estimate) -> Json:
+    """The groups, columns and rows that an estimate could not measure."""
+    entry: Json = {}
+    if found.left_out:
+        entry["left_out"] = [
+            {"grouping": one.grouping, "group": one.group, "rate": one.rate.name}
+            for one in found.left_out
+        ]
+    if found.unjudged_columns:
+        entry["unjudged_columns"] = list(found.unjudged_columns)
+    if rows := found.unjudged_rows:
+        entry |= {"unjudged_rows": rows, "worst_case": found.worst_case}
+    return entry
+
+
+def _way_to_settle(found: Estimate, tolerance: float) -> tuple[list[MoreRows], str]:
+    """More rows bring as many more blanks, so the room that those take stays taken."""
+    if not found.unjudged_rows:
+        return way_to_settle(found, tolerance)
+    if found.definition.excess(found.gap, tolerance) > 0:
+        return rows_to_settle(found, tolerance), "measured"
+    if found.definition.excess(found.worst_case, tolerance) >= 0:
+        return [], "measured"
+    return rows_to_settle(found, tolerance - (found.worst_case - found.gap)), "measured"
 
 
 def group_entries(tallies: Sequence[Tally], shown: Sequence[Rate] = RATES) -> Json:

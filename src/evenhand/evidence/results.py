@@ -9,9 +9,19 @@ from evenhand.config.plan import Plan
 from evenhand.data.design import Design
 from evenhand.data.holdings import Holdings, LabelValues
 from evenhand.evidence import cautions
-from evenhand.evidence.judging import FORMAT, Json, group_entries, judge, number, performance
+from evenhand.evidence.judging import (
+    FORMAT,
+    Json,
+    favourable_entry,
+    group_entries,
+    judge,
+    number,
+    omissions,
+    performance,
+    unjudged,
+)
 from evenhand.evidence.pooling import federation_entry
-from evenhand.evidence.scoring import Scored, score
+from evenhand.evidence.scoring import Scored, logits_of, score
 from evenhand.fairness.counts import gap
 from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.guarantee import check
@@ -44,14 +54,15 @@ def _site(trained: TrainedSite, design: Design, labels: LabelValues) -> Json:
     train, test = (score(trained.model, design, site, rows) for rows in (site.train, site.test))
     estimates = {name: estimate(DEFINITIONS[name], test.tallies) for name in settings.fairness}
     fairness = {
-        name: {"tolerance": tolerance, "train": _worst_gap(DEFINITIONS[name], train.tallies)}
-        | judge(estimates[name], tolerance, test.tallies)
+        name: {"tolerance": tolerance, "train": worst_gap(DEFINITIONS[name], train.tallies)}
+        | judge(estimates[name], tolerance)
         for name, tolerance in settings.fairness.items()
     }
+    favourable = None if site.favours_positive else settings.favourable
     entry: Json = {
         "rows": {"train": len(site.train), "test": len(site.test)},
         **performance(site.test.label, test.decided, test.logits),
-        "favourable": labels.positive if site.favours_positive else settings.favourable,
+        **favourable_entry(labels, favourable, site.favours_positive),
         "fairness": fairness,
     }
     if settings.groups:
@@ -60,7 +71,9 @@ def _site(trained: TrainedSite, design: Design, labels: LabelValues) -> Json:
     warnings = [
         *_about_decisions(trained, train, test),
         *cautions.about_accuracy(entry, settings.decision),
+        *cautions.about_tolerances(settings.fairness),
         *cautions.about_training(fairness, trained.mitigation),
+        *_about_training_alone(trained, design, test),
     ]
     if settings.guarantee is not None:
         guarantee = _guarantee(trained, design, settings.guarantee)
@@ -70,14 +83,17 @@ def _site(trained: TrainedSite, design: Design, labels: LabelValues) -> Json:
     splits = [rows.groupings for rows in (site.train, site.test, site.reserved) if rows is not None]
     warnings += cautions.about_scarce_groups(splits if estimates else ())
     warnings += cautions.about_groups(estimates, test.tallies, "held-out rows")
-    warnings += [*cautions.about_ungrouped(splits), *trained.warnings, *site.warnings]
+    warnings += cautions.about_ungrouped(splits)
+    warnings += cautions.about_unlabelled(site.set_aside.get("no label", 0), entry)
+    warnings += [*trained.warnings, *site.warnings]
     return entry | {
         "warnings": list(dict.fromkeys(warnings)),
         "groups": group_entries(test.tallies),
+        **omissions(test.tallies),
     }
 
 
-def _worst_gap(definition: Definition, tallies: Sequence[Tally]) -> float | None:
+def worst_gap(definition: Definition, tallies: Sequence[Tally]) -> float | None:
     least_fair = np.fmin if definition.is_ratio else np.fmax
     gaps = [gap(definition, one.counts) for one in tallies]
     return number(least_fair.reduce(gaps, initial=np.nan))
@@ -98,6 +114,15 @@ def _about_decisions(trained: TrainedSite, train: Scored, test: Scored) -> Itera
         yield warning
 
 
+def _about_training_alone(trained: TrainedSite, design: Design, test: Scored) -> Iterator[str]:
+    """Under a cost ratio accuracy is not the aim, so it is not compared."""
+    site, alone = trained.data, trained.alone
+    if alone is not None and site.settings.decision.cost_ratio is None:
+        decided = logits_of(alone, design, site.test) > alone.threshold
+        label = site.test.label
+        yield from cautions.about_training_alone(test.decided == label, decided == label)
+
+
 def _guarantee(trained: TrainedSite, design: Design, confidence: float) -> Json:
     site = trained.data
     if site.reserved is None:
@@ -111,7 +136,7 @@ def _guarantee(trained: TrainedSite, design: Design, confidence: float) -> Json:
         **({"rows_wanted": wanted} if wanted else {}),
         "finding": checked.finding,
         "fairness": {
-            name: {"reserved": number(found.gap), "bound": number(found.worst)}
+            name: {"reserved": number(found.gap), "bound": number(found.worst)} | unjudged(found)
             for name, found in checked.estimates.items()
         },
     }

@@ -77,15 +77,13 @@ def check(constraints: Mapping[str, float], confidence: float, reserved: Sequenc
     estimates = {name: estimate(DEFINITIONS[name], reserved, tail) for name in constraints}
     if not constraints:
         return Check("no constraint", estimates)
-    failed = [
-        name
-        for name, found in estimates.items()
-        if not (_covers(found, reserved) and found.verdict(constraints[name]) == "met")
-    ]
+    failed = [name for name in constraints if estimates[name].verdict(constraints[name]) != "met"]
     if not failed:
         return Check("passed", estimates)
-    if not all(_covers(estimates[name], reserved) for name in failed):
+    if any(estimates[name].partial or not estimates[name].comparisons for name in failed):
         return Check("too few rows", estimates)
+    if any(estimates[name].unjudged_rows for name in failed):
+        return Check("not shown", estimates)
     could = all(_could_pass(estimates[name], constraints[name], tail) for name in failed)
     shortfall = max(_shortfall(estimates[name], constraints[name], confidence) for name in failed)
     return Check(
@@ -93,12 +91,6 @@ def check(constraints: Mapping[str, float], confidence: float, reserved: Sequenc
         estimates,
         shortfall if 1 < shortfall < np.inf else None,
     )
-
-
-def _covers(found: Estimate, reserved: Sequence[Tally]) -> bool:
-    """A guarantee speaks for every group, so none may be left out."""
-    expected = len(reserved) * len(found.definition.rates)
-    return not found.left_out and len(found.comparisons) == expected > 0
 
 
 def _could_pass(found: Estimate, tolerance: float, tail: float) -> bool:

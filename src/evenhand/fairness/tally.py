@@ -1,7 +1,7 @@
 """All that a verdict needs to know of a set of decisions: counts, and how independent they are."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,10 @@ class Tally:
     counts: np.ndarray  # [group, label is favourable, selected]
     # By rate, each group's effective sample size. None when every row is its own unit.
     effective: dict[str, np.ndarray] | None = None
+    # The rows that `counts` lacks, if any, on the same axes. Each has a last place for "unknown".
+    incomplete: np.ndarray | None = None
+    # The columns of an intersection that hold one value, and so are compared with nothing.
+    single_valued: tuple[str, ...] = ()
 
     def sizes(self, rate: Rate) -> np.ndarray:
         """How many independent observations each group's rate rests on."""
@@ -38,8 +42,16 @@ class Tally:
                 groups[group].setdefault("effective", {})[rate] = size
         return groups
 
+    def omissions(self) -> dict[str, Any]:
+        """What `to_json` leaves out. It is empty where every row and column is counted."""
+        rows = {} if self.incomplete is None else {"counts": self.incomplete.tolist()}
+        return rows | ({"single_valued": list(self.single_valued)} if self.single_valued else {})
+
     @classmethod
-    def from_json(cls, name: str, groups: dict[str, Any]) -> "Tally":
+    def from_json(
+        cls, name: str, groups: dict[str, Any], omissions: dict[str, Any] | None = None
+    ) -> "Tally":
+        omissions = omissions or {}
         entries = list(groups.values())
         counts = np.array([entry["counts"] for entry in entries], dtype=np.int64).reshape(-1, 2, 2)
         effective = None
@@ -48,7 +60,9 @@ class Tally:
                 rate: np.array([entry["effective"][rate] for entry in entries])
                 for rate in entries[0]["effective"]
             }
-        return cls(name, tuple(groups), counts, effective)
+        incomplete = np.array(omissions["counts"]) if "counts" in omissions else None
+        single_valued = tuple(omissions.get("single_valued", ()))
+        return cls(name, tuple(groups), counts, effective, incomplete, single_valued)
 
 
 def tally(
@@ -59,11 +73,19 @@ def tally(
     selected: np.ndarray,
     unit: np.ndarray | None = None,
 ) -> Tally:
-    """`codes` indexes `groups`, with -1 for none. Rows that share a `unit` are one person."""
-    counts = confusion(codes, len(groups), favourable_label, selected)
+    """`codes` indexes `groups`. There, and in the label and the decision, -1 is unknown.
+
+    Rows that share a `unit` are one person.
+    """
+    known = (codes >= 0) & (favourable_label >= 0) & (selected >= 0)
+    counts = confusion(codes[known], len(groups), favourable_label[known], selected[known])
+    incomplete = None
+    if not known.all():
+        incomplete = np.zeros((len(groups) + 1, 3, 3), np.int64)
+        places = (values[~known].astype(np.intp) for values in (codes, favourable_label, selected))
+        np.add.at(incomplete, tuple(places), 1)
     if unit is None or not counts.any():
-        return Tally(name, groups, counts)
-    known = codes >= 0
+        return Tally(name, groups, counts, None, incomplete)
     keys, part = np.unique(
         unit[known].astype(np.int64) * len(groups) + codes[known], return_inverse=True
     )
@@ -73,7 +95,7 @@ def tally(
         rate.name: _effective_sizes(rate, counts, part_counts, part_unit, keys % len(groups))
         for rate in RATES
     }
-    return Tally(name, groups, counts, effective)
+    return Tally(name, groups, counts, effective, incomplete)
 
 
 def _effective_sizes(
@@ -121,8 +143,9 @@ def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
     stacked = np.concatenate([one.counts for one in tallies])
     counts = np.zeros((len(groups), 2, 2), dtype=np.int64)
     np.add.at(counts, codes, stacked)
+    together = Tally(tallies[0].name, groups, counts, None, _pooled_incomplete(tallies, groups))
     if all(one.effective is None for one in tallies):
-        return Tally(tallies[0].name, groups, counts)
+        return together
     effective = {}
     for rate in RATES:
         sizes = np.concatenate([one.sizes(rate) for one in tallies])
@@ -131,4 +154,14 @@ def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
             rows_in(rate.denominator, counts) ** 2, np.bincount(codes, variance, len(groups))
         )
         effective[rate.name] = np.nan_to_num(pooled)
-    return Tally(tallies[0].name, groups, counts, effective)
+    return replace(together, effective=effective)
+
+
+def _pooled_incomplete(tallies: Sequence[Tally], groups: tuple[str, ...]) -> np.ndarray | None:
+    """A site's held-out row can lack only its group, so all of them go to the last place."""
+    found = [one.incomplete.sum(axis=0) for one in tallies if one.incomplete is not None]
+    if not found:
+        return None
+    incomplete = np.zeros((len(groups) + 1, 3, 3), np.int64)
+    incomplete[-1] = np.sum(found, axis=0)
+    return incomplete

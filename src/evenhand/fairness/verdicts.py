@@ -4,6 +4,9 @@ A gap is the worst of many pairwise gaps: over groups, a definition's rates, and
 columns judged apart. Its two ends need different care. The unfair end can be wrong only if the one
 truly worst pair's bound is, so it needs no correction however many pairs there are. The fair end is
 wrong if any pair's is, so its error is divided among them (Bonferroni).
+
+The unfair end also covers whatever could not be judged. A column, a group or a rate that could not
+be compared may differ by any amount, and rows with a blank are taken at their worst.
 """
 
 import math
@@ -17,6 +20,7 @@ from evenhand.fairness.counts import rates
 from evenhand.fairness.definitions import Definition, Rate
 from evenhand.fairness.intervals import pair_bounds, pair_gaps
 from evenhand.fairness.tally import Tally
+from evenhand.fairness.unjudged import extremes, unjudged_rows
 
 Verdict = Literal["met", "violated", "inconclusive", "undefined"]
 
@@ -38,6 +42,8 @@ class Comparison:
     gap: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    # The widest gap that the rows with a blank could make, were there no sampling error.
+    worst_case: float
 
     @property
     def mean_rate(self) -> float:
@@ -63,12 +69,26 @@ class Estimate:
     high: float
     comparisons: tuple[Comparison, ...]
     left_out: tuple[LeftOut, ...]
-    # Groupings in which only one of the definition's two rates could be compared.
-    partial: tuple[str, ...]
+    tallies: tuple[Tally, ...]
+    # The sensitive columns in which nothing could be compared.
+    unjudged_columns: tuple[str, ...]
+    # Whether a column, a group or one of the definition's rates could not be compared.
+    partial: bool
 
     @property
     def worst(self) -> float:
         return self.low if self.definition.is_ratio else self.high
+
+    @property
+    def worst_case(self) -> float:
+        """The gap, with the rows that have a blank taken at their worst."""
+        least_fair = min if self.definition.is_ratio else max
+        return least_fair((one.worst_case for one in self.comparisons), default=math.nan)
+
+    @property
+    def unjudged_rows(self) -> int:
+        """The most rows with a blank that any one of the compared rates lacks."""
+        return max((unjudged_rows(one.rate, one.tally) for one in self.comparisons), default=0)
 
     def verdict(self, tolerance: float) -> Verdict:
         return verdict(self.definition, tolerance, self.low, self.high)
@@ -77,6 +97,7 @@ class Estimate:
         """One grouping's part of this estimate, with the same correction."""
         return _summarise(
             self.definition,
+            [one for one in self.tallies if one.name == grouping],
             [one for one in self.comparisons if one.tally.name == grouping],
             [one for one in self.left_out if one.grouping == grouping],
         )
@@ -105,25 +126,53 @@ def estimate(definition: Definition, tallies: Sequence[Tally], tail: float = TAI
     comparisons = []
     for tally, rate, members, values in comparable:
         sizes = tally.sizes(rate)[members]
-        gap = pair_gaps(values, definition.is_ratio)
+        gap = worst_case = pair_gaps(values, definition.is_ratio)
         best, worst = pair_bounds(values, sizes, tail / pairs, tail, definition.is_ratio)
-        for matrix in (gap, best, worst):
+        if unjudged_rows(rate, tally):
+            worst_case, bound = _at_worst(definition, rate, tally, members, tail)
+            worst = _least_fair(definition)(worst, bound)
+        for matrix in (gap, worst_case, best, worst):
             matrix.flat[:: len(members) + 1] = np.nan
         low, high = (worst, best) if definition.is_ratio else (best, worst)
-        comparisons.append(Comparison(tally, rate, members, values, sizes, gap, low, high))
-    return _summarise(definition, comparisons, left_out)
+        widest = float(_least_fair(definition).reduce(worst_case, axis=None))
+        comparisons.append(Comparison(tally, rate, members, values, sizes, gap, low, high, widest))
+    return _summarise(definition, tallies, comparisons, left_out)
+
+
+def _least_fair(definition: Definition) -> np.ufunc:
+    return np.fmin if definition.is_ratio else np.fmax
+
+
+def _at_worst(
+    definition: Definition, rate: Rate, tally: Tally, members: np.ndarray, tail: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """[member, member]: the gap and its bound, with one rate at its lowest and one its highest."""
+    values, sizes = np.hstack(extremes(rate, tally, members))
+    gaps = pair_gaps(values, definition.is_ratio)
+    _, bounds = pair_bounds(values, sizes, tail, tail, definition.is_ratio)
+
+    def either_way(matrix: np.ndarray) -> np.ndarray:
+        lowest_by_highest = matrix[: len(members), len(members) :]
+        return _least_fair(definition)(lowest_by_highest, lowest_by_highest.T)
+
+    return either_way(gaps), either_way(bounds)
 
 
 def _summarise(
-    definition: Definition, comparisons: list[Comparison], left_out: list[LeftOut]
+    definition: Definition,
+    tallies: Sequence[Tally],
+    comparisons: list[Comparison],
+    left_out: list[LeftOut],
 ) -> Estimate:
+    compared = {one.tally.name for one in comparisons}
+    columns = [one.name for one in tallies if one.name not in compared]
+    columns += [name for one in tallies if one.name in compared for name in one.single_valued]
+    partial = bool(columns or left_out)
     gap = low = high = math.nan
     if comparisons:
-        least_fair = np.fmin if definition.is_ratio else np.fmax
         ends = np.hstack([np.reshape((c.gap, c.low, c.high), (3, -1)) for c in comparisons])
-        gap, low, high = least_fair.reduce(ends, axis=1).tolist()
-    names = [one.tally.name for one in comparisons]
-    partial = tuple(name for name in names if names.count(name) < len(definition.rates))
-    if partial:
-        high = 1.0  # The rate that could not be compared may differ by any amount.
-    return Estimate(definition, gap, low, high, tuple(comparisons), tuple(left_out), partial)
+        gap, low, high = _least_fair(definition).reduce(ends, axis=1).tolist()
+        if partial:
+            low, high = (0.0, high) if definition.is_ratio else (low, 1.0)
+    found = (tuple(comparisons), tuple(left_out), tuple(tallies), tuple(columns))
+    return Estimate(definition, gap, low, high, *found, partial)

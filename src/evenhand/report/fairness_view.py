@@ -119,13 +119,33 @@ def changes(before: Tally, after: Tally) -> list[tuple[str, list[tuple[float, fl
     return in_order(dict(zip(after.groups, np.transpose(table, (2, 0, 1)).tolist(), strict=True)))
 
 
-def who_paid(before: Tally, after: Tally, constraints: Sequence[str]) -> list[tuple[str, bool]]:
-    """For each rate at stake, who gained and who lost, and whether that is levelling down."""
-    constrained = {rate for name in constraints for rate in DEFINITIONS[name].rates}
-    findings = []
+@dataclass(frozen=True)
+class Move:
+    """Who gained and who lost in one rate, by a point or more, against no constraint."""
+
+    grouping: str
+    rate: Rate
+    fell: str
+    rose: str
+
+    @property
+    def sentence(self) -> str:
+        name = self.rate.name
+        if self.fell and self.rose:
+            return f"The {name} rose for {self.rose}, and fell for {self.fell}."
+        if self.fell:
+            return (
+                f"The {name} fell for {self.fell} and rose by a point for no group of "
+                f"{self.grouping}. That is levelling down, in this rate."
+            )
+        if self.rose:
+            return f"The {name} rose for {self.rose}, and in this rate no group is worse off."
+        return f"No group's {name} moved by as much as a point."
+
+
+def moves(before: Tally, after: Tally) -> list[Move]:
+    found = []
     for rate in BENEFITS:
-        if rate is not SHARE_SELECTED and rate not in constrained:
-            continue
         change = rates(rate, after.counts) - rates(rate, before.counts)
         people = rows_in(rate.numerator, after.counts - before.counts)
         fell, rose = (
@@ -136,16 +156,25 @@ def who_paid(before: Tally, after: Tally, constraints: Sequence[str]) -> list[tu
             )
             for moved in (-change, change)
         )
-        if fell and not rose:
-            sentence = (
-                f"The {rate.name} fell for {fell} and rose by a point for no group. That is "
-                "levelling down: a group is worse off, and none is better off."
-            )
-        elif fell:
-            sentence = f"The {rate.name} rose for {rose}, and fell for {fell}, who are worse off."
-        elif rose:
-            sentence = f"The {rate.name} rose for {rose}, and no group is worse off."
-        else:
-            sentence = f"No group's {rate.name} moved by as much as a point."
-        findings.append((sentence, bool(fell and not rose)))
-    return findings
+        found.append(Move(after.name, rate, fell, rose))
+    return found
+
+
+def at_stake(found: Sequence[Move], constraints: Sequence[str]) -> list[Move]:
+    """The moves in the share selected, and in the rates that the constraints compare."""
+    constrained = {rate for name in constraints for rate in DEFINITIONS[name].rates}
+    return [move for move in found if move.rate in {SHARE_SELECTED, *constrained}]
+
+
+def levelling_down(every: Sequence[Move], constraints: Sequence[str]) -> str:
+    """For the site's card. `every` holds all the moves that its section shows."""
+    lowered = [move for move in at_stake(every, constraints) if move.fell and not move.rose]
+    if not lowered:
+        return ""
+    if not any(move.rose for move in every):
+        return "On these rows, the constraints left a group worse off, and none better off."
+    where = series(f"the {move.rate.name} by {move.grouping}" for move in lowered)
+    return (
+        f"On these rows, the constraints levelled down {where}: it fell for a group, and rose by "
+        "a point for none. A group did gain in another rate or column."
+    )

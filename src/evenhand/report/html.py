@@ -13,7 +13,7 @@ from evenhand.evidence.judging import Json, interval, tallies_of
 from evenhand.fairness.definitions import DEFINITIONS, RATES
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import estimate
-from evenhand.report import charts, fairness_view, model_view, overview, wording
+from evenhand.report import charts, earlier, fairness_view, model_view, overview, wording
 
 # Up to this many sites, each has its own section. Of more, only the most urgent few do.
 FULL_SECTIONS = 20
@@ -35,6 +35,7 @@ def render(
     the results that sites agreed to share.
     """
     sites = results["sites"] if site is None else {site: results["sites"][site]}
+    sites = earlier.brought_up_to_date(sites, details, manifest)
     many = len(sites) > FULL_SECTIONS
     if many:
         sites = {name: sites[name] for name in wording.by_attention(sites)}
@@ -74,6 +75,7 @@ def _view(name: str, site: Json, details: Json | None) -> Json:
         "others": fairness_view.other_rows(site, estimates),
         "detail": None,
         "paid": [],
+        "levelled": "",
     }
     if not details or name not in details["sites"]:
         return view
@@ -83,7 +85,9 @@ def _view(name: str, site: Json, details: Json | None) -> Json:
         for key in ("alone", "unconstrained")
         if detail[key] is not None
     }
-    paired = zip(rivals.get("unconstrained", ()), tallies, strict=False) if constraints else ()
+    free = {one.name: one for one in rivals.get("unconstrained", ()) if constraints}
+    paired = [(free[one.name], one) for one in tallies if one.groups and one.name in free]
+    moves = [fairness_view.moves(*pair) for pair in paired]
     calibration = (model_view.calibration(*item) for item in detail["calibration"].items())
     return view | {
         "detail": detail,
@@ -91,11 +95,12 @@ def _view(name: str, site: Json, details: Json | None) -> Json:
         "paid": [
             {
                 "grouping": after.name,
-                "findings": fairness_view.who_paid(before, after, constraints),
+                "findings": fairness_view.at_stake(own, constraints),
                 "changes": fairness_view.changes(before, after),
             }
-            for before, after in paired
+            for (before, after), own in zip(paired, moves, strict=True)
         ],
+        "levelled": fairness_view.levelling_down([m for own in moves for m in own], constraints),
         "calibration": [one for one in calibration if one.chart],
         "training": model_view.training_charts(detail["curve"]),
         "effects": model_view.effect_charts(detail["effects"], details["encoding"]["points"]),

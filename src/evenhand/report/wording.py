@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from evenhand.config.names import counted, name_key
-from evenhand.evidence.cautions import CONSTANT_OPENING, ROUNDING
+from evenhand.evidence.cautions import CONSTANT_OPENING, ROUNDING, beside
 from evenhand.evidence.judging import Json
 from evenhand.fairness.counts import rows_in
 from evenhand.fairness.definitions import DEFINITIONS
@@ -19,6 +19,7 @@ _T = TypeVar("_T")
 _NUMBER = re.compile(r"((?:(?<!\w)-)?\d+(?:\.\d+)?)")
 _LOWEST_BAND = re.compile(r"(?<!to )under (?=-?\d)")
 _NAMED = 4
+_VALUES_NAMED = 12
 _STRONG_PROXY = 0.3
 _ASKS = {
     "demographic_parity": "every group is given {0} equally often",
@@ -59,15 +60,13 @@ def figure(value: float | None) -> str:
 
 def ends(entry: Json) -> list[str]:
     """An interval's ends, with digits enough to show which side of the tolerance each is on."""
-    values = [entry[end] for end in ("low", "high") if entry[end] is not None]
-    return [_beside(value, entry.get("tolerance")) for value in values]
+    return [gap(entry, end) for end in ("low", "high") if entry[end] is not None]
 
 
-def _beside(value: float, tolerance: float | None) -> str:
-    if tolerance is None or value == tolerance:
-        return figure(value)
-    digits = next((n for n in (3, 4, 5) if round(value, n) != round(tolerance, n)), 6)
-    return f"{value:.{digits}f}"
+def gap(entry: Json, key: str) -> str:
+    """One of a constraint's figures, never rounded to a tolerance that it differs from."""
+    value, tolerance = entry.get(key), entry.get("tolerance")
+    return figure(value) if value is None or tolerance is None else beside(value, tolerance)
 
 
 def percent(value: float | None) -> str:
@@ -93,11 +92,20 @@ def series(items: Iterable[str], rest: str = "more") -> str:
 def favourable(site: Json, label: str | None = None) -> str:
     if "favourable" not in site:
         return "the favourable decision"
-    return outcome(site["favourable"], label)
+    return _outcome(site.get("favourable_values", [site["favourable"]]), label)
 
 
-def outcome(value: object, label: str | None) -> str:
-    return f"{label} {named(value)}" if label else named(value)
+def positive(labels: Json, label: str | None) -> str:
+    return _outcome(labels.get("positives") or [labels["positive"]], label)
+
+
+def _outcome(values: list[object], label: str | None) -> str:
+    """Every value of a class."""
+    names = [named(value) for value in values[:_VALUES_NAMED]]
+    if len(values) > _VALUES_NAMED:
+        names.append(counted(len(values) - _VALUES_NAMED, "other value"))
+    either = " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f"{label} {either}" if label else either
 
 
 def asks(definition: str, tolerance: float, selected: str) -> str:
@@ -107,12 +115,34 @@ def asks(definition: str, tolerance: float, selected: str) -> str:
     return f"The site asks that {wanted}."
 
 
-def answer(site: Json, entry: Json) -> str:
-    if entry["verdict"] == "inconclusive" and site.get("guaranteed"):
-        return "The reserved rows show that the model meets this. The held-out rows cannot tell."
+def answer(site: Json, definition: str, entry: Json) -> str:
     if entry["verdict"] == "met" and not_covered(entry):
-        return "The model meets this for the groups that could be measured."
-    return _ANSWERS[entry["verdict"]]
+        # Only release 0.1.0 gave this verdict.
+        return "The model meets this only for the groups that could be measured."
+    if entry["verdict"] != "inconclusive":
+        return _ANSWERS[entry["verdict"]]
+    if site.get("guaranteed"):
+        return "The reserved rows show that the model meets this. The held-out rows cannot tell."
+    if missed_in_training(definition, entry):
+        return "The model misses this on its own training rows, and is not shown to meet it."
+    if not_covered(entry) or _blanks_could_overturn(definition, entry):
+        return "A part of this could not be judged, so the model is not shown to meet it."
+    return _ANSWERS["inconclusive"]
+
+
+def missed_in_training(definition: str, entry: Json) -> bool:
+    trained = entry.get("train")
+    return trained is not None and _excess(definition, entry, "train") > ROUNDING
+
+
+def _blanks_could_overturn(definition: str, entry: Json) -> bool:
+    if "worst_case" not in entry:
+        return False
+    return _excess(definition, entry, "test") <= 0 <= _excess(definition, entry, "worst_case")
+
+
+def _excess(definition: str, entry: Json, key: str) -> float:
+    return DEFINITIONS[definition].excess(entry[key], entry["tolerance"])
 
 
 def extremes(found: Estimate) -> str:
@@ -145,20 +175,19 @@ def conclusion(definition: str, entry: Json) -> str:
         "inconclusive": f"on both sides of {limit}",
     }[entry["verdict"]]
     return (
-        f"That is a {'ratio' if is_ratio else 'gap'} of {figure(entry['test'])}, with a 95% "
+        f"That is a {'ratio' if is_ratio else 'gap'} of {gap(entry, 'test')}, with a 95% "
         f"interval from {' to '.join(ends(entry))}, {ending}."
     )
 
 
 def not_carried_over(definition: str, entry: Json) -> str:
     """Empty unless a constraint that held in training is violated."""
-    trained = entry.get("train")
-    if entry["verdict"] != "violated" or trained is None:
-        return ""
-    if DEFINITIONS[definition].excess(trained, entry["tolerance"]) > ROUNDING:
+    held = entry.get("train") is not None and not missed_in_training(definition, entry)
+    if entry["verdict"] != "violated" or not held:
         return ""
     return (
-        f"It held on the training rows, at {figure(trained)}, and did not carry over to new ones."
+        f"It held on the training rows, at {gap(entry, 'train')}, and did not carry over to new "
+        "ones."
     )
 
 
@@ -167,8 +196,12 @@ def to_settle(definition: str, entry: Json) -> str:
     if "more_rows" not in entry:
         return ""
     if not entry["more_rows"]:
-        if entry.get("left_out") and entry["high"] == 1:
+        if columns := entry.get("unjudged_columns"):
+            return f"Settling it needs rows of two groups or more in {series(map(named, columns))}."
+        if entry.get("left_out"):
             return "Settling it needs rows on which the undefined rate can be measured."
+        if _blanks_could_overturn(definition, entry):
+            return "Settling it needs the blanks filled in, not more rows."
         return (
             "The figure is so near its tolerance that no practical number of rows would settle it."
         )
@@ -184,7 +217,7 @@ def to_settle(definition: str, entry: Json) -> str:
         condition, past = "the groups' true rates are equal", False
     else:
         condition = "the rates stay as measured"
-        past = DEFINITIONS[definition].excess(entry["test"], entry["tolerance"]) > 0
+        past = _excess(definition, entry, "test") > 0
     return (
         f"About {series(wanted, 'other groups’ rows')} would settle it: as "
         f"{'violated' if past else 'met'}, if {condition}."
@@ -197,11 +230,22 @@ def not_covered(entry: Json) -> str:
     for one in entry.get("left_out", ()):
         left_out.setdefault(f"the {one['rate']} of {one['grouping']}", []).append(one["group"])
     groups = [f"{rate} {series(map(named, names))}" for rate, names in left_out.items()]
-    columns = [
+    columns = entry.get("unjudged_columns") or [
         name for name, part in entry.get("columns", {}).items() if part["verdict"] == "undefined"
     ]
-    missing = ", nor of ".join(groups) or series(columns)
+    missing = ", nor of ".join(groups) or series(map(named, columns))
     return f"This says nothing of {missing}, for lack of rows." if missing else ""
+
+
+def blanks(definition: str, entry: Json) -> str:
+    """Empty unless rows with a blank have widened the interval."""
+    if "unjudged_rows" not in entry:
+        return ""
+    kind = "ratio" if DEFINITIONS[definition].is_ratio else "gap"
+    return (
+        f"The interval allows for {counted(entry['unjudged_rows'], 'row')} with a blank, which at "
+        f"worst would make the {kind} {gap(entry, 'worst_case')}."
+    )
 
 
 def guarantee(site: Json) -> str:
@@ -222,15 +266,26 @@ def usefulness(site: Json, detail: Json | None) -> str:
     if detail and detail["alone"]:
         rivals["training alone"] = detail["alone"]["accuracy"]
     if detail and detail["unconstrained"] and site.get("fairness"):
-        rivals["a model with no constraint"] = detail["unconstrained"]["accuracy"]
+        rivals[unconstrained(detail["unconstrained"])] = detail["unconstrained"]["accuracy"]
     others = series(f"{percent(v)} for {name}" for name, v in rivals.items() if v is not None)
     against = f", against {others}" if others else ""
     return f"Right on {percent(site['accuracy'])} of held-out rows{against}."
 
 
-def cost(site: Json, unconstrained: Json) -> str:
-    change = site["accuracy"] - unconstrained["accuracy"]
-    moved = f"from {percent(unconstrained['accuracy'])} to {percent(site['accuracy'])}"
+def is_retrained(baseline: Json) -> bool:
+    """Whether no site's constraint had any part in this model."""
+    return baseline.get("basis") == "retrained"
+
+
+def unconstrained(baseline: Json) -> str:
+    if is_retrained(baseline):
+        return "a model with no constraint"
+    return "a partly constrained refit"
+
+
+def cost(site: Json, baseline: Json) -> str:
+    change = site["accuracy"] - baseline["accuracy"]
+    moved = f"from {percent(baseline['accuracy'])} to {percent(site['accuracy'])}"
     if not change:
         return f"The constraints cost no accuracy: it is {percent(site['accuracy'])} either way."
     if change > 0:
@@ -254,7 +309,8 @@ def notes(site: Json, entry: Json | None) -> list[str]:
     """A few words for a table, where there is no room for the warnings themselves."""
     found = [
         "constant" if is_constant(site) else "",
-        "groups left out" if entry and not_covered(entry) else "",
+        "partly judged" if entry and entry["test"] is not None and not_covered(entry) else "",
+        "rows with blanks" if entry and "unjudged_rows" in entry else "",
         {True: "guaranteed", False: "not guaranteed", None: ""}[site.get("guaranteed")],
     ]
     return list(filter(None, found))
@@ -277,7 +333,7 @@ def by_attention(sites: Json) -> list[str]:
     def urgency(name: str) -> tuple[int, bool, float]:
         site = sites[name]
         excesses = [
-            DEFINITIONS[definition].excess(entry["test"], entry["tolerance"])
+            _excess(definition, entry, "test")
             for definition, entry in site.get("fairness", {}).items()
             if entry["test"] is not None
         ]

@@ -1,0 +1,58 @@
+"""How far rows that lack a group, a label or a decision could move each group's rate.
+
+Nothing says that such rows are like the others: a log may leave every refusal blank. So each is
+taken at its worst, which gives Manski's bounds.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.fairness.counts import rows_in
+from evenhand.fairness.definitions import Cell, Rate
+from evenhand.fairness.tally import Tally
+
+# What a label or a decision could be, by its position in `Tally.incomplete`.
+_POSSIBLE = ((False,), (True,), (False, True))
+
+
+class Extreme(NamedTuple):
+    rates: np.ndarray
+    sizes: np.ndarray
+
+
+def could_be_in(cells: frozenset[Cell], incomplete: np.ndarray) -> np.ndarray:
+    """The rows of each group, and last those of no known group, that may lie in these cells."""
+    may = [
+        [not cells.isdisjoint(product(labels, decisions)) for decisions in _POSSIBLE]
+        for labels in _POSSIBLE
+    ]
+    return (incomplete * np.array(may)).sum(axis=(1, 2))
+
+
+def unjudged_rows(rate: Rate, tally: Tally) -> int:
+    """How many rows may belong to this rate, and are not counted in it."""
+    if tally.incomplete is None:
+        return 0
+    return int(could_be_in(rate.denominator, tally.incomplete).sum())
+
+
+def extremes(rate: Rate, tally: Tally, members: np.ndarray) -> tuple[Extreme, Extreme]:
+    """Each member's rate at its lowest, with every possible miss added, and at its highest."""
+    incomplete = tally.incomplete
+    assert incomplete is not None
+
+    def possible(cells: frozenset[Cell]) -> np.ndarray:
+        rows = could_be_in(cells, incomplete)
+        return rows[members] + rows[-1]
+
+    hits = rows_in(rate.numerator, tally.counts)[members]
+    total = rows_in(rate.denominator, tally.counts)[members]
+    more_hits, more_misses = possible(rate.numerator), possible(rate.denominator - rate.numerator)
+    # The added rows are taken to share units as much as the counted ones do.
+    independence = tally.sizes(rate)[members] / total
+    return (
+        Extreme(hits / (total + more_misses), independence * (total + more_misses)),
+        Extreme((hits + more_hits) / (total + more_hits), independence * (total + more_hits)),
+    )
