@@ -1,5 +1,7 @@
 """onnxruntime against Evenhand's own scoring, on random weights and awkward cells."""
 
+import unicodedata
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -13,17 +15,28 @@ from evenhand.data.groups import GroupFinder
 from evenhand.data.holdings import LabelValues
 from evenhand.data.tables import read_table
 from evenhand.learning.scorer import Scorer
+from evenhand.store.onnx_cells import TEXT, position
+from evenhand.store.onnx_graph import Graph
 from evenhand.store.onnx_model import onnx_bytes
 from evenhand.store.site_model import SiteModel, scores
 
 ROWS = 1500
 TOWNS = ["New York", "São Paulo", "ΟΔΟΣ", "İzmir", "a.b", "c++ (x|y)", "R & D", "None", "东京"]
+TOWNS += ["Straße", "Stage II", "office m2", "ガス", "서울", "Ångström", "a1213141516171819"]
 CELLS = {
     "age": [np.nan, np.inf, -np.inf, -999, -1e300, 1e300, *range(15, 70)],
     "score": [np.nan, *np.linspace(-3, 3, 41)],
     "town": [
         *TOWNS,
         *["  new   YORK ", "SÃO PAULO", "sa\u0303o paulo", "οδος", "new york\n"],
+        *["STRAẞE", "STRASSE", "stage Ⅱ", "Stage ⅰi", "oﬃce m²", "ofﬁce\u00a0M2", "ｶﾞｽ", "ΟΔΟσ"],
+        *[
+            "\u1109\u1165\u110b\u116e\u11af",
+            "\u212bngström",
+            "\ufeffNo\u200bne",
+            "ＮＥＷ　ＹＯＲＫ",
+        ],
+        *["a⑫⑬1④1516171819", "ＮａＮ"],
         *["axb", "new yorker", "pink", "", "?", "NaN", "Unknown"],
     ],
     "code": [*map(str, range(-2, 640)), "1.0", "007", "+3", "2.5", "2.50", "0.5", ".5", "-0", ""],
@@ -62,7 +75,7 @@ def site_model(frame, kind, labels=("yes", "no"), **keys):
         for shape in [(encoding.width, 1 + hidden), 1 + hidden, hidden, (len(groups), 1 + hidden)]
     )
     scorer = Scorer(table, bias, output, 0.25, groups, offsets)
-    return SiteModel("north", settings, LabelValues(*labels), encoding, scorer, np.zeros(4))
+    return SiteModel("north", settings, LabelValues(*labels), encoding, scorer, np.zeros(4), None)
 
 
 def assert_same_decisions(model, frame):
@@ -94,6 +107,33 @@ def assert_same_decisions(model, frame):
 )
 def test_onnxruntime_decides_as_evenhand_does(frame, kind, keys):
     assert_same_decisions(site_model(frame, kind, **keys), frame)
+
+
+def test_characters_that_folding_changes_match_as_they_do_in_python():
+    every = pl.Series([chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000])
+    written = "x" + every + "x"
+    changed = written.filter(pl.Series(cells.value_keys(written)) != written)
+    # Python's Unicode tables may be older than those of Polars.
+    changed = changed.filter([unicodedata.category(text[1]) != "Cn" for text in changed])
+    assert len(changed) > 5000
+    for some in changed.sample(1200, seed=0).to_frame().iter_slices(120):
+        assert_found(some.to_series().to_list())
+
+
+def test_a_column_of_many_categories_still_matches_in_any_case_and_composition():
+    many = [f"Ward number {number}" for number in range(300)]
+    assert_found(["STRAẞE", "\u212bngström", "sa\u0303o", "\u1109\u1165", "ΟΔΟΣ", "İz", *many])
+
+
+def assert_found(written):
+    keys = cells.value_keys(written)
+    graph, known = Graph({"cell": TEXT}), sorted(set(keys))
+    graph.output("found", position(graph, "cell", known), onnx.TensorProto.INT64)
+    session = onnxruntime.InferenceSession(graph.to_bytes("0", {}))
+    (found,) = session.run(None, {"cell": np.array(written, object)[:, None]})
+    assert [
+        text for text, key, at in zip(written, keys, found, strict=True) if at != known.index(key)
+    ] == []
 
 
 @pytest.mark.parametrize("labels", [(1, -1), (True, False), (2.5, 0.0)])

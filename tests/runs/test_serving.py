@@ -292,8 +292,8 @@ def test_another_tools_manifest_is_refused(tmp_path):
 
 
 def test_a_newer_format_is_refused(run_copy):
-    (run_copy / "manifest.json").write_text('{"format": 2}')
-    with pytest.raises(evenhand.EvenhandError, match=r"format 2.*Upgrade Evenhand"):
+    (run_copy / "manifest.json").write_text('{"format": 99}')
+    with pytest.raises(evenhand.EvenhandError, match=r"format 99.*Upgrade Evenhand"):
         evenhand.load(run_copy)
 
 

@@ -1,5 +1,6 @@
 """A site's model as a scikit-learn classifier."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,10 @@ import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from evenhand.data.tables import read_table
+from evenhand.api.input_check import Decided, InputCheck
+from evenhand.data.groups import GroupFinder
+from evenhand.data.profile import Profile
+from evenhand.data.tables import describe, read_table
 from evenhand.errors import EvenhandError
 from evenhand.store.site_model import SiteModel, scores
 
@@ -17,6 +21,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
 
     `predict` decides at the site's operating point, `threshold_`, which need not be a score of
     0.5. A constrained model's `predict_proba` ranks rows but is no calibrated probability.
+    Rows that are unlike the training rows get the same warnings as in `evenhand.predict`.
     """
 
     def __init__(self, site_model: SiteModel) -> None:
@@ -80,6 +85,10 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
                 "A site's model finds its columns by name. Give it a pandas or Polars frame."
             )
         model = self.site_model
-        return model.logits(
-            read_table(X, model.settings, expect=model.columns, only_for="the model")
-        )
+        table = read_table(X, model.settings, expect=model.columns, only_for="the model")
+        design, groups = model.encoding.transform(table), model.groups(GroupFinder(table))
+        check = InputCheck(model.encoding, [model.name], Profile.of_sites([model.profile]))
+        check.add(table, design, [Decided(0, model, np.arange(table.height), groups)])
+        for warning in check.warnings():
+            warnings.warn(f"{describe(X)}: {warning}", stacklevel=3)
+        return model.scorer.logits(design, groups)

@@ -42,8 +42,7 @@ def join(
     with folder.writing():
         # Read again under the lock, since another site may have joined meanwhile.
         before = load(folder.path)
-        record = _joined(before, site, entry, force)
-        record.write(folder)
+        record = _joined(before, site, entry, force).write(folder)
     return finished(record, before._checkpoint, folder)
 
 
@@ -55,7 +54,7 @@ def _joined(run: Run, site: str, entry: dict[str, Any], force: bool) -> Record:
             "through its coordinator."
         )
     federation = _federation_of_one(run, site, entry)
-    labels = LabelValues(**run.manifest["labels"])
+    labels = LabelValues.from_json(run.manifest["labels"])
     try:
         holdings = prepare(federation, run._plan.seed, sites=[site])
     except EvenhandError as error:

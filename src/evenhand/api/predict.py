@@ -25,6 +25,7 @@ def predict(
     keep: Sequence[str] = (),
     explain: bool = False,
     on_warning: Callable[[str], None] = warnings.warn,
+    force: bool = False,
     **reading: Any,
 ) -> Any:
     """One row of `prediction` and `score` for each row of a file or frame, in order.
@@ -34,7 +35,8 @@ def predict(
     for reading a table, such as `encoding` or `sheet`.
 
     Returns a pandas frame for a pandas frame, and otherwise a Polars frame. With `out`, it streams
-    the rows to that CSV file instead, and returns their number.
+    the rows to that CSV file instead, and returns their number. `out` replaces a file other than
+    an earlier output only with `force`. `on_warning` hears of rows that are unlike training's.
     """
     run = load(run)
     if out is not None:
@@ -50,7 +52,10 @@ def predict(
         any_sheet="sheet" not in given,
     )
     decided = (predictor.decide(batch, describe(data)) for batch in batches)
-    result = _like(data, pl.concat(decided)) if out is None else write_csv(Path(out), decided)
+    if out is None:
+        result = _like(data, pl.concat(decided))
+    else:
+        result = write_csv(Path(out), decided, force=force)
     for warning in predictor.warnings():
         on_warning(f"{describe(data)}: {warning}")
     return result

@@ -1,26 +1,23 @@
 """Decides a table batch by batch, each row with its own site's model."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
 import polars as pl
 
+from evenhand.api.input_check import Decided, InputCheck
 from evenhand.api.reasons import reasons
 from evenhand.api.run import Run
 from evenhand.config import Reading
-from evenhand.config.names import counted, listed, name_key, quoted, suggestion
+from evenhand.config.names import counted, name_key, quoted, suggestion
 from evenhand.data import cells
 from evenhand.data.columns import find_column, find_columns
-from evenhand.data.design import Design
 from evenhand.data.groups import GroupFinder
+from evenhand.data.profile import Profile
 from evenhand.data.tables import Batch
 from evenhand.errors import EvenhandError
-from evenhand.store.site_model import SiteModel, scores
-
-# In fewer rows than this, a column may be blank throughout by chance.
-_TELLING_ROWS = 20
+from evenhand.store.site_model import scores
 
 
 class Predictor:
@@ -46,11 +43,13 @@ class Predictor:
             *self._keep,
         ]
         self.columns = list({name_key(name): name for name in needed}.values())
-        self._rows = self._without_site = self._without_group = 0
-        self._unreadable: Counter[str] = Counter()
-        self._blank: Counter[str] = Counter()
-        self._unseen: Counter[str] = Counter()
-        self._first_unseen: dict[str, str] = {}
+        # Read if the table has them, to point out the rows that training would have left out.
+        self.optional_columns = sorted(
+            {column for name in self._sites for column in run._settings(name).exclude}
+        )
+        self._rows = self._without_site = 0
+        seen = Profile.of_sites([run._models.profiles[name] for name in self._sites])
+        self._check = InputCheck(self._encoding, self._sites, seen)
 
     def decide(self, batch: Batch, where: str) -> pl.DataFrame:
         design = self._encoding.transform(batch.cells, where)
@@ -59,17 +58,19 @@ class Predictor:
         logits, positive = np.full(height, np.nan), np.zeros(height, bool)
         effects = np.zeros((height if self._explain else 0, len(self._encoding.features) + 1))
         group_names = np.full(len(effects), "", object)
-        for model, rows in self._route(batch.cells, where):
+        parts = []
+        for site, rows in self._route(batch.cells, where):
+            model = self._model(self._sites[site])
             own, groups = design.take(rows), model.groups(finder, rows)
             logits[rows] = model.scorer.logits(own, groups)
             positive[rows] = logits[rows] > model.scorer.threshold
             if self._explain:
                 effects[rows] = model.effects(own, groups)
-            if groups is not None:
-                self._without_group += int((groups < 0).sum())
-                if self._explain:
-                    group_names[rows] = np.array([*model.scorer.groups, ""], object)[groups]
-        self._count(batch.cells, design, where)
+            if self._explain and groups is not None:
+                group_names[rows] = np.array([*model.scorer.groups, ""], object)[groups]
+            parts.append(Decided(site, model, rows, groups))
+        self._check.add(batch.cells, design, parts)
+        self._rows += height
 
         undecided = pl.Series(np.isnan(logits))
         decided = [
@@ -90,26 +91,12 @@ class Predictor:
                 f"{counted(self._without_site, 'row')} with no value for "
                 f"{quoted(self._site_column)} got no decision."
             )
-        if self._without_group:
-            yield (
-                f"{counted(self._without_group, 'row')} in no group that the model knows got no "
-                "adjustment by group."
-            )
-        for name, count in self._unreadable.items():
-            yield f"{quoted(name)} is a number: text counted as missing ({counted(count, 'row')})."
-        for name, count in self._unseen.items():
-            yield (
-                f"{quoted(name)} holds a category that the model does not know, such as "
-                f"{quoted(self._first_unseen[name])}: scored as a rare one ({count:,} of "
-                f"{counted(self._rows, 'row')})."
-            )
-        blank = [name for name, count in self._blank.items() if count == self._rows]
-        if blank and self._rows >= _TELLING_ROWS:
-            yield f"No row has a value for {listed(blank)}. Check the file, unless that is usual."
+        yield from self._check.warnings()
 
-    def _route(self, frame: pl.DataFrame, where: str) -> Iterator[tuple[SiteModel, np.ndarray]]:
+    def _route(self, frame: pl.DataFrame, where: str) -> Iterator[tuple[int, np.ndarray]]:
+        """Each site's position, and its rows."""
         if self._site_column is None:
-            yield self._first, np.arange(frame.height)
+            yield 0, np.arange(frame.height)
             return
         column = frame[find_column(frame.columns, self._site_column, where, "`site_column`")]
         positions = cells.match(column, self._sites)
@@ -126,19 +113,7 @@ class Predictor:
         found, starts = np.unique(positions[order], return_index=True)
         for position, rows in zip(found, np.split(order, starts)[1:], strict=True):
             if position >= 0:
-                yield self._model(self._sites[position]), rows
-
-    def _count(self, frame: pl.DataFrame, design: Design, where: str) -> None:
-        self._rows += frame.height
-        self._unreadable.update(self._encoding.unreadable(frame))
-        for feature, span in zip(self._encoding.features, self._encoding.spans, strict=True):
-            missing = feature.start + feature.slots - 1
-            self._blank[feature.name] += int((design.index[:, span.start] == missing).sum())
-        for name, rows in self._encoding.unknown(design).items():
-            self._unseen[name] += len(rows)
-            if name not in self._first_unseen:
-                column = find_column(frame.columns, name, where, "the model")
-                self._first_unseen[name] = frame[column][int(rows[0])]
+                yield position, rows
 
     @staticmethod
     def _written(batch: Batch, names: Sequence[str], where: str) -> list[pl.Series]:

@@ -15,7 +15,8 @@ from evenhand.federation.outcome import Checkpoint, Outcome
 from evenhand.report.html import render
 from evenhand.store import folder as files
 from evenhand.store.checkpoints import checkpoint_bytes
-from evenhand.store.folder import RunFolder
+from evenhand.store.digests import DIGESTS, compact_json, digest
+from evenhand.store.folder import FORMAT, RunFolder
 from evenhand.store.manifest import Manifest, describe
 from evenhand.store.models import Models
 
@@ -36,7 +37,7 @@ class Record:
             describe(federation, plan, holdings),
             results(plan, holdings, outcome),
             details(plan, holdings, outcome),
-            Models.of(outcome),
+            Models.of(outcome, holdings.features),
         )
 
     def merged(self, other: Self) -> "Record":
@@ -58,38 +59,44 @@ class Record:
         folder: RunFolder,
         checkpoint: Checkpoint | None = None,
         extras: Mapping[str, bytes | str] | None = None,
-    ) -> None:
-        """Call it inside `folder.writing()`. With no checkpoint, the folder keeps any it has."""
-        as_text = _indented if len(self.models.scorers) <= _INDENTED_SITES else _compact
+    ) -> Self:
+        """Returns the record as written, with its digests. Call it inside `folder.writing()`.
+
+        With no checkpoint, the folder keeps any that it has.
+        """
         contents: dict[str, bytes | str] = {
-            files.MANIFEST: as_text(self.manifest),
-            files.RESULTS: as_text(self.results),
-            files.DETAILS: _compact(self.details),
+            files.RESULTS: compact_json(self.results),
+            files.DETAILS: compact_json(self.details),
             files.MODELS: self.models.to_bytes(),
-            files.REPORT: render(self.results, self.details, self.manifest),
         }
         if checkpoint is not None:
             contents[files.CHECKPOINT] = checkpoint_bytes(checkpoint)
+        digests = {name: digest(content) for name, content in contents.items()}
+        written = self.noting(format=FORMAT, digests=self.manifest.get(DIGESTS, {}) | digests)
+        if len(self.models.scorers) <= _INDENTED_SITES:
+            contents[files.RESULTS] = _indented(self.results)
+            contents[files.MANIFEST] = _indented(written.manifest)
+        else:
+            contents[files.MANIFEST] = compact_json(written.manifest)
+        contents[files.REPORT] = render(self.results, self.details, written.manifest)
         folder.commit({**contents, **(extras or {})})
+        return written
 
     def supplant(
         self,
         folder: RunFolder,
         checkpoint: Checkpoint | None,
         extras: Mapping[str, bytes | str] | None = None,
-    ) -> None:
+    ) -> Self:
         """Like `write`, but leaves nothing of the run that was in the folder before."""
-        self.write(folder, checkpoint, extras)
+        written = self.write(folder, checkpoint, extras)
         stale = [
             files.UNFINISHED,
             *(name for name in folder.ledgers() if name not in (extras or {})),
         ]
         folder.discard([files.CHECKPOINT, *stale] if checkpoint is None else stale)
+        return written
 
 
 def _indented(stored: Json) -> str:
     return json.dumps(stored, allow_nan=False, indent=1) + "\n"
-
-
-def _compact(stored: Json) -> str:
-    return json.dumps(stored, allow_nan=False, separators=(",", ":")) + "\n"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +14,7 @@ from evenhand.config.names import listed, name_key, quoted, suggestion
 from evenhand.config.plan import Plan
 from evenhand.errors import EvenhandError
 from evenhand.store import folder as files
+from evenhand.store.digests import DIGESTS, check_digest
 from evenhand.store.folder import RunFolder, Snapshot
 
 if TYPE_CHECKING:
@@ -55,7 +58,11 @@ class Run:
     @cached_property
     def results(self) -> dict[str, Any]:
         """The content of results.json."""
-        return self._stored.read_json(files.RESULTS)
+        from evenhand.store import format1
+
+        results = self._stored.read_json(files.RESULTS)
+        self._check(files.RESULTS, lambda: format1.results_agree(results, self.manifest))
+        return results
 
     def model(self, site: str | None = None) -> SiteClassifier:
         """A site's model as a scikit-learn classifier. A run of one site needs no name."""
@@ -65,20 +72,28 @@ class Run:
 
     def report(self, site: str | None = None) -> str:
         """The HTML report, of every site or of one alone."""
+        from jinja2 import TemplateError
+
         from evenhand.report.html import render
         from evenhand.store.manifest import only
 
-        if site is None:
-            return render(self.results, self._details, self.manifest)
-        name = self._site_name(site)
-        return render(self.results, self._details, only(self.manifest, name), name)
+        name = None if site is None else self._site_name(site)
+        manifest = self.manifest if name is None else only(self.manifest, name)
+        results, details = self.results, self._details
+        try:
+            return render(results, details, manifest, name)
+        except (TemplateError, LookupError, TypeError, ValueError) as error:
+            if self._snapshot is None or DIGESTS in manifest:
+                raise
+            # With no digests, some edits show only here.
+            raise self._snapshot.foreign(f"{files.RESULTS} or {files.DETAILS}") from error
 
     def save(self, out: str | os.PathLike[str], *, force: bool = False) -> Run:
         """Writes the run to a run folder, and returns the run that is there."""
         folder = RunFolder(out)
         with folder.starting(force=force):
-            self._record.supplant(folder, self._checkpoint)
-        return finished(self._record, self._checkpoint, folder)
+            written = self._record.supplant(folder, self._checkpoint)
+        return finished(written, self._checkpoint, folder)
 
     # The rest serves the other jobs of the API.
 
@@ -89,20 +104,48 @@ class Run:
 
     @cached_property
     def _details(self) -> dict[str, Any]:
-        return self._stored.read_json(files.DETAILS)
+        details = self._stored.read_json(files.DETAILS)
+        hashes = self.manifest["hashes"]
+        self._check(
+            files.DETAILS,
+            lambda: {name: site["hashes"] for name, site in details["sites"].items()} == hashes,
+        )
+        return details
 
     @cached_property
     def _models(self) -> Models:
+        from evenhand.store import format1
         from evenhand.store.models import Models
 
-        return Models.read(self._stored)
+        models = Models.read(self._stored)
+        self._check(files.MODELS, lambda: format1.models_agree(models, self._details))
+        if models.profiles:
+            return models
+        with self._stored.parsing(files.DETAILS):
+            profiles = {
+                name: format1.estimated_profile(models.encoding, detail)
+                for name, detail in self._details["sites"].items()
+            }
+        return replace(models, profiles=profiles)
 
     @cached_property
     def _checkpoint(self) -> Checkpoint | None:
         from evenhand.store.checkpoints import read_checkpoint
 
-        stored = self._stored.holds(files.CHECKPOINT)
-        return read_checkpoint(self._stored, files.CHECKPOINT)[0] if stored else None
+        if not self._stored.holds(files.CHECKPOINT):
+            return None
+        checkpoint, _ = read_checkpoint(self._stored, files.CHECKPOINT)
+        self._check(files.CHECKPOINT, lambda: checkpoint.encoding == self._models.encoding)
+        return checkpoint
+
+    def _check(self, name: str, agrees: Callable[[], bool]) -> None:
+        """Refuses a file that is not this run's. With no digest, it must agree with the others."""
+        if name in self.manifest.get(DIGESTS, ()):
+            check_digest(self._stored, name, self.manifest[DIGESTS][name])
+            return
+        with self._stored.parsing(name):
+            if not agrees():
+                raise self._stored.foreign(name)
 
     @property
     def _record(self) -> Record:
@@ -147,9 +190,9 @@ class Run:
         from evenhand.data.holdings import LabelValues
         from evenhand.store.site_model import SiteModel
 
-        models, labels = self._models, LabelValues(**self.manifest["labels"])
-        scorer, typical = models.scorers[site], models.typical[site]
-        return SiteModel(site, self._settings(site), labels, models.encoding, scorer, typical)
+        models, labels = self._models, LabelValues.from_json(self.manifest["labels"])
+        own = models.scorers[site], models.typical[site], models.profiles[site]
+        return SiteModel(site, self._settings(site), labels, models.encoding, *own)
 
 
 def load(run: str | os.PathLike[str] | Run) -> Run:

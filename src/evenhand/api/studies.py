@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evenhand.config.names import name_key, quoted, suggestion
 from evenhand.errors import EvenhandError
-from evenhand.store.files import explaining_failure
+from evenhand.store.files import explaining_failure, refuse_standard_output
 
 Progress = Callable[[int, int], None]
 
@@ -21,6 +21,7 @@ def output_folder(
 ) -> Path:
     """Checked before the work starts, so that no work is lost to a folder that cannot be used."""
     folder = Path(out).expanduser()
+    refuse_standard_output(folder)
     if folder.exists() and not folder.is_dir():
         raise EvenhandError(f"{folder} is a file. Give a folder for --out.")
     for name in files:

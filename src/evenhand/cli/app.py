@@ -3,7 +3,9 @@
 import atexit
 import gc
 import io
+import os
 import sys
+import traceback
 from importlib import import_module
 from typing import Annotated, NoReturn
 
@@ -19,6 +21,8 @@ COMMANDS = (
 )  # fmt: skip
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+_INTERNAL_ERROR = 70  # EX_SOFTWARE
+_CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
 app = typer.Typer(
     help="Fair, personalised federated learning on tabular data. Start with `evenhand demo`.",
@@ -64,14 +68,35 @@ def main() -> None:
 
 
 def run_command() -> None:
+    """Exit status 1 is a finding, such as a violation. No accident may end with it."""
     try:
-        app(prog_name="evenhand")
+        _run_and_flush()
+    except BrokenPipeError:
+        # Python flushes once more at exit, and would complain of the pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_CLOSED_PIPE)
     except EvenhandError as error:
         _refuse(str(error))
     except OSError as error:
         _refuse(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except MemoryError:
         _refuse("Out of memory. Free some, use a larger machine, or give fewer rows or columns.")
+    except (SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException:  # A panic in Polars is no Exception.
+        traceback.print_exc()
+        sys.exit(_INTERNAL_ERROR)
+
+
+def _run_and_flush() -> None:
+    try:
+        app(prog_name="evenhand")
+    except SystemExit as stop:
+        # Typer and Rich both answer a closed pipe with status 1.
+        if isinstance(stop.__context__, BrokenPipeError):
+            raise stop.__context__ from None
+        sys.stdout.flush()
+        raise
 
 
 def _refuse(message: str) -> NoReturn:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -33,6 +34,14 @@ def say(message: str) -> None:
 def note(message: str) -> None:
     """A line on standard error."""
     err.print(message, soft_wrap=True)
+
+
+def wrote(what: str, path: Path) -> None:
+    """Names the file that was written, unless that is standard output and would be spoiled."""
+    from evenhand.store.files import is_standard_output
+
+    if not is_standard_output(path):
+        say(f"{what}: {path}")
 
 
 def warn(warnings: Iterable[str]) -> None:

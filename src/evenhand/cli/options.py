@@ -19,6 +19,12 @@ _METHODS = (
 Method = Annotated[str | None, typer.Option(metavar="NAME", help=f"One of {_METHODS}.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same models.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace the run that is in --out.")]
+ForceFile = Annotated[
+    bool, typer.Option("--force", help="Replace --out even if it is no earlier output.")
+]
+TableArgument = Annotated[
+    Path, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, SPSS, Stata, SAS and others.")
+]
 TextEncoding = Annotated[
     str | None, typer.Option(metavar="NAME", help="The file's text encoding, if not UTF-8.")
 ]

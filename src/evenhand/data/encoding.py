@@ -1,5 +1,6 @@
 """The encoding that all sites share: from a row's cells to the slots of a model's weights."""
 
+import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -15,8 +16,26 @@ from evenhand.data.design import Design
 LINEAR_LIMIT = 10.0
 
 
+class _Numeric:
+    """Where training saw only 0 and 1, true/false and yes/no are read as those."""
+
+    @property
+    def is_binary(self) -> bool:
+        raise NotImplementedError
+
+    def numbers(self, column: pl.Series) -> np.ndarray:
+        return cells.numbers(self._in_digits(column))
+
+    def unreadable(self, column: pl.Series) -> np.ndarray:
+        return cells.unreadable(self._in_digits(column))
+
+    def _in_digits(self, column: pl.Series) -> pl.Series:
+        is_text = column.dtype == pl.String
+        return cells.respelled(column, ("0", "1")) if is_text and self.is_binary else column
+
+
 @dataclass(frozen=True)
-class CurveFeature:
+class CurveFeature(_Numeric):
     """A number, shared between the two knots around it. Flat beyond the end knots.
 
     Slots: one for each knot, then one for a missing value.
@@ -33,9 +52,13 @@ class CurveFeature:
     def slots(self) -> int:
         return len(self.knots) + 1
 
+    @property
+    def is_binary(self) -> bool:
+        return self.knots == (0, 1)
+
     def encode(self, column: pl.Series) -> list[tuple[np.ndarray, np.ndarray | float]]:
         knots = np.array(self.knots)
-        values = cells.numbers(column).clip(knots[0], knots[-1])
+        values = self.numbers(column).clip(knots[0], knots[-1])
         missing = np.isnan(values)
         left = np.searchsorted(knots[1:-1], values, side="right")
         along = np.where(missing, 0, (values - knots[left]) / np.diff(knots)[left])
@@ -46,7 +69,7 @@ class CurveFeature:
 
 
 @dataclass(frozen=True)
-class LinearFeature:
+class LinearFeature(_Numeric):
     """A standardised number. Slots: the number, then one for a missing value."""
 
     kind: ClassVar[str] = "linear"
@@ -58,9 +81,13 @@ class LinearFeature:
     centre: float
     scale: float
 
+    @property
+    def is_binary(self) -> bool:
+        return math.isclose(self.scale**2, self.centre * (1 - self.centre))
+
     def encode(self, column: pl.Series) -> list[tuple[np.ndarray, np.ndarray | float]]:
         reach = LINEAR_LIMIT * self.scale
-        values = (cells.numbers(column) - self.centre).clip(-reach, reach) / self.scale
+        values = (self.numbers(column) - self.centre).clip(-reach, reach) / self.scale
         missing = np.isnan(values)
         return [(missing.astype(np.int32), np.where(missing, 1, values))]
 
@@ -84,6 +111,7 @@ class CategoryFeature:
         found = cells.categories(column)
         other = len(self.categories)
         slot_of = {category: slot for slot, category in enumerate(self.categories)}
+        slot_of |= {way: slot_of[known] for way, known in cells.synonyms(self.categories).items()}
         slots = np.array([*(slot_of.get(key, other) for key in found.keys), other + 1], np.int32)
         return [(slots[found.codes], 1.0)]
 
@@ -118,23 +146,29 @@ class Encoding:
             slice(end - f.entries, end) for f, end in zip(self.features, ends, strict=True)
         )
 
+    def columns(self, frame: pl.DataFrame, where: str = "The table") -> list[pl.Series]:
+        """Each feature's column."""
+        return [frame[name] for name in find_columns(frame.columns, self.names, where, "the model")]
+
     def transform(self, frame: pl.DataFrame, where: str = "The table") -> Design:
         """Encodes each row by its own cells alone. Other columns are ignored."""
-        columns = find_columns(frame.columns, self.names, where, "the model")
+        columns = self.columns(frame, where)
         shape = (frame.height, sum(feature.entries for feature in self.features))
         design = Design(np.empty(shape, np.int32), np.empty(shape, np.float32))
-        for feature, span, name in zip(self.features, self.spans, columns, strict=True):
-            for entry, (slots, values) in enumerate(feature.encode(frame[name]), span.start):
+        for feature, span, column in zip(self.features, self.spans, columns, strict=True):
+            for entry, (slots, values) in enumerate(feature.encode(column), span.start):
                 design.index[:, entry] = slots + feature.start
                 design.value[:, entry] = values
         return design
 
     def unreadable(self, frame: pl.DataFrame) -> dict[str, int]:
         """For each numeric feature that has any, the cells of text that count as missing."""
-        numeric = [f.name for f in self.features if not isinstance(f, CategoryFeature)]
-        columns = find_columns(frame.columns, numeric, "The table", "the model")
-        counts = (int(cells.unreadable(frame[column]).sum()) for column in columns)
-        return {name: count for name, count in zip(numeric, counts, strict=True) if count}
+        counts = {
+            feature.name: int(feature.unreadable(column).sum())
+            for feature, column in zip(self.features, self.columns(frame), strict=True)
+            if not isinstance(feature, CategoryFeature)
+        }
+        return {name: count for name, count in counts.items() if count}
 
     def unknown(self, design: Design) -> dict[str, np.ndarray]:
         """For each feature that has any, the rows whose category has no slot of its own."""

@@ -23,11 +23,27 @@ def synced(path: Path) -> Iterator[BinaryIO]:
         os.fsync(file.fileno())
 
 
+def is_standard_output(path: Path) -> bool:
+    return path in (Path("-"), Path("/dev/stdout"))
+
+
+def refuse_standard_output(folder: Path) -> None:
+    if is_standard_output(folder):
+        raise EvenhandError(
+            f"--out {folder} is standard output, but this writes a folder. Name one."
+        )
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block ends without an error."""
     with explaining_failure(path):
-        if path == Path("/dev/stdout") or (path.exists() and not path.is_file()):
+        if is_standard_output(path):
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+            return
+        if path.exists() and not path.is_file():
             # A pipe or a device must not be replaced, and a folder is refused by `open`.
             with path.open("ab") as file:
                 yield file

@@ -15,9 +15,16 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.errors import EvenhandError
-from evenhand.store.files import explaining_failure, locked, sync_folder, synced
+from evenhand.store.files import (
+    explaining_failure,
+    locked,
+    refuse_standard_output,
+    sync_folder,
+    synced,
+)
 
-FORMAT = 1
+# 2 adds digests to the manifest, and profiles of the training rows to the models.
+FORMAT = 2
 
 MANIFEST = "manifest.json"
 RESULTS = "results.json"
@@ -90,11 +97,17 @@ class RunFolder:
             yield
         except EvenhandError:
             raise
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise EvenhandError(
                 f"{self.path / name} is damaged ({error}). Restore it from a copy, or train again "
                 "with --force."
             ) from error
+
+    def foreign(self, name: str) -> EvenhandError:
+        return EvenhandError(
+            f"{self.path / name} has been edited, or is from another run. Restore it from a copy, "
+            "or train again with --force."
+        )
 
     def check_free(self, *, force: bool) -> None:
         """Refuses a place where a new run may not go."""
@@ -122,6 +135,7 @@ class RunFolder:
     @contextmanager
     def starting(self, *, force: bool) -> Iterator[None]:
         """`writing`, for a new run."""
+        refuse_standard_output(self.path)
         self.check_free(force=force)
         with self.writing():
             # Another process may have finished a run here before the lock was ours.

@@ -4,10 +4,11 @@ import json
 import platform
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from packaging.version import Version
 
 from evenhand.config import Federation
 from evenhand.config.names import listed, name_key, quoted
@@ -28,7 +29,7 @@ def describe(federation: Federation, plan: Plan, holdings: Holdings) -> Manifest
         "command": shlex.join(["evenhand", "train", file, *options]),
         "plan": plan.model_dump(mode="json"),
         "settings": federation.to_json(),
-        "labels": asdict(holdings.labels),
+        "labels": holdings.labels.to_json(),
         "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
         "hashes": {site.name: site.hashes for site in holdings.sites},
         "joined": {},
@@ -49,8 +50,8 @@ def only(manifest: Manifest, site: str) -> Manifest:
 def changes(before: Manifest, now: Manifest) -> Iterator[str]:
     """Why a run that was started as `before` cannot go on as `now`."""
     was, is_now = before["versions"]["evenhand"], now["versions"]["evenhand"]
-    if was != is_now:
-        yield f"it was started by Evenhand {was}, and this is {is_now}"
+    if Version(was) > Version(is_now):
+        yield f"it was started by Evenhand {was}, and this is the older {is_now}"
     yield from _differences(before["settings"] | before["plan"], now["settings"] | now["plan"])
     hashes = {name: h for name, h in before["hashes"].items() if name not in before["joined"]}
     if sites := sorted(hashes.keys() ^ now["hashes"].keys()):

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from evenhand.data.design import Design
 from evenhand.data.encoding import Encoding
+from evenhand.data.profile import site_profiles
 from evenhand.federation.outcome import Outcome
 from evenhand.learning.scorer import Scorer
 from evenhand.store.folder import MODELS, RunFolder
@@ -19,22 +21,24 @@ class Models:
     scorers: dict[str, Scorer]
     # By site: each feature's mean part of the logit over the training rows. Reasons start there.
     typical: dict[str, np.ndarray]
+    # By site: a `Profile` of the training rows, as [field, feature]. Format 1 has none.
+    profiles: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, outcome: Outcome) -> Self:
+    def of(cls, outcome: Outcome, features: pl.DataFrame) -> Self:
         scorers, typical = {}, {}
         for site in outcome.sites:
             rows = outcome.design.take(site.data.train.source)
             scorers[site.data.name] = site.model
             typical[site.data.name] = _mean_parts(outcome.encoding, site.model, rows)
-        return cls(outcome.encoding, scorers, typical)
+        trained_on = [site.data.train.source for site in outcome.sites]
+        profiles = site_profiles(outcome.encoding, features, outcome.design, trained_on)
+        return cls(outcome.encoding, scorers, typical, dict(zip(scorers, profiles, strict=True)))
 
-    def merged(self, *others: Self) -> "Models":
-        scorers, typical = dict(self.scorers), dict(self.typical)
-        for other in others:
-            scorers |= other.scorers
-            typical |= other.typical
-        return Models(self.encoding, dict(sorted(scorers.items())), typical)
+    def merged(self, other: Self) -> "Models":
+        scorers = dict(sorted((self.scorers | other.scorers).items()))
+        typical, profiles = self.typical | other.typical, self.profiles | other.profiles
+        return Models(self.encoding, scorers, typical, profiles)
 
     def to_bytes(self) -> bytes:
         scorers = self.scorers.values()
@@ -50,6 +54,7 @@ class Models:
             "threshold": np.array([scorer.threshold for scorer in scorers], np.float64),
             "group_offsets": np.concatenate([scorer.group_offsets for scorer in scorers]),
             "typical": np.stack([self.typical[name] for name in self.scorers]),
+            "profiles": np.stack([self.profiles[name] for name in self.scorers]),
         }
         return pack(header, arrays)
 
@@ -71,7 +76,8 @@ class Models:
                 )
                 first_group += len(groups)
             typical = dict(zip(scorers, arrays["typical"], strict=True))
-            return cls(Encoding.from_json(header["encoding"]), scorers, typical)
+            profiles = dict(zip(scorers, arrays.get("profiles", ()), strict=False))
+            return cls(Encoding.from_json(header["encoding"]), scorers, typical, profiles)
 
 
 def _mean_parts(encoding: Encoding, scorer: Scorer, rows: Design) -> np.ndarray:

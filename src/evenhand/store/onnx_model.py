@@ -1,6 +1,5 @@
 """A site's model as one ONNX graph, from raw columns to decisions."""
 
-import re
 from importlib.metadata import version
 
 import numpy as np
@@ -8,36 +7,29 @@ import polars as pl
 from onnx import TensorProto, helper
 
 from evenhand.config import SiteSettings
-from evenhand.config.names import name_key
+from evenhand.config.names import entry_for, name_key
 from evenhand.data import cells
 from evenhand.data.encoding import LINEAR_LIMIT, CategoryFeature, CurveFeature, LinearFeature
 from evenhand.data.groups import GroupFinder
 from evenhand.store.onnx_cells import NUMBER, TEXT, as_number, holds, position
 from evenhand.store.onnx_graph import Graph
+from evenhand.store.onnx_warning import RowWarnings
 from evenhand.store.site_model import SiteModel, scores
 
 _INDEX = TensorProto.INT64
-# One column's part of a group's name. A part that holds the joining sign is in brackets.
-_PART = r"\((.*? & .*?)\)|((?:(?! & ).)*)"
 
 
-def onnx_bytes(model: SiteModel) -> bytes:
+def onnx_bytes(model: SiteModel, *, with_warning: bool = False) -> bytes:
     """Follows `Scorer.logits`, in double precision."""
     scorer, graph = model.scorer, Graph(_input_types(model))
-    table = scorer.table.astype(np.float64)
-    terms = []
-    for feature in model.encoding.features:
-        weights = table[feature.start : feature.start + feature.slots]
-        marks = _marks(model.settings, feature.name)
-        if isinstance(feature, CategoryFeature):
-            terms.append(_category(graph, feature, weights, marks))
-        elif isinstance(feature, CurveFeature):
-            terms.append(_curve(graph, feature, weights, as_number(graph, feature.name, marks)))
-        else:
-            terms.append(_linear(graph, feature, weights, as_number(graph, feature.name, marks)))
+    warnings = RowWarnings(graph, model.profile) if with_warning else None
+    terms = [_term(graph, model, at, warnings) for at in range(len(model.encoding.features))]
     if scorer.groups:
+        group = _group(graph, model)
         offsets = np.vstack([np.zeros(len(scorer.bias)), scorer.group_offsets])
-        terms.append(_rows_of(graph, offsets, _group(graph, model)))
+        terms.append(_rows_of(graph, offsets, group))
+        if warnings:
+            warnings.note(graph.apply("Equal", group, 0), "in no group that the model knows")
     first = graph.apply("Sum", *terms, scorer.bias.astype(np.float64))
     logit = graph.apply("Gather", first, [0], axis=1)
     if scorer.output.size:
@@ -52,6 +44,9 @@ def onnx_bytes(model: SiteModel) -> bytes:
     label_type = helper.np_dtype_to_tensor_dtype(outcomes.dtype)
     graph.output("prediction", graph.apply("Gather", outcomes, positive), label_type)
     graph.output("score", graph.apply("Sigmoid", logit), NUMBER)
+    if warnings:
+        _note_excluded(graph, model.settings, warnings)
+        graph.output("warning", warnings.text(), TEXT)
     metadata = {
         "site": model.name,
         "positive": str(model.labels.positive),
@@ -75,12 +70,31 @@ def _rows_of(graph: Graph, table: np.ndarray, index: str) -> str:
     return graph.apply("Gather", table, graph.apply("Reshape", index, [-1]))
 
 
-def _category(graph: Graph, feature: CategoryFeature, weights: np.ndarray, marks: list[str]) -> str:
-    other = len(feature.categories)
-    found = position(graph, feature.name, feature.categories)
-    slot = graph.apply("Where", graph.apply("Less", found, 0), other, found)
-    missing = holds(graph, feature.name, marks)
-    return _rows_of(graph, weights, graph.apply("Where", missing, other + 1, slot))
+def _term(graph: Graph, model: SiteModel, at: int, warnings: RowWarnings | None) -> str:
+    """One feature's part of the first layer."""
+    feature = model.encoding.features[at]
+    name, marks = feature.name, _marks(model.settings, feature.name)
+    weights = model.scorer.table[feature.start : feature.start + feature.slots].astype(np.float64)
+    if isinstance(feature, CategoryFeature):
+        found, missing = position(graph, name, feature.categories), holds(graph, name, marks)
+        unknown, other = graph.apply("Less", found, 0), len(feature.categories)
+        if warnings:
+            warnings.category(at, name, unknown, missing)
+        slot = graph.apply("Where", unknown, other, found)
+        return _rows_of(graph, weights, graph.apply("Where", missing, other + 1, slot))
+    number = as_number(graph, name, marks)
+    if warnings:
+        warnings.number(at, name, number)
+    if isinstance(feature, CurveFeature):
+        return _curve(graph, feature, weights, number)
+    return _linear(graph, feature, weights, number)
+
+
+def _note_excluded(graph: Graph, settings: SiteSettings, warnings: RowWarnings) -> None:
+    for column in graph.inputs:
+        if keys := cells.value_keys(entry_for(column, settings.exclude) or ()):
+            excluded = graph.apply("GreaterOrEqual", position(graph, column, keys), 0)
+            warnings.note(excluded, f"{column}: a value that `exclude` leaves out")
 
 
 def _curve(graph: Graph, feature: CurveFeature, weights: np.ndarray, number: str) -> str:
@@ -106,23 +120,12 @@ def _linear(graph: Graph, feature: LinearFeature, weights: np.ndarray, number: s
 def _group(graph: Graph, model: SiteModel) -> str:
     """One more than the position of each row's group, so 0 where it has none."""
     inputs = {name_key(name): name for name in graph.inputs}
-    by_column = zip(
-        *(_parts(g, len(model.group_columns)) for g in model.scorer.groups), strict=True
-    )
     members = []
-    for name, parts in zip(model.group_columns, by_column, strict=True):
+    for name, parts in model.group_values.items():
         levels, found = _levels(graph, model.settings, inputs[name_key(name)], parts)
         member = [[False, *(level == part for part in parts)] for level in (*levels, None)]
         members.append(_rows_of(graph, np.array(member, np.float64), found))
     return graph.apply("ArgMax", graph.apply("Min", *members), axis=1)
-
-
-def _parts(group: str, count: int) -> list[str]:
-    if count == 1:
-        return [group]
-    found = re.fullmatch(" & ".join([f"(?:{_PART})"] * count), group)
-    assert found is not None
-    return [part for part in found.groups() if part is not None]
 
 
 def _levels(

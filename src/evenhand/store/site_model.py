@@ -1,15 +1,17 @@
 """One site's model, with all that it needs to decide raw rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from evenhand.config import SiteSettings
 from evenhand.config.names import name_key
+from evenhand.data import cells
 from evenhand.data.design import Design
 from evenhand.data.encoding import Encoding
-from evenhand.data.groups import GroupFinder
+from evenhand.data.groups import GroupFinder, split_group
 from evenhand.data.holdings import LabelValues
 from evenhand.learning.scorer import Scorer
 
@@ -22,6 +24,7 @@ class SiteModel:
     encoding: Encoding
     scorer: Scorer
     typical: np.ndarray  # each feature's mean part of the logit over the training rows
+    profile: np.ndarray  # of the training rows, as [field, feature]
 
     @property
     def group_columns(self) -> tuple[str, ...]:
@@ -39,16 +42,29 @@ class SiteModel:
         """The negative label and the positive one."""
         return pl.Series("prediction", [self.labels.negative, self.labels.positive])
 
+    @cached_property
+    def group_values(self) -> dict[str, tuple[str, ...]]:
+        """For each of `group_columns`, the value that each of the scorer's groups has there."""
+        parts = (split_group(group, len(self.group_columns)) for group in self.scorer.groups)
+        return dict(zip(self.group_columns, zip(*parts, strict=True), strict=True))
+
     def groups(self, finder: GroupFinder, rows: np.ndarray | None = None) -> np.ndarray | None:
         """Each row's position among the scorer's groups or -1, if it has groups."""
         if not self.scorer.groups:
             return None
         joint, _ = finder.groupings(self.settings, rows)
-        position = {name: at for at, name in enumerate(self.scorer.groups)}
-        return np.array([*(position.get(name, -1) for name in joint.groups), -1])[joint.codes]
+        known = self.group_values.values()
+        position = {values: at for at, values in enumerate(zip(*known, strict=True))}
+        synonyms = [cells.synonyms(set(values)) for values in known]
+        found = []
+        for group in joint.groups:
+            values = split_group(group, len(known))
+            respelled = tuple(ways.get(v, v) for v, ways in zip(values, synonyms, strict=True))
+            found.append(position.get(respelled, -1))
+        return np.array([*found, -1])[joint.codes]
 
-    def logits(self, cells: pl.DataFrame) -> np.ndarray:
-        return self.scorer.logits(self.encoding.transform(cells), self.groups(GroupFinder(cells)))
+    def logits(self, table: pl.DataFrame) -> np.ndarray:
+        return self.scorer.logits(self.encoding.transform(table), self.groups(GroupFinder(table)))
 
     def effects(self, design: Design, groups: np.ndarray | None) -> np.ndarray:
         """What each feature, and last the group, adds to the logit of the site's mean row."""

@@ -7,13 +7,16 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.store.files import replacing
+from evenhand.store.outputs import check_replaceable
 
 _FORMULA = r"^\s*[=+\-@]"
 # A signed number, or a bare sign, cannot call anything, and must read back unchanged.
 _HARMLESS = r"(?i)^\s*([+-]\p{Sc}?([\d.,' ]+(e[+-]?\d+)?[%\p{Sc}]?|inf|infinity)|[+-]+)\s*$"
 
 
-def write_csv(path: Path, frames: pl.DataFrame | Iterable[pl.DataFrame]) -> int:
+def write_csv(
+    path: Path, frames: pl.DataFrame | Iterable[pl.DataFrame], *, force: bool = True
+) -> int:
     """Writes one frame, or many with the same columns, all or nothing. Returns the rows written.
 
     Text that would start a formula gets a leading apostrophe, in the header too.
@@ -21,6 +24,7 @@ def write_csv(path: Path, frames: pl.DataFrame | Iterable[pl.DataFrame]) -> int:
     rest = iter([frames] if isinstance(frames, pl.DataFrame) else frames)
     # Taken before the file is opened, so that a failure to read is not told as one to write.
     first, rows = next(rest), 0
+    check_replaceable(path, force)
     with replacing(path) as file:
         names = _inert(pl.Series(first.columns, dtype=pl.String))
         file.write(names.to_frame().transpose().write_csv(include_header=False).encode())

@@ -2,7 +2,6 @@
 
 import json
 import tomllib
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +11,7 @@ from evenhand.cli.options import (
     DecimalMark,
     Fairness,
     Sheet,
+    TableArgument,
     TextEncoding,
     keys_as_options,
     parse_fairness,
@@ -24,7 +24,7 @@ def register(app: typer.Typer) -> None:
 
 
 def audit(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, Parquet or Excel.")],
+    file: TableArgument,
     prediction: Annotated[str, typer.Option(metavar="COLUMN", help="The decisions, not scores.")],
     sensitive: Annotated[
         list[str], typer.Option(metavar="COLUMN", help="Repeat it for intersections.")
@@ -76,7 +76,7 @@ def audit(
     from evenhand.config.names import counted
 
     reading = {"missing": missing, "encoding": encoding, "sheet": sheet, "decimal": decimal}
-    with keys_as_options():
+    with keys_as_options("missing", "positive"):
         results = evenhand.audit(
             file,
             prediction=prediction,

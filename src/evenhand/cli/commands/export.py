@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.console import say
-from evenhand.cli.options import RunArgument
+from evenhand.cli.console import wrote
+from evenhand.cli.options import ForceFile, RunArgument
 
 
 def register(app: typer.Typer) -> None:
@@ -15,10 +15,17 @@ def register(app: typer.Typer) -> None:
 
 def export(
     run: RunArgument,
-    out: Annotated[Path, typer.Option(metavar="MODEL.onnx", help="The file to write.")],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="MODEL.onnx", help="The file to write, or - for standard output."),
+    ],
     site: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose model, in a run of several sites.")
     ] = None,
+    warnings: Annotated[
+        bool, typer.Option("--warnings", help="Add an output that marks rows unlike training's.")
+    ] = False,
+    force: ForceFile = False,
 ) -> None:
     """Write a site's model as ONNX, to serve without Evenhand.
 
@@ -26,5 +33,5 @@ def export(
     """
     import evenhand
 
-    evenhand.export(run, out, site=site)
-    say(f"Model: {out}")
+    evenhand.export(run, out, site=site, warnings=warnings, force=force)
+    wrote("Model", out)

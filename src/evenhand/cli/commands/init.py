@@ -61,6 +61,7 @@ def init(
 ) -> None:
     """Look at your tables and write a commented federation file."""
     import evenhand
+    from evenhand.store.files import is_standard_output
 
     with keys_as_options("positive", "favourable", "drop", "columns", "missing"):
         drafted = evenhand.init(
@@ -80,6 +81,8 @@ def init(
             out=out,
             force=force,
         )
+    if is_standard_output(out):
+        return  # The file holds the notes too.
     for note in drafted.notes:
         say(f"Note: {visible(note)}")
     say(f"Wrote {visible(out)}. Check its `fairness`, then run:")

@@ -9,8 +9,10 @@ from evenhand.cli.console import note, warn
 from evenhand.cli.options import (
     ColumnNames,
     DecimalMark,
+    ForceFile,
     RunArgument,
     Sheet,
+    TableArgument,
     TextEncoding,
     keys_as_options,
     parse_columns,
@@ -23,8 +25,11 @@ def register(app: typer.Typer) -> None:
 
 def predict(
     run: RunArgument,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, Parquet or Excel.")],
-    out: Annotated[Path, typer.Option(metavar="OUT.csv", help="One row for each row of FILE.")],
+    file: TableArgument,
+    out: Annotated[
+        Path,
+        typer.Option(metavar="OUT.csv", help="One row for each row of FILE. - is standard output."),
+    ],
     site: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Whose model. Default: the row's `site_column`."),
@@ -40,11 +45,12 @@ def predict(
     encoding: TextEncoding = None,
     sheet: Sheet = None,
     decimal: DecimalMark = None,
+    force: ForceFile = False,
 ) -> None:
     """Decide each row of a table with a site's model."""
     import evenhand
     from evenhand.config.names import counted
-    from evenhand.store.files import unwinding_on_termination
+    from evenhand.store.files import is_standard_output, unwinding_on_termination
 
     warnings: list[str] = []
     with keys_as_options("columns"), unwinding_on_termination():
@@ -60,6 +66,9 @@ def predict(
             sheet=sheet,
             decimal=decimal,
             on_warning=warnings.append,
+            force=force,
         )
     warn(warnings)
-    note(f"Wrote {counted(rows, 'row')} to {out}.")
+    note(
+        f"Wrote {counted(rows, 'row')} to {'standard output' if is_standard_output(out) else out}."
+    )

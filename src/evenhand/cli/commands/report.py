@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.console import say
-from evenhand.cli.options import RunArgument
+from evenhand.cli.console import wrote
+from evenhand.cli.options import ForceFile, RunArgument
 from evenhand.errors import EvenhandError
 
 
@@ -20,18 +20,24 @@ def report(
         str | None, typer.Option(metavar="NAME", help="Report on this site and name no other.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Default: the run's report.html.")
+        Path | None,
+        typer.Option(
+            metavar="FILE.html", help="- is standard output. Default: the run's report.html."
+        ),
     ] = None,
+    force: ForceFile = False,
 ) -> None:
     """Write a run's report again, for all sites or for one."""
     from evenhand.api.run import load
     from evenhand.store.files import write_file
     from evenhand.store.folder import REPORT, RunFolder
+    from evenhand.store.outputs import check_replaceable
 
     if out is not None:
         RunFolder(run).check_spared(out)
+        check_replaceable(out, force)
     elif site is not None:
         raise EvenhandError("--site needs --out, so that the whole run's report stays as it is.")
     target = out or run / REPORT
     write_file(target, load(run).report(site))
-    say(f"Report: {target}")
+    wrote("Report", target)
