@@ -75,7 +75,7 @@ def test_the_rows_are_not_blamed_for_a_miss_in_training():
         site["fairness"]["demographic_parity"]["train"] = 0.2
     text = Page(render(found)).text
     assert "misses this on its own training rows" in text and "few rows to tell" not in text
-    shared = {"sites": dict.fromkeys(["north", "south"], {"verdict": "inconclusive"})}
+    shared = {"sites": {name: {"verdict": "inconclusive"} for name in found["sites"]}}
     assert "few rows" not in Page(render(shared)).text.lower()
 
 
