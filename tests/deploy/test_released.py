@@ -82,7 +82,8 @@ def test_a_finished_run_decides_as_it_did_and_takes_a_join(method, kits):
     assert wired.report(run)["joined"] == ["west"]
     joined = evenhand.load(kits / "site-west" / "runs" / run)
     assert joined.results["sites"]["west"]["accuracy"] > 0.65
-    assert wired.resume(run)["state"] == "finished"
+    edit(kits / "site-east" / "consent.toml", "share = []", 'share = ["accuracy", "verdict"]')
+    assert wired.resume(run)["shared"]["east"].keys() >= {"accuracy", "verdict"}
 
     assert finished_files(kits) == before
     decisions = {site: decided(wired.site_kits[site], run) for site in SITES}
