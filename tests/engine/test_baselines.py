@@ -122,6 +122,12 @@ def test_training_alone_is_the_method_local(keys):
     np.testing.assert_array_equal(margins(outcome, "alone"), margins(alone))
 
 
+def test_there_is_no_training_alone_for_a_constraint_that_local_would_refuse():
+    sites = {"east": {"fairness": {"predictive_parity": 0.01}}}
+    outcome, _ = simulate(*inputs(method="fedavg", sites=sites, **SHORT))
+    assert [site.alone is None for site in outcome.sites] == [True, False, False]
+
+
 def as_deployed(plan, holdings):
     host = SiteHost(plan, holdings)
     coordinate(plan, LocalSites(host, holdings))

@@ -1,5 +1,6 @@
 """The models to compare with that a site can make by itself."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,20 +11,25 @@ from evenhand.learning import finish, stages
 from evenhand.learning.learner import Learner, Schedule, Steering
 from evenhand.learning.refit import refit
 from evenhand.learning.scorer import Scorer
-from evenhand.methods import local
+from evenhand.methods import local, mitigation_of, refusal
 from evenhand.methods.base import SiteContext
 
 
-def alone(site: SiteContext, models: list[Scorer]) -> list[Scorer]:
-    """What the method `local` gives: the same constraints, with no federation."""
+def alone(site: SiteContext, models: list[Scorer]) -> Sequence[Scorer | None]:
+    """What the method `local` gives a site, or None if it could not honour the site's settings."""
     if site.plan.method == "local":
         return models
     stages.begin("Training each site alone, to compare")
-    own = [data.settings.mitigation or "lagrangian" for data in site.learner.cohort.sites]
-    solo = site.learner.variant(own, _solo_schedule(site))
+    plan = site.plan.model_copy(update={"method": "local"})
+    settings = [data.settings for data in site.learner.cohort.sites]
+    solo = site.learner.variant(
+        [mitigation_of(plan, one) for one in settings], _solo_schedule(site)
+    )
     trained = local.train_alone(solo, site.at_every_site(site.initial_weights))
-    positions = stages.counting(range(len(trained)), "sites")
-    return [finish.conclude(solo, i, trained[i], exact=True)[0] for i in positions]
+    return [
+        None if refusal(plan, settings[i]) else finish.conclude(solo, i, trained[i], exact=True)[0]
+        for i in stages.counting(range(len(trained)), "sites")
+    ]
 
 
 def unconstrained(

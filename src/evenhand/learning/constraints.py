@@ -95,8 +95,7 @@ class Constraints:
 
     def give_or_take_a_row(self) -> "Constraints | None":
         """With one row's room where a tolerance leaves next to none. None if none does."""
-        rows = np.maximum(self.denominator.intercept, self.denominator(self.cell_size))
-        one_row = 1 / np.maximum.reduceat(rows, self.first_rate)
+        one_row = 1 / np.maximum.reduceat(self.denominator.intercept, self.first_rate)
         too_fine = self.slack + (1 - self.scale) < np.minimum(one_row, _FINEST_TOLERANCE)
         if not too_fine.any():
             return None
