@@ -190,6 +190,12 @@ def test_a_missing_column_is_explained(tmp_path):
         read_table(path, expect=["y"], only_for="the model")
 
 
+def test_an_optional_column_is_kept_if_it_is_there(tmp_path):
+    (path := tmp_path / "t.csv").write_text(CLEAN)
+    table = read_table(path, expect=["y"], only_for="the model", optional=["Age", "ward"])
+    assert table.columns == ["age", "y"]
+
+
 def test_the_users_own_marks_are_missing(tmp_path):
     text = "chol,sex\n0.0,0\n-9,Unknown\n200,1\n"
     everywhere = read_text(tmp_path, text, missing=[-9, "unknown"])

@@ -126,7 +126,7 @@ class DelimitedFile:
 
     def _split(self, lines: list[str], file: TextIO, line: int) -> tuple[pl.Series, np.ndarray]:
         """Each row's fields, and the line on which each starts, followed by the next line."""
-        if not any('"' in text for text in lines):
+        if '"' not in "".join(lines):
             split = pl.Series(lines, dtype=pl.String).str.split(self.separator)
             return split, line + np.arange(len(lines) + 1)
         # A quoted field may run past the end of the batch, so the reader can go on in the file.

@@ -44,6 +44,7 @@ def read_table(
     *,
     expect: Collection[str] = (),
     only_for: str | None = None,
+    optional: Collection[str] = (),
     ignore: Collection[str] = (),
     where: str | None = None,
     on_warning: Warn | None = None,
@@ -51,11 +52,13 @@ def read_table(
     """Reads a whole file or frame. Text stays text: `cells` says what a cell means.
 
     The names in `expect` help to find the header and the sheet. With `only_for`, such as "the
-    model", they must exist and no other column is kept. Columns in `ignore` are not checked.
-    A note among the rows is left out and reported to `on_warning`, or refused if there is none.
+    model", they must exist, and only they and any in `optional` are kept. Columns in `ignore` are
+    not checked. A note among the rows is left out and reported to `on_warning`, or refused if
+    there is none.
     """
     reading = reading or Reading()
-    return Reader(source, reading, expect, only_for, ignore, where, on_warning).whole().cells
+    reader = Reader(source, reading, expect, only_for, ignore, where, on_warning, optional)
+    return reader.whole().cells
 
 
 def read_batches(
@@ -64,6 +67,7 @@ def read_batches(
     *,
     expect: Collection[str] = (),
     only_for: str | None = None,
+    optional: Collection[str] = (),
     any_sheet: bool = False,
     on_warning: Warn | None = None,
 ) -> Iterator[Batch]:
@@ -74,7 +78,7 @@ def read_batches(
     since its caller matches rows by position.
     """
     warn = on_warning if isinstance(source, str | os.PathLike) else None
-    reader = Reader(source, reading or Reading(), expect, only_for, (), None, warn)
+    reader = Reader(source, reading or Reading(), expect, only_for, (), None, warn, optional)
     for part in reader.parts(whole=False, any_sheet=any_sheet):
         yield Batch(part, reader.cleaned(part))
 
@@ -102,10 +106,11 @@ class Reader:
         ignore: Collection[str],
         where: str | None,
         warn: Warn | None,
+        optional: Collection[str] = (),
     ) -> None:
         self.where = where or describe(source)
         self._source, self._reading, self._warn = source, reading, warn
-        self._expect, self._only_for = expect, only_for
+        self._expect, self._only_for, self._optional = expect, only_for, optional
         self._ignored = set(map(name_key, ignore))
         self._decimals = DecimalMarks(self.where, reading.decimal)
         self._text: DelimitedFile | None = None
@@ -192,7 +197,7 @@ class Reader:
         if self._only_for:
             present = [name for name in names if name]
             find_columns(present, self._expect, self.where, self._only_for)
-            wanted = set(map(name_key, self._expect))
+            wanted = set(map(name_key, [*self._expect, *self._optional]))
         kept: dict[str, pl.Series] = {}
         for name, column in zip(names, columns, strict=False):
             key = name_key(name)
