@@ -16,12 +16,15 @@ from evenhand.experiments import federations
 
 _BASE = {"sites": 100, "rows": 1_000, "columns": 10}
 _CAP_MEGABYTES = 2_000
+_GROUPED_ROWS = 20_000
 
 
 def run() -> None:
     print_table("Large federations", ("Federation", *COST_HEADER), _large())
     header = ("Federation", *COST_HEADER, "Times the seconds", "Times the memory")
     print_table("Ten times the size", header, _tenfold())
+    header = ("Constraint", "Groups", *COST_HEADER, "Times the CPU seconds")
+    print_table(f"Many groups over {_GROUPED_ROWS:,} rows", header, _many_groups())
     title = f"Refusals, with memory capped at {_CAP_MEGABYTES:,} MB"
     print_table(title, ("Input", *COST_HEADER, "Message"), _refusals())
 
@@ -70,6 +73,31 @@ def _generated(sites: int, rows: int, columns: int) -> dict[str, Any]:
     label = rng.random(count) < expit(2 * (signal - signal.mean()) / signal.std())
     frame = frame.with_columns(y=label, group=group, site=np.arange(count) // rows)
     return _settings(frame) | {"categorical": list(coded)}
+
+
+def _many_groups() -> Iterator[tuple]:
+    thresholds = {"mitigation": "thresholds", "use_sensitive": True}
+    for title, definition, keys in (
+        ("Demographic parity", "demographic_parity", {}),
+        ("Equalized odds", "equalized_odds", {}),
+        ("Equalized odds by `thresholds`", "equalized_odds", thresholds),
+    ):
+        base = None
+        for groups in (40, 200, limits.MAX_GROUPS):
+            cost = training.cost(_grouped(groups) | {"fairness": {definition: 0.05}} | keys)
+            base = base or cost
+            yield title, groups, *cost_cells(cost), f"{cost.cpu_seconds / base.cpu_seconds:.1f}"
+
+
+def _grouped(groups: int) -> dict[str, Any]:
+    """One site, whose groups differ in every column."""
+    rng = np.random.default_rng(0)
+    group = rng.integers(groups, size=_GROUPED_ROWS)
+    numbers = rng.normal(size=(6, _GROUPED_ROWS)) + 0.4 * rng.normal(size=(6, groups))[:, group]
+    label = rng.random(_GROUPED_ROWS) < expit(numbers[:4].sum(axis=0))
+    frame = pl.DataFrame({f"number {i}": column for i, column in enumerate(numbers)})
+    names = pl.Series([f"g{code}" for code in group])
+    return _settings(frame.with_columns(y=label, group=names, site=0))
 
 
 def _settings(data: pl.DataFrame | str) -> dict[str, Any]:
