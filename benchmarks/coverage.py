@@ -23,6 +23,8 @@ _SIZES = (
     *((1, 1), (2, 2), (2, 5), (4, 4), (10, 10), (7, 23), (40, 40), (100, 100), (300, 500)),
     *((1, 300), (3, 100), (10, 200), (20, 400), (30, 600), (50, 1000), (6, 2000), (17, 5000)),
 )
+# Among the hardest for a wrong `violated`: a vast group adds no slack, and equal ones add little.
+_MORE_SIZES = ((12, 200_000), (30, 100_000), (72, 20_000), (84, 20_000), (81, 81), (1000, 1000))
 _ORDINARY_SIZES = (
     *((100, other) for other in (100, 120, 150, 200, 250, 300, 500, 1000, 10_000, 1_000_000)),
     *((200, 200), (200, 1000), (500, 500), (1000, 1000), (1000, 10_000), (100_000, 100_000)),
@@ -134,9 +136,10 @@ def _errors() -> Iterator[list[str]]:
 
 
 def _false_alarms() -> Iterator[list[str]]:
+    all_sizes = _SIZES + _MORE_SIZES
     for is_ratio, tolerances in ((False, (0.2, 0.1, 0.05, 0.02, 0)), (True, (0.8, 0.9, 0.95, 1))):
         for tolerance in tolerances:
-            worst = max(worst_false_alarm(sizes, tolerance, is_ratio) for sizes in _SIZES)
+            worst = max(worst_false_alarm(sizes, tolerance, is_ratio) for sizes in all_sizes)
             yield ["Ratio" if is_ratio else "Difference", str(tolerance), f"{worst:.4f}"]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from scipy.special import gammaln
 
-from evenhand.fairness.intervals import pair_floors, rate_bounds
+from evenhand.fairness.intervals import pair_bounds, pair_floors, rate_bounds
 from evenhand.fairness.verdicts import TAIL
 
 Sizes = tuple[int, int]
@@ -64,8 +64,9 @@ def worst_error(
 
 def worst_false_alarm(sizes: Sizes, tolerance: float, is_ratio: bool) -> float:
     """The greatest chance of `violated`, by either group, when the true gap is the tolerance."""
+    fair_end, _ = floors_between(_outcomes(sizes), sizes, TAIL, is_ratio, _fair_ends)
+    violated = fair_end < tolerance if is_ratio else fair_end > tolerance
     gap = 1 / tolerance if is_ratio else tolerance
-    violated = floors_between(_outcomes(sizes), sizes, TAIL, is_ratio, pair_floors).max(0) > gap
     return max(_greatest_chance(order, gap, is_ratio) for order in (violated, violated.T))
 
 
@@ -79,6 +80,10 @@ def width_ratios(sizes: Sizes, is_ratio: bool, pairs: int = 1) -> np.ndarray:
         fair_end = 1 / np.maximum(hopeful, 1) if is_ratio else -np.maximum(hopeful, 0)
         widths.append(fair_end - wary)
     return widths[0] / widths[1]
+
+
+def _fair_ends(rates: np.ndarray, sizes: np.ndarray, tail: float, is_ratio: bool) -> np.ndarray:
+    return pair_bounds(rates, sizes, tail, tail, is_ratio)[0]
 
 
 def _outcomes(sizes: Sizes) -> list[np.ndarray]:

@@ -63,11 +63,17 @@ def test_that_search_finds_the_error_of_a_bound_that_ignores_skew(is_ratio):
     assert worst_error((20, 400), 1e-3, is_ratio, gaps=130, method=mover_floors) > 3e-3
 
 
-@pytest.mark.parametrize("sizes", [(5, 5), (6, 600), (100, 100), (300, 500)])
-def test_either_group_can_cause_a_wrong_violation_so_a_tolerance_of_none_doubles_it(sizes):
+@pytest.mark.parametrize("sizes", [(30, 600), (100, 100), (300, 500)])
+def test_a_wrong_violation_is_within_the_tail_or_twice_it_at_no_tolerance(sizes):
     for is_ratio, usual, none in ((False, 0.05, 0), (True, 0.8, 1)):
         assert worst_false_alarm(sizes, usual, is_ratio) <= 0.025
         assert worst_false_alarm(sizes, none, is_ratio) <= 0.05
+
+
+@pytest.mark.parametrize("sizes", [(6, 2000), (17, 900), (29, 29)])
+def test_beside_a_small_group_a_wrong_violation_is_within_the_tail_at_any_tolerance(sizes):
+    for is_ratio, tolerance in ((False, 0.02), (False, 0), (True, 0.95)):
+        assert worst_false_alarm(sizes, tolerance, is_ratio) <= 0.025
 
 
 @both_gaps

@@ -20,6 +20,7 @@ from scipy.special import betaincinv, ndtr, ndtri
 
 # A polygon with this many sides to a quarter lies within 0.7% of its circle.
 _LEAST_SIDES = 7
+_SMALL_GROUP = 30
 
 
 def rate_bounds(
@@ -44,11 +45,24 @@ def pair_bounds(
     rates: np.ndarray, sizes: np.ndarray, best_tail: float, worst_tail: float, is_ratio: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """[..., group, group]: each pair is no fairer than the first, nor less fair than the second."""
-    wary = pair_floors(rates, sizes, worst_tail, is_ratio)
-    hopeful = wary if best_tail == worst_tail else pair_floors(rates, sizes, best_tail, is_ratio)
+    best_tail /= ways_to_differ(sizes)
+    hopeful = wary = pair_floors(rates, sizes, worst_tail, is_ratio)
+    # Where no pair is shown to differ, a smaller tail would not show it either.
+    any_differ = wary.max() > float(is_ratio)
+    if best_tail > worst_tail or (best_tail < worst_tail and any_differ):
+        hopeful = pair_floors(rates, sizes, best_tail, is_ratio)
     higher = np.maximum(hopeful, hopeful.swapaxes(-1, -2))
     lower = np.minimum(wary, wary.swapaxes(-1, -2))
     return (1 / np.maximum(higher, 1), lower) if is_ratio else (np.maximum(higher, 0), -lower)
+
+
+def ways_to_differ(sizes: np.ndarray) -> int:
+    """How many bounds share the tail of a pair's fair end.
+
+    Either group can seem the higher by chance. With the true gap on a usual tolerance the second
+    way is remote, unless a group is small.
+    """
+    return 2 if sizes.min() < _SMALL_GROUP else 1
 
 
 def pair_floors(rates: np.ndarray, sizes: np.ndarray, tail: float, is_ratio: bool) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
+from evenhand.fairness.intervals import ways_to_differ
 from evenhand.fairness.verdicts import TAIL, Comparison, Estimate
 
 # Past this many rows, the gap is better described as sitting on its tolerance.
@@ -53,9 +54,10 @@ def rows_to_settle(estimate: Estimate, tolerance: float, if_equal: bool = False)
     if towards_met and estimate.partial:
         return []
     pairs = sum(math.comb(len(one.members), 2) for one in estimate.comparisons)
-    z = -NormalDist().inv_cdf(TAIL if towards_met else TAIL / pairs)
     plans = []
     for comparison in estimate.comparisons:
+        bounds = 1 if towards_met else pairs * ways_to_differ(comparison.sizes)
+        z = -NormalDist().inv_cdf(TAIL / bounds)
         for low, high in _telling_pairs(_groups(comparison, if_equal)):
             weight = tolerance if is_ratio else 1.0
             excess = weight * high.rate - low.rate - (0 if is_ratio else tolerance)
