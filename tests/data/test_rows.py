@@ -321,3 +321,11 @@ def test_ordinary_rows_with_many_blanks_are_all_kept_quietly(tmp_path, seed):
     for source in (path, frame):
         found = read_table(source, expect=frame.columns, on_warning=pytest.fail)
         assert found.height == frame.height
+
+
+def test_a_field_with_a_line_break_is_no_gap(tmp_path):
+    assert read_text(tmp_path, 'p,q,r\n1,"a\nb",c\n,,c\n').height == 2
+
+
+def test_one_word_in_a_mostly_blank_column_is_a_value(tmp_path):
+    assert read_text(tmp_path, "test,ward\n" + "None,east\n" * 9 + "Normal,\n").height == 10

@@ -68,7 +68,7 @@ class Column:
 
     @cached_property
     def most_words(self) -> int:
-        return max((len(value.split()) for value in self.values), default=0)
+        return max((len(value.split()) for value in self.values), default=1)
 
     def fits(self, cell: str) -> bool:
         return cell.lower() in self.values or (self.is_numeric and bool(is_number(cell)))

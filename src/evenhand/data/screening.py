@@ -87,7 +87,7 @@ class Screen:
             self._sample = self._sampled(judged, filled)
             self._sort_out(_rows(judged, suspects), suspects, filled, places, kept, notes)
         if len(named) > 2 and not self._frame:
-            strays = _lone_values_below(filled, places)
+            strays = _lone_values_below(filled)
             kept[strays], notes[strays] = False, True
         if notes.any() and self._warn is None:
             self._refuse(places[notes][0], "this looks like a note, not a row of the table")
@@ -261,13 +261,13 @@ def _is_heading(words: list[str], cells: dict[int, str], width: int, first: bool
     return first and not is_person and (len(words) > 1 or len(cells) <= width / 2)
 
 
-def _lone_values_below(filled: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The last rows, if each has one value only and a gap parts them from the table."""
+def _lone_values_below(filled: np.ndarray) -> np.ndarray:
+    """The last rows, if each has one value only and an empty row parts them from the table."""
     full = np.flatnonzero(filled > 1)
     if not len(full):
         return full
     rows = full[-1] + np.flatnonzero(filled[full[-1] :])
-    return rows[1:][np.logical_or.accumulate(np.diff(places[rows]) > 1)]
+    return rows[1:][np.logical_or.accumulate(np.diff(rows) > 1)]
 
 
 def _comparable(column: pl.Series) -> pl.Series:
