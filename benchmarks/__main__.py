@@ -15,6 +15,7 @@ PARTS = [
     "joining",
     "ablation",
     "averaging",
+    "baselines",
     "speed",
     "scale",
     "coverage",

@@ -9,6 +9,7 @@ from unittest import mock
 
 import numpy as np
 import polars as pl
+import pytest
 from scipy.special import expit
 
 SITES = ("east", "north", "south")
@@ -94,6 +95,11 @@ def cli_process(*arguments, **options):
     """Runs a command in a process of its own."""
     command = [sys.executable, "-m", "evenhand", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def onnx_session(model):
+    """For a file or its bytes. The newest Python may have no onnxruntime yet."""
+    return pytest.importorskip("onnxruntime").InferenceSession(model)
 
 
 def refusal(*arguments):

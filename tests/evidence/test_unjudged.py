@@ -140,6 +140,14 @@ def test_a_mark_for_unknown_that_counts_as_negative_is_pointed_out(classes, mark
     assert evenhand.audit(log, fairness=PARITY, missing=[mark], **keys)["warnings"] == []
 
 
+def test_training_points_out_marks_for_unknown_in_the_label_and_the_groups():
+    table = people().cast({"y": pl.String})
+    table = table.with_columns(table[name].clone().scatter([3, 4], ".a") for name in ("y", "sex"))
+    run = evenhand.train(federation({"north": table}, positive=1, training={"rounds": 2}))
+    said = " ".join(run.results["warnings"])
+    assert "'.a' in 'y' counts as negative" in said and "'.a' counts as a group of 'sex'" in said
+
+
 @pytest.mark.parametrize(
     ("classes", "positive"),
     [(["NO", ">30", "<30"], "<30"), ([0, 1, 2], 1), (list(range(11)), [0, 1]), ([-1, 1], 1)],

@@ -5,13 +5,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import evenhand
-from tests.support import cli, refusal
+from evenhand.data.cells import value_keys
+from evenhand.data.encoding import CategoryFeature
+from tests.support import cli, onnx_session, refusal
 
 STORED = Path(__file__).parent / "0.1.0"
 TABLES, NEW = STORED / "tables", STORED / "tables" / "new.csv"
@@ -51,7 +52,7 @@ def test_a_finished_run_predicts_reports_and_exports(name, tmp_path):
         then = decided_then(name, site)
         assert run.model(site).predict(rows).tolist() == then["prediction"].to_list()
         evenhand.export(run, tmp_path / "model.onnx", site=site, warnings=True)
-        session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+        session = onnx_session(tmp_path / "model.onnx")
         columns = {one.name: rows[one.name].to_numpy()[:, None] for one in session.get_inputs()}
         prediction, score, warning = session.run(None, columns)
         assert prediction.tolist() == then["prediction"].to_list() and not any(warning)
@@ -131,3 +132,11 @@ def test_the_report_doubts_an_assurance_that_overlooked_blanks(tmp_path):
     ] = 9
     (run / "details.json").write_text(json.dumps(details))
     assert "laxer rules" in evenhand.load(run).report("south")
+
+
+def test_categories_that_were_stored_as_shown_bytes_still_match_the_bytes():
+    written = [b"Red", "grün".encode(), b"it's"]
+    feature = CategoryFeature("colour", 0, tuple(sorted(value_keys(map(str, written)))))
+    stored, served = (pl.Series(list(map(show, written))) for show in (str, bytes.decode))
+    assert sorted(feature.encode(stored)[0][0]) == [0, 1, 2]
+    assert feature.encode(served)[0][0].tolist() == feature.encode(stored)[0][0].tolist()

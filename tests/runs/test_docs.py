@@ -61,6 +61,7 @@ def test_the_demo_is_labelled_and_leaves_a_template_that_repeats_it(folder):
 
 
 def test_the_serving_examples_agree(folder):
+    pytest.importorskip("onnxruntime")
     names = follow((DOCS / "serving.md").read_text(), folder)
     written = pl.read_csv(folder / "decisions.csv")["prediction"].to_list()
     assert written == names["decided"]["prediction"].to_list() == names["prediction"].tolist()

@@ -3,13 +3,12 @@
 import warnings
 
 import numpy as np
-import onnxruntime
 import polars as pl
 import pytest
 
 import evenhand
 from evenhand.data import delimited
-from tests.support import cli, federation, people
+from tests.support import cli, federation, onnx_session, people
 
 
 def patients(rows, seed):
@@ -113,6 +112,18 @@ def test_truth_values_match_however_they_are_written(run, words):
     assert evenhand.predict(run, written).equals(evenhand.predict(run, table))
 
 
+def test_notes_and_empty_rows_in_a_file_are_counted_as_left_out(run, tmp_path):
+    header, *lines = patients(30, 1).write_csv().splitlines()
+    empty = "," * header.count(",")
+    lines = [header, *lines[:9], empty, *lines[9:], f"Source: admissions office{empty}"]
+    (file := tmp_path / "rows.csv").write_text("\n".join(lines))
+    printed = cli("predict", run.path, file, "--out", tmp_path / "out.csv").stderr
+    keys = {"prediction": "y", "sensitive": "sex", "fairness": {"demographic_parity": 0.1}}
+    for said in (printed, " ".join(evenhand.audit(file, **keys)["warnings"])):
+        assert "(line 11)" in said and "(line 33)" in said
+    assert "Wrote 30 rows" in printed
+
+
 def test_rows_that_exclude_leaves_out_are_counted(run):
     table = patients(50, 1).with_columns(discharge=np.resize([1] * 9 + [11], 50))
     assert "Decided 5 rows that `exclude` leaves out by 'discharge'" in heard(run, table)
@@ -145,7 +156,7 @@ def test_an_exported_model_marks_the_rows_that_predict_would_warn_of(run, tmp_pa
         row.with_columns(**{k: pl.lit(v, row[k].dtype) for k, v in one.items()}) for one in changes
     )
     assert cli("export", run.path, "--out", tmp_path / "m.onnx", "--warnings").returncode == 0
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    session = onnx_session(tmp_path / "m.onnx")
     columns = {one.name: table[one.name].to_numpy()[:, None] for one in session.get_inputs()}
     _, scores, marks = session.run(None, columns)
     assert [mark.partition(":")[0] for mark in marks] == [""] * 3 + [min(c) for c in changes[3:]]

@@ -4,7 +4,6 @@ import unicodedata
 
 import numpy as np
 import onnx
-import onnxruntime
 import polars as pl
 import pytest
 
@@ -19,6 +18,7 @@ from evenhand.store.onnx_cells import TEXT, position
 from evenhand.store.onnx_graph import Graph
 from evenhand.store.onnx_model import onnx_bytes
 from evenhand.store.site_model import SiteModel, scores
+from tests.support import onnx_session
 
 ROWS = 1500
 TOWNS = ["New York", "São Paulo", "ΟΔΟΣ", "İzmir", "a.b", "c++ (x|y)", "R & D", "None", "东京"]
@@ -81,7 +81,7 @@ def site_model(frame, kind, labels=("yes", "no"), **keys):
 def assert_same_decisions(model, frame):
     content = onnx_bytes(model)
     onnx.checker.check_model(content, full_check=True)
-    session = onnxruntime.InferenceSession(content)
+    session = onnx_session(content)
     assert [column.name for column in session.get_inputs()] == list(model.columns)
     prediction, score = session.run(None, {n: frame[n].to_numpy()[:, None] for n in model.columns})
     logits = model.logits(read_table(frame, model.settings))
@@ -129,7 +129,7 @@ def assert_found(written):
     keys = cells.value_keys(written)
     graph, known = Graph({"cell": TEXT}), sorted(set(keys))
     graph.output("found", position(graph, "cell", known), onnx.TensorProto.INT64)
-    session = onnxruntime.InferenceSession(graph.to_bytes("0", {}))
+    session = onnx_session(graph.to_bytes("0", {}))
     (found,) = session.run(None, {"cell": np.array(written, object)[:, None]})
     assert [
         text for text, key, at in zip(written, keys, found, strict=True) if at != known.index(key)

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import numpy as np
-import onnxruntime
 import polars as pl
 import pytest
 import safetensors.numpy
@@ -21,7 +20,7 @@ from sklearn.metrics import get_scorer
 
 import evenhand
 from evenhand.data import delimited
-from tests.support import SITES, cli, people, refusal
+from tests.support import SITES, cli, onnx_session, people, refusal
 
 
 @pytest.fixture
@@ -243,7 +242,7 @@ def test_an_exported_model_decides_alike(moved_run, applicants, tmp_path):
     out = tmp_path / "south.onnx"
     assert "--site" in refusal("export", moved_run.path, "--out", out)
     assert cli("export", moved_run.path, "--site", "south", "--out", out).returncode == 0
-    session = onnxruntime.InferenceSession(out)
+    session = onnx_session(out)
     columns = {c.name: applicants[c.name].to_numpy()[:, None] for c in session.get_inputs()}
     (decided,) = session.run(["prediction"], columns)
     assert (decided == moved_run.model("south").predict(applicants)).all()
@@ -335,6 +334,18 @@ def test_a_site_joins_and_the_others_stay_as_they_were(moved_run, run_copy, appl
     assert cli(*join, "--force").returncode == 0
     replaced = evenhand.load(run_copy).results["sites"]["../west"]
     assert list(replaced["fairness"]) == ["demographic_parity"]
+
+
+def test_no_job_trips_a_programs_strict_float_errors(run_copy, applicants, west, tmp_path):
+    with np.errstate(all="raise"):
+        run = evenhand.join(run_copy, "west", west)
+        decided = evenhand.predict(run, applicants, keep="sex", explain=True)
+        scores = run.model("west").predict_proba(applicants)
+        evenhand.export(run, tmp_path / "west.onnx", site="west", warnings=True)
+        keys = {"prediction": "prediction", "positive": "grant", "sensitive": "sex"}
+        audited = evenhand.audit(decided, fairness={"demographic_parity": 0.5}, **keys)
+        assert "west" in run.report() and np.geterr()["under"] == "raise"
+    assert np.isfinite(scores).all() and audited["sites"]["all"]["rows"]["test"] == 1800
 
 
 def test_a_newcomer_takes_only_its_own_rows_of_a_shared_table(run_copy, applicants, west):

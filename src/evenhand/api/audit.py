@@ -21,6 +21,7 @@ from evenhand.errors import EvenhandError
 from evenhand.evidence.audit import Decisions, as_federation, audit_site
 from evenhand.evidence.judging import FORMAT, Json, favourable_entry
 from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.learning.float_errors import default_float_errors
 from evenhand.limits import MAX_SITES, check_limit
 
 _ONLY_SITE = "all"
@@ -36,6 +37,7 @@ class _Columns(Table):
     positive: Values | None
 
 
+@default_float_errors()
 def audit(
     data: Any,
     *,
@@ -66,9 +68,11 @@ def audit(
 
     where = describe(data)
     wanted = [name for name in (*names.values(), unit, *settings.sensitive) if name is not None]
-    frame = read_table(data, settings, expect=wanted, only_for="the audit")
-    column = dict(zip(wanted, find_columns(frame.columns, wanted, where, "the audit"), strict=True))
     warnings: list[str] = []
+    frame = read_table(
+        data, settings, expect=wanted, only_for="the audit", on_warning=warnings.append
+    )
+    column = dict(zip(wanted, find_columns(frame.columns, wanted, where, "the audit"), strict=True))
     given, labels = frame[column[prediction]], None
     if label is not None:
         labels = _labels(frame[column[label]], given, positives, settings, where)

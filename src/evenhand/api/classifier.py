@@ -85,7 +85,13 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
                 "A site's model finds its columns by name. Give it a pandas or Polars frame."
             )
         model = self.site_model
-        table = read_table(X, model.settings, expect=model.columns, only_for="the model")
+        table = read_table(
+            X,
+            model.settings,
+            expect=model.columns,
+            optional=model.settings.exclude,
+            only_for="the model",
+        )
         design, groups = model.encoding.transform(table), model.groups(GroupFinder(table))
         check = InputCheck(model.encoding, [model.name], Profile.of_sites([model.profile]))
         check.add(table, design, [Decided(0, model, np.arange(table.height), groups)])

@@ -15,8 +15,10 @@ from evenhand.data.holdings import LabelValues
 from evenhand.data.prepare import prepare
 from evenhand.data.tables import read_table
 from evenhand.errors import EvenhandError
+from evenhand.learning.float_errors import default_float_errors
 
 
+@default_float_errors()
 def join(
     run: str | os.PathLike[str] | Run,
     site: str,
@@ -116,6 +118,7 @@ def _holds_several_sites(federation: Federation, site: str, column: str) -> bool
         federation.site(site),
         expect=[federation.label],
         ignore=federation.drop,
+        on_warning=lambda _: None,  # Preparing the rows reads them again, and warns then.
     )
     return any(
         len(cells.categories(found).keys) > 1

@@ -13,9 +13,11 @@ from evenhand.api.run import Run, load
 from evenhand.config import Reading, validated
 from evenhand.data.tables import describe, read_batches
 from evenhand.errors import EvenhandError
+from evenhand.learning.float_errors import default_float_errors
 from evenhand.store.spreadsheet import write_csv
 
 
+@default_float_errors()
 def predict(
     run: str | os.PathLike[str] | Run,
     data: Any,
@@ -44,11 +46,14 @@ def predict(
     predictor = Predictor(run, site, [keep] if isinstance(keep, str) else keep, explain)
     own = predictor.reading.model_dump(include=set(Reading.model_fields))
     given = {key: value for key, value in reading.items() if value is not None}
+    notes: list[str] = []
     batches = read_batches(
         data,
         validated(Reading, own | given, "options"),
         expect=predictor.columns,
+        optional=predictor.optional_columns,
         only_for="`predict`",
+        on_warning=notes.append,
         any_sheet="sheet" not in given,
     )
     decided = (predictor.decide(batch, describe(data)) for batch in batches)
@@ -56,7 +61,7 @@ def predict(
         result = _like(data, pl.concat(decided))
     else:
         result = write_csv(Path(out), decided, force=force)
-    for warning in predictor.warnings():
+    for warning in (*notes, *predictor.warnings()):
         on_warning(f"{describe(data)}: {warning}")
     return result
 

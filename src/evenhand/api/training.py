@@ -35,8 +35,11 @@ def train_in_folder(
     manifest = describe(federation, plan, holdings)
     start = None
     if resume and folder.holds(UNFINISHED):
-        start, started_as = read_checkpoint(folder, UNFINISHED)
+        saved, started_as = read_checkpoint(folder, UNFINISHED)
         _check_unchanged(folder, started_as, manifest)
+        # Another version may have read or trained differently. The same inputs repeat its work.
+        if started_as["versions"]["evenhand"] == manifest["versions"]["evenhand"]:
+            start = saved
     elif resume and folder.finished:
         _check_unchanged(folder, folder.read_json(MANIFEST), manifest)
         return load(folder.path)
@@ -48,8 +51,7 @@ def train_in_folder(
         outcome, checkpoint = _simulate(plan, holdings, progress, start, saving)
     record = Record.of(federation, plan, holdings, outcome)
     stages.begin("Writing the report")
-    record.supplant(folder, checkpoint)
-    return finished(record, checkpoint, folder)
+    return finished(record.supplant(folder, checkpoint), checkpoint, folder)
 
 
 def _simulate(

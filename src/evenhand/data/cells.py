@@ -3,6 +3,8 @@
 Each rule looks at its own cell alone, so a row means the same whatever rows come with it.
 """
 
+import ast
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import permutations
@@ -28,6 +30,7 @@ _COMMA_DECIMAL = r"^[+-]?(\d*,\d+(e[+-]?\d+)?|[1-9]\d{0,2}((\.\d{3})+,\d+|(\.\d{
 _SPACED = r"^[+-]?[1-9]\d{0,2}([ '’]\d{3})+([.,]\d+)?$"
 _ACCOUNTING = r"^(?:\((\d[^()]*)\)|(\d[^-]*?) ?-)$"  # (12.5) and 12.5-
 _WHOLE = r"^\+?(-?)0*(\d+?)(\.0*)?$"
+_SHOWN_BYTES = re.compile(r"""b(['"])((?!\1|\\)[ -~]|\\x[0-9a-f]{2})+\1""")
 _EXACT_INTEGERS = 2.0**53
 
 
@@ -105,15 +108,19 @@ def match(column: pl.Series, values: Iterable[Value]) -> np.ndarray:
 
 
 def synonyms(known: Collection[str]) -> dict[str, str]:
-    """Where the known values are truth values, the other ways to write each of them."""
-    if not any(set(known) <= set(pair) for pair in TRUTH_PAIRS):
+    """Other ways to write the known values, where those are truth values or stand for bytes."""
+    if any(set(known) <= set(pair) for pair in TRUTH_PAIRS):
+        return {
+            other[truth]: pair[truth]
+            for pair, other in permutations(TRUTH_PAIRS, 2)
+            for truth in (0, 1)
+            if pair[truth] in known
+        }
+    # Release 0.1.0 stored a frame's bytes as Python shows them, and its runs must still match.
+    if not (shown := [key for key in known if _SHOWN_BYTES.fullmatch(key)]):
         return {}
-    return {
-        other[truth]: pair[truth]
-        for pair, other in permutations(TRUTH_PAIRS, 2)
-        for truth in (0, 1)
-        if pair[truth] in known
-    }
+    texts = value_keys(ast.literal_eval(key).decode(errors="replace") for key in shown)
+    return {text: key for text, key in zip(texts, shown, strict=True) if text not in known}
 
 
 def respelled(column: pl.Series, known: Collection[str]) -> pl.Series:

@@ -41,6 +41,7 @@ def prepare(federation: Federation, seed: int, sites: Collection[str] | None = N
             "and that the label and the site column have values."
         )
     warnings = [*sources.warnings, *splitter.warnings, *splitter.groups.warnings]
+    warnings += splitter.labels.warnings()
     if empty := sorted({site.name for site in sources.sites} - {site.name for site in prepared}):
         warnings.append(f"These sites have no row to train on, and get no model: {listed(empty)}.")
     return Holdings(
@@ -218,7 +219,7 @@ class _Splitter:
                 self.warnings.append(
                     f"`exclude` names {quoted(value)}, but no row of {quoted(name)} holds it."
                 )
-        return found.holds(keys) | (found.codes < 0 if "" in keys else False)
+        return found.matches(values)
 
     def _find_times(self, name: str, rows: range, where: str) -> np.ndarray:
         """By file, since each may write dates in its own way."""

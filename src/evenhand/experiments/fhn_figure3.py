@@ -43,7 +43,7 @@ def run(trial: Record, quick: bool) -> list[Record]:
         )
         renamed = Split(*(rows.with_columns(("new-" + pl.col(SITE)).alias(SITE)) for rows in split))
         newcomers = prepare(_federation(renamed, training), seed)
-        joined = _summary(join_sites(plan, checkpoint, newcomers))
+        joined = _summary(join_sites(plan, checkpoint, newcomers, baselines=False))
         records.append(
             {"rho": rho, "total_variation": _total_variation(newcomers, members)}
             | {name: joined[name] - trained[name] for name in joined}

@@ -10,6 +10,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cache
+from typing import Literal
 
 from evenhand.config.names import name_key
 
@@ -73,7 +74,7 @@ class Speller:
 
 
 @cache
-def _characters_by_folding(form: str) -> dict[str, list[str]]:
+def _characters_by_folding(form: Literal["NFC", "NFKC"]) -> dict[str, list[str]]:
     """The characters that folding or taking apart changes, by the letters and marks they become."""
     found = defaultdict(list)
     for character in map(chr, range(sys.maxunicode + 1)):

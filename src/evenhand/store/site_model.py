@@ -76,4 +76,5 @@ class SiteModel:
 
 
 def scores(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits))
+    with np.errstate(under="ignore"):
+        return np.exp(-np.logaddexp(0, -logits))
