@@ -64,6 +64,8 @@ def freeze(folder):
         run = evenhand.train(tables / f"{name}.toml", runs / name)
         if name == "joined":
             run = evenhand.join(run, "west", tables / "west.csv", decision={"cost_ratio": 2})
+        if name != "additive":
+            (run.path / "report.html").unlink()  # Nothing reads it, and one example is enough.
         for site in run.sites:
             out = folder / "decisions" / f"{name}-{site}.csv"
             evenhand.predict(run, tables / "new.csv", out, site=site, explain=name != "mlp")

@@ -72,6 +72,14 @@ def test_a_finished_run_takes_a_join_and_keeps_what_it_had(name, tmp_path):
     assert_decides_as_it_did(after.path, name, before.sites, tmp_path)
 
 
+def test_its_decisions_and_report_are_replaced_as_earlier_outputs(tmp_path):
+    run = STORED / "runs" / "additive"
+    report = shutil.copy(run / "report.html", tmp_path)
+    decisions = shutil.copy(STORED / "decisions" / "additive-north.csv", tmp_path)
+    assert cli("report", run, "--out", report).returncode == 0
+    assert cli("predict", run, NEW, "--site", "north", "--out", decisions).returncode == 0
+
+
 def test_a_finished_run_can_be_saved_elsewhere_and_resumed(tmp_path):
     saved = evenhand.load(STORED / "runs" / "additive").save(tmp_path / "saved")
     assert_decides_as_it_did(saved.path, "additive", saved.sites, tmp_path)
