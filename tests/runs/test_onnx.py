@@ -84,7 +84,8 @@ def assert_same_decisions(model, frame):
     session = onnx_session(content)
     assert [column.name for column in session.get_inputs()] == list(model.columns)
     prediction, score = session.run(None, {n: frame[n].to_numpy()[:, None] for n in model.columns})
-    logits = model.logits(read_table(frame, model.settings))
+    table = read_table(frame, model.settings)
+    logits = model.scorer.logits(model.encoding.transform(table), model.groups(GroupFinder(table)))
     np.testing.assert_allclose(score, scores(logits), atol=1e-6)
     positive = logits > model.scorer.threshold
     assert positive.any() and not positive.all()

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 
 import evenhand
@@ -63,6 +64,27 @@ def test_a_closed_pipe_is_not_told_as_a_violation(commands, tmp_path, more):
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+def test_unbuffered_output_that_is_cut_short_is_not_told_as_written(
+    moved_run, applicants, tmp_path
+):
+    pl.concat([applicants] * 10).write_csv(rows := tmp_path / "rows.csv")
+    command = [
+        sys.executable,
+        "-u",
+        "-m",
+        "evenhand",
+        "predict",
+        moved_run.path,
+        rows,
+        "--out",
+        "-",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.read(1000)
+        process.stdout.close()
+    assert process.returncode == 141
 
 
 def test_a_fault_in_evenhand_is_not_told_as_a_violation(monkeypatch):

@@ -22,7 +22,7 @@ class Profile(NamedTuple):
     # Cells that the encoding cannot place: text among numbers, or a category with no weight.
     strangers: np.ndarray
     strangers_anywhere: np.ndarray  # over all the sites that trained together
-    # The rest is of numbers, and is rounded outward so that none is a person's own.
+    # The rest is of numbers, and is rounded outward, so that a run holds no exact measurement.
     numbers: np.ndarray
     lowest: np.ndarray
     low: np.ndarray  # TAIL of the numbers lie below it, and as many above `high`

@@ -40,8 +40,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     with explaining_failure(path):
         if is_standard_output(path):
             sys.stdout.flush()
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
+            # Under `python -u`, sys.stdout.buffer may write a part of what it is given, and say so
+            # only in its result.
+            with open(sys.stdout.fileno(), "wb", closefd=False) as file:
+                yield file
             return
         if path.exists() and not path.is_file():
             # A pipe or a device must not be replaced, and a folder is refused by `open`.

@@ -63,9 +63,6 @@ class SiteModel:
             found.append(position.get(respelled, -1))
         return np.array([*found, -1])[joint.codes]
 
-    def logits(self, table: pl.DataFrame) -> np.ndarray:
-        return self.scorer.logits(self.encoding.transform(table), self.groups(GroupFinder(table)))
-
     def effects(self, design: Design, groups: np.ndarray | None) -> np.ndarray:
         """What each feature, and last the group, adds to the logit of the site's mean row."""
         terms = self.scorer.table[design.index, 0].astype(np.float64) * design.value
