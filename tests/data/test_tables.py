@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 from evenhand.config import Reading
@@ -88,6 +88,7 @@ def test_a_text_file_reads_alike_however_it_is_saved(tmp_path, form):
     line_end=st.sampled_from(["\n", "\r\n"]),
     batch=st.integers(20, 60),
 )
+@example(rows=[["", ";;;;"], ["", ";;;;\n"]], separator=",", line_end="\n", batch=20)
 def test_what_a_csv_writer_wrote_comes_back_in_any_batches(rows, separator, line_end, batch):
     rows = [[*row, "end"] for row in rows]
     text = text_of([["p", "q", "r"], *rows], delimiter=separator, lineterminator=line_end)

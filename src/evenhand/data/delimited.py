@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Reading
+from evenhand.config.names import name_key
 from evenhand.data.formats import GZIP
 from evenhand.data.header import HEAD_ROWS, Header, data_above, find_header
 from evenhand.data.quotes import swallows_rows
@@ -104,7 +105,7 @@ class DelimitedFile:
     def _start(self, lines: list[str]) -> tuple[Header, Screen, int]:
         """Chooses the separator and finds the header. Also returns the lines above the data."""
         lines = lines[: 4 * HEAD_ROWS]
-        self.separator = max(_SEPARATORS, key=lambda separator: _regularity(lines, separator))
+        self.separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark, self._expect))
         head, ends = _head(lines, self.separator)
         header = find_header(head, self._reading.columns, self._expect)
         if header is None:
@@ -224,12 +225,14 @@ def _head(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]
     return rows, ends
 
 
-def _regularity(lines: list[str], separator: str) -> int:
-    """How many of the first rows a separator splits into the same number of fields.
+def _fit(lines: list[str], separator: str, expect: Collection[str]) -> tuple[int, int]:
+    """How many expected names a separator finds in one row, then how many rows it splits alike.
 
     `csv.Sniffer` counts characters instead, and so fails on titles and on decimal commas.
     """
     if not any(separator in line for line in lines):
-        return 0
-    widths = Counter(len(row) for row in _head(lines, separator)[0] if len(row) > 1)
-    return max(widths.values(), default=0)
+        return 0, 0
+    rows = [row for row in _head(lines, separator)[0] if len(row) > 1]
+    names = set(map(name_key, expect))
+    found = max((len(names.intersection(map(name_key, row))) for row in rows), default=0)
+    return found, max(Counter(map(len, rows)).values(), default=0)
