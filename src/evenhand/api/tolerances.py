@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from evenhand.api import validation
@@ -108,7 +107,7 @@ def _reserving(split: Holdings, guaranteed: set[str], seed: int, repeat: int) ->
     def halved(site: SiteData) -> SiteData:
         rows = site.train
         generator = splits.site_generator(seed, f"{site.name} reserving {repeat}")
-        aside = splits.random_rows(0.5, np.zeros(len(rows)), rows.unit, generator)
+        aside = splits.reserved_rows(len(rows), rows.unit, generator)
         return replace(site, train=rows.take(~aside), reserved=rows.take(aside))
 
     sites = (halved(site) if site.name in guaranteed else site for site in split.sites)

@@ -183,7 +183,7 @@ class _Splitter:
         held = self._held_out(source, settings, rows, generator)
         train, test, reserved = rows.take(~held), rows.take(held), None
         if settings.guarantee is not None and settings.fairness:
-            chosen = splits.random_rows(0.5, np.zeros(len(train)), train.unit, generator)
+            chosen = splits.reserved_rows(len(train), train.unit, generator)
             train, reserved = train.take(~chosen), train.take(chosen)
         if source.test is not None and source.test.digest == source.data.digest:
             warnings.append(

@@ -28,6 +28,11 @@ def random_rows(
     return chosen
 
 
+def reserved_rows(size: int, unit: np.ndarray | None, generator: np.random.Generator) -> np.ndarray:
+    """Marks the half of the training rows that a guarantee sets aside, whatever their labels."""
+    return random_rows(0.5, np.zeros(size), unit, generator)
+
+
 def latest_rows(share: float, time: np.ndarray, unit: np.ndarray | None) -> np.ndarray:
     """Marks the latest rows. A unit goes by its last row, so no training row is after the cut."""
     if unit is not None:

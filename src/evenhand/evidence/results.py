@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from evenhand.config.names import name_key
 from evenhand.config.plan import Plan
 from evenhand.data.design import Design
@@ -27,7 +25,7 @@ from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.guarantee import check
 from evenhand.fairness.settling import round_up
 from evenhand.fairness.tally import Tally
-from evenhand.fairness.verdicts import estimate
+from evenhand.fairness.verdicts import estimate, worst_of
 from evenhand.federation.outcome import Outcome, TrainedSite
 
 
@@ -94,9 +92,7 @@ def _site(trained: TrainedSite, design: Design, labels: LabelValues) -> Json:
 
 
 def worst_gap(definition: Definition, tallies: Sequence[Tally]) -> float | None:
-    least_fair = np.fmin if definition.is_ratio else np.fmax
-    gaps = [gap(definition, one.counts) for one in tallies]
-    return number(least_fair.reduce(gaps, initial=np.nan))
+    return number(worst_of(definition, [gap(definition, one.counts) for one in tallies]))
 
 
 def _about_decisions(trained: TrainedSite, train: Scored, test: Scored) -> Iterator[str]:

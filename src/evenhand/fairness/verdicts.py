@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from evenhand.fairness.counts import rates
 from evenhand.fairness.definitions import Definition, Rate
@@ -72,8 +73,11 @@ class Estimate:
     tallies: tuple[Tally, ...]
     # The sensitive columns in which nothing could be compared.
     unjudged_columns: tuple[str, ...]
-    # Whether a column, a group or one of the definition's rates could not be compared.
-    partial: bool
+
+    @property
+    def partial(self) -> bool:
+        """Whether a column, a group or one of the definition's rates could not be compared."""
+        return bool(self.unjudged_columns or self.left_out)
 
     @property
     def worst(self) -> float:
@@ -82,8 +86,7 @@ class Estimate:
     @property
     def worst_case(self) -> float:
         """The gap, with the rows that have a blank taken at their worst."""
-        least_fair = min if self.definition.is_ratio else max
-        return least_fair((one.worst_case for one in self.comparisons), default=math.nan)
+        return worst_of(self.definition, [one.worst_case for one in self.comparisons])
 
     @property
     def unjudged_rows(self) -> int:
@@ -134,9 +137,14 @@ def estimate(definition: Definition, tallies: Sequence[Tally], tail: float = TAI
         for matrix in (gap, worst_case, best, worst):
             matrix.flat[:: len(members) + 1] = np.nan
         low, high = (worst, best) if definition.is_ratio else (best, worst)
-        widest = float(_least_fair(definition).reduce(worst_case, axis=None))
+        widest = worst_of(definition, worst_case)
         comparisons.append(Comparison(tally, rate, members, values, sizes, gap, low, high, widest))
     return _summarise(definition, tallies, comparisons, left_out)
+
+
+def worst_of(definition: Definition, gaps: ArrayLike) -> float:
+    """The least fair of the gaps that are defined, or NaN if none is."""
+    return float(_least_fair(definition).reduce(gaps, axis=None, initial=np.nan))
 
 
 def _least_fair(definition: Definition) -> np.ufunc:
@@ -167,12 +175,11 @@ def _summarise(
     compared = {one.tally.name for one in comparisons}
     columns = [one.name for one in tallies if one.name not in compared]
     columns += [name for one in tallies if one.name in compared for name in one.single_valued]
-    partial = bool(columns or left_out)
     gap = low = high = math.nan
     if comparisons:
         ends = np.hstack([np.reshape((c.gap, c.low, c.high), (3, -1)) for c in comparisons])
         gap, low, high = _least_fair(definition).reduce(ends, axis=1).tolist()
-        if partial:
+        if columns or left_out:
             low, high = (0.0, high) if definition.is_ratio else (low, 1.0)
     found = (tuple(comparisons), tuple(left_out), tuple(tallies), tuple(columns))
-    return Estimate(definition, gap, low, high, *found, partial)
+    return Estimate(definition, gap, low, high, *found)
