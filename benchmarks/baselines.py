@@ -8,14 +8,14 @@ import numpy as np
 from benchmarks.tables import print_table
 from evenhand.config import load_federation
 from evenhand.config.plan import Plan
-from evenhand.data.holdings import Holdings
-from evenhand.data.prepare import prepare
-from evenhand.evidence.scoring import score
+from evenhand.dataset.holdings import Holdings
+from evenhand.dataset.prepare import prepare
+from evenhand.evidence.decisions import score
 from evenhand.experiments import federations
 from evenhand.federation.coordinator import coordinate
 from evenhand.federation.host import SiteHost
 from evenhand.federation.local import LocalSites, simulate
-from evenhand.federation.outcome import Outcome
+from evenhand.federation.trained import TrainedFederation
 
 
 def run() -> None:
@@ -47,7 +47,7 @@ def _inputs(settings: dict[str, Any]) -> tuple[Plan, Holdings]:
     return federation.plan(), prepare(federation, 0)
 
 
-def _apart(outcome: Outcome, model: str, free: Outcome) -> np.ndarray:
+def _apart(outcome: TrainedFederation, model: str, free: TrainedFederation) -> np.ndarray:
     by_site = []
     for site, other in zip(outcome.sites, free.sites, strict=True):
         rows = site.data.test

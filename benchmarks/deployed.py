@@ -14,9 +14,9 @@ import evenhand
 from benchmarks.process import EVENHAND, measure
 from benchmarks.tables import print_table
 from evenhand.config import Federation, load_federation
-from evenhand.deploy.cluster import Cluster
-from evenhand.deploy.ledger import LEDGER
+from evenhand.deploy.loopback.cluster import Cluster
 from evenhand.deploy.operator import Operator
+from evenhand.deploy.site.ledger import LEDGER
 from evenhand.experiments import datasets, federations, partitions
 
 METHODS = ("fhn", "fedavg-finish", "fairfed")

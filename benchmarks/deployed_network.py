@@ -18,7 +18,7 @@ from benchmarks.deployed import adult, finished, quality
 from benchmarks.deployed_links import Links
 from benchmarks.process import ROOT
 from benchmarks.tables import print_table
-from evenhand.deploy.cluster import Cluster
+from evenhand.deploy.loopback.cluster import Cluster
 from evenhand.deploy.operator import Operator
 
 DELAY_SECONDS = 0.05  # each way

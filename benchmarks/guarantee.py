@@ -9,13 +9,13 @@ from scipy.special import expit
 
 from benchmarks.tables import print_table
 from evenhand.config import load_federation
-from evenhand.data.prepare import prepare
+from evenhand.dataset.prepare import prepare
 from evenhand.evidence.results import results
 from evenhand.experiments import datasets, federations
 from evenhand.fairness.counts import confusion, gap
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.federation.local import simulate
-from evenhand.federation.outcome import Outcome
+from evenhand.federation.trained import TrainedFederation
 
 CONFIDENCE = 0.95
 TRIALS = 400
@@ -38,7 +38,7 @@ def true_gap(people: pl.DataFrame, name: str, decided: np.ndarray) -> float:
     return float(gap(DEFINITIONS[name], counts))
 
 
-def _train(settings: dict[str, Any]) -> tuple[list[dict[str, Any]], Outcome]:
+def _train(settings: dict[str, Any]) -> tuple[list[dict[str, Any]], TrainedFederation]:
     federation = load_federation(settings | {"guarantee": CONFIDENCE})
     plan, holdings = federation.plan(), prepare(federation, 0)
     outcome, _ = simulate(plan, holdings, baselines=False)

@@ -9,7 +9,7 @@ from benchmarks import states, systems
 from benchmarks.systems import Judged
 from benchmarks.tables import print_table
 from evenhand.config import load_federation
-from evenhand.data.prepare import prepare
+from evenhand.dataset.prepare import prepare
 from evenhand.federation.local import join_sites, simulate
 
 _ROWS = 500

@@ -15,13 +15,13 @@ import polars as pl
 from benchmarks.process import ROOT, Cost, measure
 from evenhand.config import load_federation
 from evenhand.config.names import name_key
-from evenhand.data import cells
-from evenhand.data.holdings import Holdings
-from evenhand.data.prepare import prepare
-from evenhand.experiments import scores
+from evenhand.dataset.holdings import Holdings
+from evenhand.dataset.prepare import prepare
+from evenhand.experiments import measures
 from evenhand.experiments.trials import train
 from evenhand.fairness.counts import confusion
-from evenhand.federation.outcome import Outcome
+from evenhand.federation.trained import TrainedFederation
+from evenhand.tables import cells
 
 EVENHAND = "Evenhand"
 ALONE = "Fairlearn, each site alone"
@@ -48,18 +48,18 @@ class Judged(NamedTuple):
     constraints: list[Collection[str]]
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "Judged":
+    def of(cls, outcome: TrainedFederation) -> "Judged":
         names = [site.data.name for site in outcome.sites]
-        return cls(names, scores.site_counts(outcome), scores.constraints_of(outcome))
+        return cls(names, measures.site_counts(outcome), measures.constraints_of(outcome))
 
     def by_site(self) -> pl.DataFrame:
-        measures = scores.judged_measures(self.counts, self.constraints)
+        figures = measures.judged_measures(self.counts, self.constraints)
         rows = self.counts.sum(axis=(1, 2, 3))
-        return pl.DataFrame({"site": self.sites, "rows": rows, **measures}).fill_nan(None)
+        return pl.DataFrame({"site": self.sites, "rows": rows, **figures}).fill_nan(None)
 
     def pooled(self) -> dict[str, float]:
         """Over all the sites' rows together."""
-        return {name: float(value) for name, value in scores.measures(self.counts.sum(0)).items()}
+        return {name: float(value) for name, value in measures.measures(self.counts.sum(0)).items()}
 
 
 def evenhand(settings: Mapping, seed: int, **changes) -> Judged:

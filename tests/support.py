@@ -77,6 +77,15 @@ def _toml(value):
     return json.dumps(value, ensure_ascii=False)
 
 
+def fitted_model(encoding, table, *, bias=(0.0,), output=(), threshold=0.0, offsets=None):
+    """A model with these parameters. `offsets` maps each group to what it adds."""
+    from evenhand.models.fitted import FittedModel
+
+    groups = tuple(offsets or ())
+    by_group = np.reshape([offsets[group] for group in groups], (len(groups), len(bias)))
+    return FittedModel(table, np.array(bias), np.array(output), threshold, groups, by_group)
+
+
 def cli(*arguments):
     """Runs a command in this process. Returns its `returncode`, `stdout` and `stderr`."""
     from evenhand.cli.app import run_command

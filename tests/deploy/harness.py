@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from evenhand.config import load_federation
 from evenhand.deploy import wire
-from evenhand.deploy.coordinator import Coordinator
-from evenhand.deploy.kits import Kit, open_kit
-from evenhand.deploy.ledger import LEDGER
-from evenhand.deploy.provisioning import provision
-from evenhand.deploy.site import Site
+from evenhand.deploy.coordinator.orders import Coordinator
+from evenhand.deploy.kits.kit import Kit, open_kit
+from evenhand.deploy.kits.provisioning import provision
+from evenhand.deploy.site.ledger import LEDGER
+from evenhand.deploy.site.responder import Site
 from evenhand.protocol.messages import Message, decode, encode
 from evenhand.store.folder import MODELS, REPORT, RESULTS
 from tests.support import people, write_federation

@@ -12,9 +12,9 @@ from nvflare.fuel.utils.fobs import lobs
 from nvflare.private.admin_defs import Message
 from nvflare.private.defs import CellChannel, CellChannelTopic, new_cell_message
 
+from evenhand.deploy.coordinator.presence import greet
 from evenhand.deploy.flare.server import Server
-from evenhand.deploy.kits import address_of, open_kit
-from evenhand.deploy.roster import greet
+from evenhand.deploy.kits.kit import address_of, open_kit
 
 lost = []
 

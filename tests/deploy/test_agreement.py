@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 
 import evenhand
-from evenhand.config.plan import MethodName
+from evenhand.config.plan import MethodName, Plan
 from evenhand.deploy import wire
-from evenhand.deploy.provisioning import add_site
-from evenhand.methods import METHODS
+from evenhand.deploy.kits.provisioning import add_site
+from evenhand.methods.base import method_of
 from evenhand.store.checkpoints import read_checkpoint
 from evenhand.store.folder import CHECKPOINT, RunFolder
 from tests.deploy.harness import SITES, Wired
@@ -49,7 +49,7 @@ def test_one_deployed_round_equals_the_local_one(method, tmp_path):
     assert in_the_clear <= {
         *("Introduction", "OpenedRun", "Done", "SharedResults", "Columns", "CategoryNames"),
         *("DealtShares", "MaskedTerm", "RevealedShares"),
-        *(() if METHODS[method].summed or method == "local" else ["Trained"]),
+        *(() if method_of(Plan(method=method)).is_summed or method == "local" else ["Trained"]),
     }
 
 

@@ -20,9 +20,9 @@ from nvflare.fuel.utils.fobs.datum import Datum
 from nvflare.private.fed import authenticator
 
 from evenhand.config import load_federation
-from evenhand.deploy.cluster import LOOPBACK, free_port
 from evenhand.deploy.flare import codec, connections, gate
-from evenhand.deploy.provisioning import provision
+from evenhand.deploy.kits.provisioning import provision
+from evenhand.deploy.loopback.cluster import LOOPBACK, free_port
 from evenhand.errors import EvenhandError
 from tests.deploy.harness import PATIENCE, federation_file
 
@@ -103,7 +103,7 @@ def test_a_flare_that_has_renamed_a_part_is_an_error_at_the_start(monkeypatch):
 SITE_WITH_A_SECOND_RECEIVER = """
 import pathlib, sys
 from evenhand.deploy.flare import client, gate
-from evenhand.deploy.kits import open_kit
+from evenhand.deploy.kits.kit import open_kit
 
 class Changed(gate.Cell):
     def __init__(self, **arguments):

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from evenhand.deploy import runs, wire
-from evenhand.deploy.records import read_record
-from evenhand.deploy.summary import site_notes
+from evenhand.deploy import wire
+from evenhand.deploy.run_summary import site_notes
+from evenhand.deploy.state_files import read_record
 from evenhand.federation.host import SiteHost
-from evenhand.federation.secure_numbers import add
 from evenhand.methods.averaging import WeightedSum
 from evenhand.methods.fhn import Trained
+from evenhand.privacy.fixed_point import add
 from evenhand.protocol.messages import Done, encode
 from evenhand.store.checkpoints import checkpoint_bytes
 from tests.deploy.harness import ROUNDS, SITES, Crash, Wired, edit, until
@@ -108,7 +108,7 @@ def test_a_missed_round_that_is_played_again_with_the_site_no_longer_counts(wire
 
     wired.fault = away("west", [2])
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "checkpoint_bytes", lost_after_round_3)
+        patch.setattr("evenhand.deploy.coordinator.run.checkpoint_bytes", lost_after_round_3)
         assert wired.train("fhn")["missed"] == {"west": [3]}
     wired.fault = lambda call: call.deliver()
 
@@ -254,7 +254,11 @@ def test_a_site_whose_term_is_not_finite_withholds_it_and_is_named(wired, monkey
     def diverging(host, request):
         reply = handle(host, request)
         is_target = host._holdings.sites[0].name == "south" and isinstance(reply, WeightedSum)
-        return replace(reply, say=reply.say * np.inf) if is_target and request.round else reply
+        return (
+            replace(reply, aggregation_weight=np.array([np.inf]))
+            if is_target and request.round
+            else reply
+        )
 
     monkeypatch.setattr(SiteHost, "handle", diverging)
     report = wired.report(wired.begin("fedavg", timeout=0.5))

@@ -24,10 +24,10 @@ from nvflare.fuel.utils.fobs.datum import Datum, DatumManager, DatumType
 
 from evenhand.config import load_federation
 from evenhand.deploy import wire
-from evenhand.deploy.cluster import LOOPBACK, Cluster
 from evenhand.deploy.flare import CHANNEL, TOPIC
 from evenhand.deploy.flare.session import Login
-from evenhand.deploy.ledger import LEDGER
+from evenhand.deploy.loopback.cluster import LOOPBACK, Cluster
+from evenhand.deploy.site.ledger import LEDGER
 from evenhand.protocol.messages import decode, encode
 from tests.deploy import stock_peers
 from tests.deploy.harness import federation_file, ledger, until

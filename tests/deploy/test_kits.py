@@ -10,10 +10,10 @@ from cryptography import x509
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evenhand.deploy import kits as kits_module
-from evenhand.deploy.cluster import free_port
-from evenhand.deploy.hosts import listening_address
-from evenhand.deploy.kits import address_of
+from evenhand.deploy.kits import kit as kits_module
+from evenhand.deploy.kits.hosts import listening_address
+from evenhand.deploy.kits.kit import address_of
+from evenhand.deploy.loopback.cluster import free_port
 from evenhand.deploy.toml import federation_text
 from tests.deploy.harness import edit
 from tests.support import cli, people, refusal

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from evenhand.deploy import wire
-from evenhand.deploy.cohorts import exposed
+from evenhand.deploy.coordinator.sum_history import exposed
 from evenhand.federation.host import SiteHost
 from evenhand.methods.averaging import Shared
 from evenhand.methods.global_reweighing import NoisyCounts

@@ -12,10 +12,10 @@ import pytest
 
 import evenhand
 from evenhand.config import load_federation
-from evenhand.deploy.cluster import Cluster
-from evenhand.deploy.kits import open_kit
+from evenhand.deploy.kits.kit import open_kit
+from evenhand.deploy.loopback.cluster import Cluster
 from evenhand.deploy.operator import Operator
-from evenhand.deploy.summary import own_absence
+from evenhand.deploy.run_summary import own_absence
 from evenhand.deploy.wire import own_version
 from evenhand.store.folder import MODELS
 from tests.deploy import markers

@@ -18,10 +18,10 @@ from nvflare.fuel.flare_api.api_spec import InternalError
 from nvflare.private.defs import RequestHeader, SysCommandTopic, TrainingTopic
 
 from evenhand.config import load_federation
-from evenhand.deploy.cluster import LOOPBACK, Cluster
 from evenhand.deploy.flare import CHANNEL, OPERATOR, TOPIC, session
 from evenhand.deploy.flare.session import Login
-from evenhand.deploy.provisioning import provision
+from evenhand.deploy.kits.provisioning import provision
+from evenhand.deploy.loopback.cluster import LOOPBACK, Cluster
 from evenhand.deploy.wire import Hello
 from evenhand.protocol.messages import encode
 from tests.deploy.harness import PATIENCE, federation_file, until

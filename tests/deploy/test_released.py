@@ -9,10 +9,10 @@ import pytest
 
 import evenhand
 from evenhand.config import load_federation
-from evenhand.deploy.cluster import LOOPBACK, Cluster
-from evenhand.deploy.kits import open_kit
+from evenhand.deploy.kits.kit import open_kit
+from evenhand.deploy.kits.provisioning import provision
+from evenhand.deploy.loopback.cluster import LOOPBACK, Cluster
 from evenhand.deploy.operator import Operator
-from evenhand.deploy.provisioning import provision
 from evenhand.deploy.wire import own_version
 from tests.deploy.harness import Wired, edit, until
 from tests.deploy.released.make import ARCHIVE, CREDENTIALS, PORT, SITES, decided

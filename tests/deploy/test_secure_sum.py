@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evenhand.federation import secure_sum
-from evenhand.federation.secure_numbers import (
+from evenhand.privacy import secure_sum
+from evenhand.privacy.fixed_point import (
     LARGEST,
     PRECISION,
     OutOfRange,
@@ -15,8 +15,8 @@ from evenhand.federation.secure_numbers import (
     from_fixed,
     to_fixed,
 )
-from evenhand.federation.secure_shares import SHARE_BYTES, combine, split
-from evenhand.federation.secure_sum import Masker, UnsafeSum, unmask
+from evenhand.privacy.secret_sharing import SHARE_BYTES, combine, split
+from evenhand.privacy.secure_sum import Masker, UnsafeSum, unmask
 
 FLOAT, INT = np.dtype(np.float64), np.dtype(np.int64)
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evenhand.config import load_federation
-from evenhand.data.prepare import prepare
+from evenhand.dataset.prepare import prepare
 from evenhand.federation.local import simulate
 from tests.support import federation
 

@@ -10,7 +10,7 @@ import pytest
 import evenhand
 from evenhand.config.plan import MethodName
 from evenhand.errors import EvenhandError
-from evenhand.evidence.scoring import logits_of
+from evenhand.evidence.decisions import logits_of
 from evenhand.federation import local
 from evenhand.federation.coordinator import coordinate
 from evenhand.federation.host import SiteHost

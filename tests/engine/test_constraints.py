@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+from evenhand.constraints.bounds import constraints_of
 from evenhand.fairness.counts import confusion, rates
 from evenhand.fairness.definitions import DEFINITIONS
-from evenhand.learning.constraints import constraints_of
 from tests.engine.harness import inputs
 from tests.support import people
 

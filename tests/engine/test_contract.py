@@ -11,8 +11,8 @@ import pytest
 from evenhand.config.plan import MethodName
 from evenhand.federation.host import SiteHost
 from evenhand.federation.local import join_sites, simulate
-from evenhand.methods import METHODS
-from evenhand.protocol.messages import Done, decode, encode
+from evenhand.methods.base import method_of
+from evenhand.protocol.messages import Done, SumRequest, decode, encode
 from tests.engine.harness import accuracy, inputs, weights
 from tests.support import people
 
@@ -137,8 +137,10 @@ def test_no_message_grows_with_the_rows(method, run):
 def test_a_method_that_claims_sums_asks_for_nothing_else(method, run):
     names = [type(request).__name__ for request, _ in run.exchanges]
     training = run.exchanges[names.index("Begin") :]
-    asked = {request.summed for request, reply in training if not isinstance(reply, Done)}
-    assert (asked == {True}) == METHODS[method].summed
+    asked = {
+        isinstance(request, SumRequest) for request, reply in training if type(reply) is not Done
+    }
+    assert (asked == {True}) == method_of(setting(method)[0]).is_summed
 
 
 def test_a_newcomer_gets_a_model_and_the_federation_stays_as_it_was(method, run):

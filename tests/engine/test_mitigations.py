@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import precision_score
 
 from evenhand import EvenhandError
-from evenhand.data.design import Design
-from evenhand.learning import fairbatch, fairrep, reweighing
+from evenhand.encoding.design import Design
+from evenhand.mitigations import fairbatch, fairrep, reweighing
 from tests.engine.harness import accuracy, judged, train
 from tests.support import people
 

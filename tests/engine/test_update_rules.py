@@ -11,8 +11,6 @@ from evenhand import EvenhandError
 from evenhand.config.plan import Plan
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.federation.local import simulate
-from evenhand.learning import hypernetwork
-from evenhand.learning.descent import EncodedRows
 from evenhand.learning.learner import Learner, Schedule
 from evenhand.learning.paper_descent import SoftProblem, descend_and_ascend
 from evenhand.methods import (
@@ -27,6 +25,8 @@ from evenhand.methods import (
     tracking,
 )
 from evenhand.methods.averaging import WeightedSum
+from evenhand.models import hypernetwork
+from evenhand.solvers.momentum import EncodedRows
 from tests.engine.harness import Scripted, inputs, train, weights
 from tests.support import people
 

@@ -7,10 +7,11 @@ import polars as pl
 
 from evenhand.config import SiteSettings
 from evenhand.config.plan import Plan
-from evenhand.data.encoding import CategoryFeature, CurveFeature, Encoding, LinearFeature
-from evenhand.data.holdings import Grouping, Holdings, LabelValues, Rows, SiteData
-from evenhand.federation.outcome import Curve, Outcome, Sent, TrainedSite
-from evenhand.learning.scorer import Scorer
+from evenhand.dataset.holdings import Grouping, Holdings, LabelValues, Rows, SiteData
+from evenhand.encoding.features import CategoryFeature, CurveFeature, Encoding, LinearFeature
+from evenhand.federation.trained import Curve, Sent, TrainedFederation, TrainedSite
+from evenhand.models.fitted import FittedModel
+from tests.support import fitted_model
 
 ENCODING = Encoding(
     (
@@ -24,7 +25,7 @@ ENCODING = Encoding(
 def scorer(east=0.0, threshold=0.0):
     """The logit is `merit`, plus `east` for those who live there."""
     table = np.array([-4, 0, 4, 0, 0, 0, east, 0, 0, 0], np.float32)[:, None]
-    return Scorer(table, np.zeros(1), np.zeros(0), threshold, (), np.zeros((0, 1)))
+    return fitted_model(ENCODING, table, threshold=threshold)
 
 
 @dataclass
@@ -34,8 +35,8 @@ class Site:
     rows: int = 2000
     shares: dict = field(default_factory=lambda: {"f": 0.5, "m": 0.5})
     settings: dict = field(default_factory=dict)
-    model: Scorer = field(default_factory=scorer)
-    unconstrained: Scorer = field(default_factory=lambda: scorer(east=1.0))
+    model: FittedModel = field(default_factory=scorer)
+    unconstrained: FittedModel = field(default_factory=lambda: scorer(east=1.0))
     column: str = "sex"
     favours_positive: bool = True
 
@@ -82,4 +83,8 @@ def build(sites, seed=0):
         dict(zip(ENCODING.names, map(np.concatenate, zip(*columns, strict=True)), strict=True))
     )
     holdings = Holdings(tuple(t.data for t in trained), features, LabelValues("grant", "deny"), ())
-    return Plan(), holdings, Outcome(ENCODING, ENCODING.transform(features), tuple(trained))
+    return (
+        Plan(),
+        holdings,
+        TrainedFederation(ENCODING, ENCODING.transform(features), tuple(trained)),
+    )

@@ -6,7 +6,7 @@ import polars as pl
 import evenhand
 from benchmarks.guarantee import population, trials
 from evenhand.config import load_federation
-from evenhand.data.prepare import prepare
+from evenhand.dataset.prepare import prepare
 
 
 def test_reserved_and_held_out_rows_do_not_shape_the_model():

@@ -10,8 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import evenhand
-from evenhand.data.cells import value_keys
-from evenhand.data.encoding import CategoryFeature
+from evenhand.encoding.features import CategoryFeature
+from evenhand.tables.cells import value_keys
 from tests.support import cli, onnx_session, refusal
 
 STORED = Path(__file__).parent / "0.1.0"

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import evenhand
-from evenhand.data import delimited
+from evenhand.tables.formats import delimited
 from tests.support import cli, federation, onnx_session, people
 
 

@@ -8,16 +8,16 @@ import polars as pl
 import pytest
 
 from evenhand.config import SiteSettings
-from evenhand.data import cells
-from evenhand.data.encoding import CategoryFeature, CurveFeature, Encoding, LinearFeature
-from evenhand.data.groups import GroupFinder
-from evenhand.data.holdings import LabelValues
-from evenhand.data.tables import read_table
-from evenhand.learning.scorer import Scorer
-from evenhand.store.onnx_cells import TEXT, position
-from evenhand.store.onnx_graph import Graph
-from evenhand.store.onnx_model import onnx_bytes
-from evenhand.store.site_model import SiteModel, scores
+from evenhand.dataset.groups import GroupFinder
+from evenhand.dataset.holdings import LabelValues
+from evenhand.encoding.features import CategoryFeature, CurveFeature, Encoding, LinearFeature
+from evenhand.models.fitted import FittedModel
+from evenhand.serving.onnx.cells import TEXT, position
+from evenhand.serving.onnx.export import onnx_bytes
+from evenhand.serving.onnx.graph import Graph
+from evenhand.serving.site_model import SiteModel, scores
+from evenhand.tables import cells
+from evenhand.tables.reader import read_table
 from tests.support import onnx_session
 
 ROWS = 1500
@@ -74,8 +74,8 @@ def site_model(frame, kind, labels=("yes", "no"), **keys):
         rng.normal(size=shape).astype(np.float32)
         for shape in [(encoding.width, 1 + hidden), 1 + hidden, hidden, (len(groups), 1 + hidden)]
     )
-    scorer = Scorer(table, bias, output, 0.25, groups, offsets)
-    return SiteModel("north", settings, LabelValues(*labels), encoding, scorer, np.zeros(4), None)
+    fitted = FittedModel(table, bias, output, 0.25, groups, offsets)
+    return SiteModel("north", settings, LabelValues(*labels), encoding, fitted, np.zeros(4), None)
 
 
 def assert_same_decisions(model, frame):
@@ -85,9 +85,9 @@ def assert_same_decisions(model, frame):
     assert [column.name for column in session.get_inputs()] == list(model.columns)
     prediction, score = session.run(None, {n: frame[n].to_numpy()[:, None] for n in model.columns})
     table = read_table(frame, model.settings)
-    logits = model.scorer.logits(model.encoding.transform(table), model.groups(GroupFinder(table)))
+    logits = model.fitted.logits(model.encoding.transform(table), model.groups(GroupFinder(table)))
     np.testing.assert_allclose(score, scores(logits), atol=1e-6)
-    positive = logits > model.scorer.threshold
+    positive = logits > model.fitted.threshold
     assert positive.any() and not positive.all()
     labels = model.labels
     assert prediction.tolist() == [labels.positive if p else labels.negative for p in positive]

@@ -19,7 +19,7 @@ from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.metrics import get_scorer
 
 import evenhand
-from evenhand.data import delimited
+from evenhand.tables.formats import delimited
 from tests.support import SITES, cli, onnx_session, people, refusal
 
 

@@ -13,9 +13,9 @@ import pytest
 from rich.console import Console
 
 import evenhand
-from evenhand.api import checkpointing
 from evenhand.cli import progress
-from evenhand.learning.stages import watched_by
+from evenhand.runs import checkpointing
+from evenhand.runtime.stages import watched_by
 from evenhand.store import folder as folder_module
 from evenhand.store.checkpoints import read_checkpoint
 from evenhand.store.folder import CHECKPOINT, REPORT, UNFINISHED, RunFolder

@@ -3,8 +3,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import evenhand
-from evenhand.api import comparison, validation
 from evenhand.errors import EvenhandError
+from evenhand.studies import comparison, validation
 from tests.support import SITES, cli, federation, people, refusal, write_federation
 
 SHORT = {"training": {"rounds": 4}}

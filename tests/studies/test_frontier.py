@@ -4,10 +4,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import evenhand
-from evenhand.api import validation
 from evenhand.config import load_federation
-from evenhand.data.prepare import prepare
-from evenhand.learning.constraints import tolerances
+from evenhand.constraints.bounds import tolerances
+from evenhand.dataset.prepare import prepare
+from evenhand.studies import validation
 from tests.support import SITES, cli, federation, people, refusal, write_federation
 
 SHORT = {"training": {"rounds": 4}}

@@ -10,19 +10,19 @@ import polars as pl
 from evenhand.config import Reading, SiteSettings, Value, validated
 from evenhand.config.names import counted, listed, name_key, quoted, suggestion
 from evenhand.config.settings import Table, Values
-from evenhand.data import cells
-from evenhand.data.columns import find_columns
-from evenhand.data.groups import GroupFinder
-from evenhand.data.holdings import Grouping
-from evenhand.data.labels import Labels, read_labels
-from evenhand.data.splits import unit_codes
-from evenhand.data.tables import describe, read_table
+from evenhand.dataset.groups import GroupFinder
+from evenhand.dataset.holdings import Grouping
+from evenhand.dataset.labels import Labels, read_labels
+from evenhand.dataset.splits import unit_codes
 from evenhand.errors import EvenhandError
 from evenhand.evidence.audit import Decisions, as_federation, audit_site
 from evenhand.evidence.judging import FORMAT, Json, favourable_entry
 from evenhand.fairness.definitions import DEFINITIONS
-from evenhand.learning.float_errors import default_float_errors
 from evenhand.limits import MAX_SITES, check_limit
+from evenhand.runtime.float_errors import default_float_errors
+from evenhand.tables import cells
+from evenhand.tables.columns import find_columns
+from evenhand.tables.reader import describe, read_table
 
 _ONLY_SITE = "all"
 _YES = {"1", "true", "yes"}

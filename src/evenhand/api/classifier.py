@@ -8,12 +8,12 @@ import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
-from evenhand.api.input_check import Decided, InputCheck
-from evenhand.data.groups import GroupFinder
-from evenhand.data.profile import Profile
-from evenhand.data.tables import describe, read_table
+from evenhand.dataset.groups import GroupFinder
+from evenhand.encoding.profile import Profile
 from evenhand.errors import EvenhandError
-from evenhand.store.site_model import SiteModel, scores
+from evenhand.serving.input_check import Decided, InputCheck
+from evenhand.serving.site_model import SiteModel, scores
+from evenhand.tables.reader import describe, read_table
 
 
 class SiteClassifier(ClassifierMixin, BaseEstimator):
@@ -45,7 +45,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
     @property
     def threshold_(self) -> float:
         """A row is decided positive when the positive class's score is above this."""
-        return float(scores(np.array(self.site_model.scorer.threshold)))
+        return float(scores(np.array(self.site_model.fitted.threshold)))
 
     def fit(self, X: Any = None, y: Any = None) -> "SiteClassifier":
         raise EvenhandError(
@@ -63,7 +63,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._outcomes[(self._logits(X) > self.site_model.scorer.threshold).astype(np.intp)]
+        return self._outcomes[(self._logits(X) > self.site_model.fitted.threshold).astype(np.intp)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """One column for each of `classes_`."""
@@ -72,7 +72,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The log-odds past the operating point; above 0 means `classes_[1]`."""
-        past = self._logits(X) - self.site_model.scorer.threshold
+        past = self._logits(X) - self.site_model.fitted.threshold
         return past if self.classes_[1] == self._outcomes[1] else -past
 
     @property
@@ -97,4 +97,4 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
         check.add(table, design, [Decided(0, model, np.arange(table.height), groups)])
         for warning in check.warnings():
             warnings.warn(f"{describe(X)}: {warning}", stacklevel=3)
-        return model.scorer.logits(design, groups)
+        return model.fitted.logits(design, groups)

@@ -6,15 +6,15 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
-from evenhand.api.studies import ALONE, Progress, check_seeds, output_folder
 from evenhand.config import Federation, load_federation
 from evenhand.config.mistakes import validated
 from evenhand.config.plan import MethodName, Plan
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_limit
+from evenhand.studies.options import ALONE, Progress, check_seeds, output_folder
 
 if TYPE_CHECKING:
-    from evenhand.api.comparison import Comparison
+    from evenhand.studies.comparison import Comparison
 
 FILES = ("methods.csv", "sites.csv", "runs.csv", "grid.csv", "methods.png", "sites.png")
 
@@ -49,8 +49,8 @@ def compare(
     }
     folder = None if out is None else output_folder(out, FILES, force)
 
-    from evenhand.api.comparison import run_comparison
-    from evenhand.learning.float_errors import default_float_errors
+    from evenhand.runtime.float_errors import default_float_errors
+    from evenhand.studies.comparison import run_comparison
 
     with default_float_errors(progress) as progress:
         comparison = run_comparison(settings, candidates, points, seeds, sites, progress)

@@ -108,8 +108,8 @@ def demo(
 
 def write_template(folder: Path, method: str) -> Path:
     """Writes the lenders' tables and a federation file that `method` can honour."""
-    from evenhand.api.lending import LENDERS, applicants
     from evenhand.config import load_federation
+    from evenhand.dataset.demo_lenders import LENDERS, applicants
     from evenhand.methods import refusal
     from evenhand.store.files import write_file
     from evenhand.store.spreadsheet import write_csv

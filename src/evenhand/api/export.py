@@ -32,6 +32,6 @@ def export(
             "Exporting needs the extra `onnx`. In Evenhand's source folder, run: "
             "pip install '.[onnx]'"
         )
-    from evenhand.store.onnx_model import onnx_bytes
+    from evenhand.serving.onnx.export import onnx_bytes
 
     write_file(Path(out), onnx_bytes(model, with_warning=warnings))

@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from evenhand.api.studies import Progress, output_folder
 from evenhand.config import Federation, load_federation
 from evenhand.errors import EvenhandError
+from evenhand.studies.options import Progress, output_folder
 
 if TYPE_CHECKING:
-    from evenhand.api.tolerances import Frontier
+    from evenhand.studies.frontier import Frontier
 
 TOLERANCES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2)
 FILES = ("frontier.csv", "frontier.png")
@@ -47,8 +47,8 @@ def frontier(
         )
     folder = None if out is None else output_folder(out, FILES, force)
 
-    from evenhand.api.tolerances import sweep
-    from evenhand.learning.float_errors import default_float_errors
+    from evenhand.runtime.float_errors import default_float_errors
+    from evenhand.studies.frontier import sweep
 
     with default_float_errors(progress) as progress:
         found = sweep(settings, plan, tried, repeats, sites, progress)

@@ -13,18 +13,18 @@ import polars as pl
 
 from evenhand.config import Federation, Value, load_federation
 from evenhand.config.names import counted, listed, name_key, quoted
-from evenhand.config.template import federation_text
-from evenhand.data import cells
-from evenhand.data.advice import Note, advise
-from evenhand.data.agreement import agree_encoding
-from evenhand.data.formats import unpacked
-from evenhand.data.holdings import Holdings
-from evenhand.data.labels import likely_positive
-from evenhand.data.prepare import prepare
-from evenhand.data.sources import Sources
-from evenhand.data.summaries import Summariser
+from evenhand.dataset.holdings import Holdings
+from evenhand.dataset.labels import likely_positive
+from evenhand.dataset.prepare import prepare
+from evenhand.dataset.sources import Sources
+from evenhand.drafting.advice import Note, advise
+from evenhand.drafting.template import federation_text
+from evenhand.encoding.agreement import agree_encoding
+from evenhand.encoding.summaries import Summariser
 from evenhand.errors import EvenhandError
 from evenhand.store.files import write_file
+from evenhand.tables import cells
+from evenhand.tables.formats.detection import unpacked
 
 _SPLIT = re.compile(r"(^|[-_. ])(train|test|data)$", re.I)
 _MANY_VALUES = 20

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from evenhand.api.record import Record
 from evenhand.api.run import Run, finished, load
 from evenhand.config import Federation, load_federation
 from evenhand.config.names import name_key, quoted
-from evenhand.data import cells
-from evenhand.data.agreement import check_site
-from evenhand.data.holdings import LabelValues
-from evenhand.data.prepare import prepare
-from evenhand.data.tables import read_table
+from evenhand.dataset.holdings import LabelValues
+from evenhand.dataset.prepare import prepare
+from evenhand.encoding.agreement import check_site
 from evenhand.errors import EvenhandError
-from evenhand.learning.float_errors import default_float_errors
+from evenhand.runs.record import Record
+from evenhand.runtime.float_errors import default_float_errors
+from evenhand.tables import cells
+from evenhand.tables.reader import read_table
 
 
 @default_float_errors()

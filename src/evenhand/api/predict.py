@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.api.predictor import Predictor
 from evenhand.api.run import Run, load
 from evenhand.config import Reading, validated
-from evenhand.data.tables import describe, read_batches
 from evenhand.errors import EvenhandError
-from evenhand.learning.float_errors import default_float_errors
+from evenhand.runtime.float_errors import default_float_errors
+from evenhand.serving.predictor import Predictor
 from evenhand.store.spreadsheet import write_csv
+from evenhand.tables.reader import describe, read_batches
 
 
 @default_float_errors()

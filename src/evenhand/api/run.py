@@ -19,10 +19,10 @@ from evenhand.store.folder import RunFolder, Snapshot
 
 if TYPE_CHECKING:
     from evenhand.api.classifier import SiteClassifier
-    from evenhand.api.record import Record
-    from evenhand.federation.outcome import Checkpoint
+    from evenhand.federation.trained import Checkpoint
+    from evenhand.runs.record import Record
+    from evenhand.serving.site_model import SiteModel
     from evenhand.store.models import Models
-    from evenhand.store.site_model import SiteModel
 
 _MANIFEST_KEYS = {"plan", "settings", "labels", "versions", "hashes", "joined"}
 
@@ -44,7 +44,7 @@ class Run:
 
     @cached_property
     def sites(self) -> tuple[str, ...]:
-        return tuple(self._models.scorers)
+        return tuple(self._models.site_models)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -149,7 +149,7 @@ class Run:
 
     @property
     def _record(self) -> Record:
-        from evenhand.api.record import Record
+        from evenhand.runs.record import Record
 
         return Record(self.manifest, self.results, self._details, self._models)
 
@@ -187,11 +187,11 @@ class Run:
         )
 
     def _site_model(self, site: str) -> SiteModel:
-        from evenhand.data.holdings import LabelValues
-        from evenhand.store.site_model import SiteModel
+        from evenhand.dataset.holdings import LabelValues
+        from evenhand.serving.site_model import SiteModel
 
         models, labels = self._models, LabelValues.from_json(self.manifest["labels"])
-        own = models.scorers[site], models.typical[site], models.profiles[site]
+        own = models.site_models[site], models.typical[site], models.profiles[site]
         return SiteModel(site, self._settings(site), labels, models.encoding, *own)
 
 

@@ -35,8 +35,8 @@ def train(
         raise EvenhandError("`resume` needs `out`, the folder of the run to continue.")
 
     # Imported only now, so that a mistake in the settings does not wait for NumPy.
-    from evenhand.api.training import train_in_folder, train_in_memory
-    from evenhand.learning.float_errors import default_float_errors
+    from evenhand.runs.training import train_in_folder, train_in_memory
+    from evenhand.runtime.float_errors import default_float_errors
 
     with default_float_errors(progress) as progress:
         if out is None:

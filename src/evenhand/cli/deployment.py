@@ -11,8 +11,8 @@ from rich.table import Table
 from evenhand.cli.console import note, out, say, visible, warn
 from evenhand.cli.progress import progress_bar
 from evenhand.config.names import listed
-from evenhand.deploy.kits import open_kit
-from evenhand.deploy.summary import site_notes
+from evenhand.deploy.kits.kit import open_kit
+from evenhand.deploy.run_summary import site_notes
 from evenhand.errors import EvenhandError
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from rich import progress
 
 from evenhand.cli.console import err, note
-from evenhand.learning.stages import watched_by
+from evenhand.runtime.stages import watched_by
 
 _LOGGED_LINES = 4
 _QUIET_SECONDS = 10.0

@@ -7,7 +7,7 @@ from typing import Any, Self
 from evenhand.config import load_federation
 from evenhand.config.names import quoted, suggestion
 from evenhand.deploy.flare.session import Login
-from evenhand.deploy.kits import Kit
+from evenhand.deploy.kits.kit import Kit
 from evenhand.deploy.wire import checked_run_name, own_version
 from evenhand.errors import EvenhandError
 from evenhand.methods import METHODS

@@ -13,8 +13,8 @@ import time
 from typing import NoReturn
 
 from evenhand.config.names import quoted
-from evenhand.deploy.hosts import listening_address
-from evenhand.deploy.kits import Kit
+from evenhand.deploy.kits.hosts import listening_address
+from evenhand.deploy.kits.kit import Kit
 from evenhand.errors import EvenhandError
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def serve_coordinator(kit: Kit, end_with_input: bool = False) -> None:
     _set_up(kit, end_with_input)
     _check_port(kit)
 
-    from evenhand.deploy.coordinator import Coordinator
+    from evenhand.deploy.coordinator.orders import Coordinator
     from evenhand.deploy.flare.server import Server
 
     server = Server(kit)
@@ -40,7 +40,7 @@ def serve_coordinator(kit: Kit, end_with_input: bool = False) -> None:
 def serve_site(kit: Kit, end_with_input: bool = False) -> None:
     _set_up(kit, end_with_input)
 
-    from evenhand.deploy.checking import check
+    from evenhand.deploy.site.readiness import check
 
     holdings = check(kit)
     for warning in (*holdings.warnings, *holdings.sites[0].warnings):
@@ -49,7 +49,7 @@ def serve_site(kit: Kit, end_with_input: bool = False) -> None:
     is_reached = kit.reaches_coordinator()
 
     from evenhand.deploy.flare.client import serve
-    from evenhand.deploy.site import Site
+    from evenhand.deploy.site.responder import Site
 
     if not is_reached:
         log.info("Waiting for the coordinator at %s:%d.", kit.host, kit.port)

@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.config import Decision
 from evenhand.config.names import counted
-from evenhand.data.holdings import Grouping
+from evenhand.dataset.holdings import Grouping
 from evenhand.evidence import cautions
 from evenhand.evidence.judging import Json, group_entries, judge, performance, tally_groupings
 from evenhand.fairness.definitions import DEFINITIONS, SHARE_SELECTED

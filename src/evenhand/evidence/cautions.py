@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.config import Decision
 from evenhand.config.names import counted, listed, quoted
-from evenhand.data.holdings import Grouping
+from evenhand.dataset.holdings import Grouping
 from evenhand.evidence.judging import Json
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.tally import Tally

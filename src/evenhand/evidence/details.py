@@ -6,20 +6,20 @@ import numpy as np
 from scipy.special import expit
 
 from evenhand.config.plan import Plan
-from evenhand.data.design import Design
-from evenhand.data.holdings import Holdings, Rows, SiteData
+from evenhand.dataset.holdings import Holdings, Rows, SiteData
+from evenhand.encoding.design import Design
+from evenhand.evidence.decisions import logits_of, score
 from evenhand.evidence.features import FeatureLayout, rounded
 from evenhand.evidence.judging import FORMAT, Json, performance
-from evenhand.evidence.scoring import logits_of, score
-from evenhand.federation.outcome import Curve, Outcome, TrainedSite
-from evenhand.learning import stages
-from evenhand.learning.scorer import Scorer
+from evenhand.federation.trained import Curve, TrainedFederation, TrainedSite
+from evenhand.models.fitted import FittedModel
+from evenhand.runtime import stages
 
 _CALIBRATION_BINS = 10
 _CURVE_POINTS = 50
 
 
-def details(plan: Plan, holdings: Holdings, outcome: Outcome) -> Json:
+def details(plan: Plan, holdings: Holdings, outcome: TrainedFederation) -> Json:
     layout = FeatureLayout(outcome.encoding)
     sites = stages.counting(outcome.sites, "sites")
     return {
@@ -36,7 +36,7 @@ def merge_details(run: Json, joined: Json) -> Json:
     return run | {"sites": dict(sorted((run["sites"] | joined["sites"]).items()))}
 
 
-def _site(trained: TrainedSite, outcome: Outcome, layout: FeatureLayout) -> Json:
+def _site(trained: TrainedSite, outcome: TrainedFederation, layout: FeatureLayout) -> Json:
     site, settings = trained.data, trained.data.settings
     logits = logits_of(trained.model, outcome.design, site.test)
     return {
@@ -55,13 +55,13 @@ def _site(trained: TrainedSite, outcome: Outcome, layout: FeatureLayout) -> Json
     }
 
 
-def _unconstrained(trained: TrainedSite, outcome: Outcome) -> Json | None:
+def _unconstrained(trained: TrainedSite, outcome: TrainedFederation) -> Json | None:
     design = outcome.unconstrained_design or outcome.design
     entry = _baseline(trained.unconstrained, trained.data, design)
     return entry and entry | {"basis": outcome.unconstrained_basis}
 
 
-def _baseline(model: Scorer | None, site: SiteData, design: Design) -> Json | None:
+def _baseline(model: FittedModel | None, site: SiteData, design: Design) -> Json | None:
     """Another model, on the same held-out rows."""
     if model is None:
         return None

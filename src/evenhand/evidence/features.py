@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from evenhand.data.design import Design
-from evenhand.data.encoding import CategoryFeature, CurveFeature, Encoding, Feature, LinearFeature
-from evenhand.data.holdings import Grouping, Rows
+from evenhand.dataset.holdings import Grouping, Rows
+from evenhand.encoding.design import Design
+from evenhand.encoding.features import (
+    CategoryFeature,
+    CurveFeature,
+    Encoding,
+    Feature,
+    LinearFeature,
+)
 from evenhand.evidence.judging import Json
-from evenhand.learning.scorer import Scorer
+from evenhand.models.fitted import FittedModel
 
 _SAMPLE_CELLS = 400_000
 _LEAST_SAMPLE_ROWS = 2_000
@@ -46,7 +52,7 @@ class FeatureLayout:
                 points[feature.name] = [feature.centre + k * feature.scale for k in (-2, 2)]
         return {"features": len(self._features), "points": points}
 
-    def describe(self, model: Scorer, design: Design, rows: Rows) -> Json:
+    def describe(self, model: FittedModel, design: Design, rows: Rows) -> Json:
         if not self._features or not len(rows):
             return {"effects": [], "proxies": {}}
         most = max(_SAMPLE_CELLS // design.index.shape[1], _LEAST_SAMPLE_ROWS)

@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from evenhand.config import Value
-from evenhand.data.holdings import Grouping, LabelValues
+from evenhand.dataset.holdings import Grouping, LabelValues
 from evenhand.fairness.counts import part_and_whole
 from evenhand.fairness.definitions import RATES, Rate
 from evenhand.fairness.settling import MoreRows, rows_to_settle, way_to_settle

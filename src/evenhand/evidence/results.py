@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from evenhand.config.names import name_key
 from evenhand.config.plan import Plan
-from evenhand.data.design import Design
-from evenhand.data.holdings import Holdings, LabelValues
+from evenhand.dataset.holdings import Holdings, LabelValues
+from evenhand.encoding.design import Design
 from evenhand.evidence import cautions
+from evenhand.evidence.decisions import Scored, logits_of, score
 from evenhand.evidence.judging import (
     FORMAT,
     Json,
@@ -19,17 +20,16 @@ from evenhand.evidence.judging import (
     unjudged,
 )
 from evenhand.evidence.pooling import federation_entry
-from evenhand.evidence.scoring import Scored, logits_of, score
 from evenhand.fairness.counts import gap
 from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.guarantee import check
 from evenhand.fairness.settling import round_up
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import estimate, worst_of
-from evenhand.federation.outcome import Outcome, TrainedSite
+from evenhand.federation.trained import TrainedFederation, TrainedSite
 
 
-def results(plan: Plan, holdings: Holdings, outcome: Outcome) -> Json:
+def results(plan: Plan, holdings: Holdings, outcome: TrainedFederation) -> Json:
     sites = {site.data.name: _site(site, outcome.design, holdings.labels) for site in outcome.sites}
     return {
         "format": FORMAT,

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.experiments import federations, scores
+from evenhand.experiments import federations, measures
 from evenhand.experiments.published import FAIRFED_ACCURACY, FAIRFED_ALPHAS, FAIRFED_GAP
 from evenhand.experiments.trials import DATA_NAMES, Presentation, Record, band, train
 from evenhand.report.figures import Panel, Series, chart
@@ -43,8 +43,8 @@ def run(trial: Record, quick: bool) -> list[Record]:
         # A site with no constraint to steer by keeps the weights as they were published.
         unsteered: dict[str, Any] = {"fairness": {}} if mitigation == "reweighing" else {}
         outcome, seconds = train(settings | {"mitigation": mitigation} | unsteered, trial["seed"])
-        held_out = scores.measures(scores.site_counts(outcome).sum(axis=0))
-        training = scores.measures(scores.site_counts(outcome, "train").sum(axis=0))
+        held_out = measures.measures(measures.site_counts(outcome).sum(axis=0))
+        training = measures.measures(measures.site_counts(outcome, "train").sum(axis=0))
         records.append(
             {
                 "mitigation": mitigation or "",

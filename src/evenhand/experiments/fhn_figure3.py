@@ -4,14 +4,14 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Federation, load_federation
-from evenhand.data.holdings import Holdings
-from evenhand.data.prepare import prepare
-from evenhand.experiments import datasets, federations, partitions, scores
+from evenhand.dataset.holdings import Holdings
+from evenhand.dataset.prepare import prepare
+from evenhand.experiments import datasets, federations, measures, partitions
 from evenhand.experiments.partitions import SITE, Split
 from evenhand.experiments.published import FHN_FIGURE_3_BOUNDS
 from evenhand.experiments.trials import FHN_MEASURES, Presentation, Record, over_seeds
 from evenhand.federation.local import join_sites, simulate
-from evenhand.federation.outcome import Outcome
+from evenhand.federation.trained import TrainedFederation
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table
 
@@ -57,9 +57,9 @@ def _federation(split: Split, training: dict[str, int]) -> Federation:
     return load_federation(federations.paper_sites("adult", split) | method)
 
 
-def _summary(outcome: Outcome) -> dict[str, float]:
-    counts = scores.site_counts(outcome)
-    summary = scores.summarise(counts, scores.constraints_of(outcome))
+def _summary(outcome: TrainedFederation) -> dict[str, float]:
+    counts = measures.site_counts(outcome)
+    summary = measures.summarise(counts, measures.constraints_of(outcome))
     majority = counts.sum(axis=(1, 3)).max(axis=1).sum() / counts.sum()
     return {name: summary[name] for name in FHN_MEASURES} | {"majority_accuracy": float(majority)}
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.experiments import federations, scores
+from evenhand.experiments import federations, measures
 from evenhand.experiments.published import FHN_TABLE_2
 from evenhand.experiments.trials import (
     DATA_NAMES,
@@ -63,13 +63,13 @@ def run(trial: Record, quick: bool) -> list[Record]:
     if quick:
         settings["training"] = {"rounds": _QUICK_ROUNDS}
     outcome, seconds = train(settings, seed)
-    by_site = scores.measures(scores.site_counts(outcome))
+    by_site = measures.measures(measures.site_counts(outcome))
     each = {
         f"{site.data.name}_{measure}": float(by_site[measure][position])
         for position, site in enumerate(outcome.sites)
         for measure in ("accuracy", "average_odds", "parity")
     }
-    return [scores.summarise_outcome(outcome) | {"seconds": seconds} | each]
+    return [measures.summarise_outcome(outcome) | {"seconds": seconds} | each]
 
 
 def present(runs: pl.DataFrame) -> Presentation:

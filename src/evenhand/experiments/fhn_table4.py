@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import load_federation
-from evenhand.data.prepare import prepare
-from evenhand.experiments import datasets, federations, partitions, scores
+from evenhand.dataset.prepare import prepare
+from evenhand.experiments import datasets, federations, measures, partitions
 from evenhand.experiments.published import FHN_TABLE_4
 from evenhand.experiments.trials import FHN_MEASURES, Presentation, Record, band, over_seeds
 from evenhand.federation.local import refinish, simulate
-from evenhand.federation.outcome import Checkpoint, Outcome
+from evenhand.federation.trained import Checkpoint, TrainedFederation
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table, figure
 
@@ -48,10 +48,10 @@ def run(trial: Record, quick: bool) -> list[Record]:
     return [*earlier, _record(outcome, rounds)]
 
 
-def _record(outcome: Outcome, rounds: int) -> Record:
-    counts, constraints = scores.site_counts(outcome), scores.constraints_of(outcome)
-    record: Record = {"round": rounds, **scores.summarise(counts, constraints)}
-    by_site = scores.judged_measures(counts, constraints)
+def _record(outcome: TrainedFederation, rounds: int) -> Record:
+    counts, constraints = measures.site_counts(outcome), measures.constraints_of(outcome)
+    record: Record = {"round": rounds, **measures.summarise(counts, constraints)}
+    by_site = measures.judged_measures(counts, constraints)
     for measure in _SITE_MEASURES:
         for name, statistic in (("sd", np.nanstd), ("min", np.nanmin), ("max", np.nanmax)):
             record[f"{measure}_site_{name}"] = float(statistic(by_site[measure]))

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import polars as pl
 
-from evenhand.api.studies import Counter, Progress, check_seeds, output_folder
 from evenhand.config.names import quoted, suggestion
 from evenhand.errors import EvenhandError
 from evenhand.experiments import fairfed_table, fhn_figure3, fhn_table2, fhn_table4
@@ -16,6 +15,7 @@ from evenhand.experiments.trials import Experiment, Record
 from evenhand.report.study_tables import Table
 from evenhand.store.files import locked, write_file
 from evenhand.store.spreadsheet import write_csv
+from evenhand.studies.options import Counter, Progress, check_seeds, output_folder
 
 _FORMAT = 1
 _EXPERIMENTS: dict[str, Experiment] = {

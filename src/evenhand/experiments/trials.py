@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Protocol
 import polars as pl
 
 from evenhand.config import load_federation
-from evenhand.data.prepare import prepare
+from evenhand.dataset.prepare import prepare
 from evenhand.federation.local import simulate
-from evenhand.federation.outcome import Outcome
+from evenhand.federation.trained import TrainedFederation
 from evenhand.report.figures import Series
 from evenhand.report.study_tables import Table, figure
 
@@ -43,7 +43,7 @@ class Experiment(Protocol):
         ...
 
 
-def train(settings: Mapping[str, Any], seed: int) -> tuple[Outcome, float]:
+def train(settings: Mapping[str, Any], seed: int) -> tuple[TrainedFederation, float]:
     """Also returns the seconds that training took."""
     federation = load_federation(settings)
     holdings = prepare(federation, seed)

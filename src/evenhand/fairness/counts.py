@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from evenhand.fairness.definitions import Cell, Definition, Rate
+from evenhand.fairness.definitions import ConfusionEntry, Definition, Rate
 
 
 def confusion(
@@ -19,13 +19,13 @@ def confusion(
 
 
 @cache
-def _indicator(cells: frozenset[Cell]) -> np.ndarray:
+def _indicator(cells: frozenset[ConfusionEntry]) -> np.ndarray:
     return np.array(
         [float((label, selected) in cells) for label in (False, True) for selected in (False, True)]
     )
 
 
-def rows_in(cells: frozenset[Cell], counts: np.ndarray) -> np.ndarray:
+def rows_in(cells: frozenset[ConfusionEntry], counts: np.ndarray) -> np.ndarray:
     """Each group's rows in the given cells."""
     return counts.reshape(*counts.shape[:-2], 4) @ _indicator(cells)
 

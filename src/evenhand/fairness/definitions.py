@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 # One cell of a confusion table: (the label is favourable, the row is selected).
-Cell = tuple[bool, bool]
+ConfusionEntry = tuple[bool, bool]
 
-_TRUE_POSITIVE: Cell = (True, True)
-_FALSE_POSITIVE: Cell = (False, True)
-_FALSE_NEGATIVE: Cell = (True, False)
-_TRUE_NEGATIVE: Cell = (False, False)
+_TRUE_POSITIVE: ConfusionEntry = (True, True)
+_FALSE_POSITIVE: ConfusionEntry = (False, True)
+_FALSE_NEGATIVE: ConfusionEntry = (True, False)
+_TRUE_NEGATIVE: ConfusionEntry = (False, False)
 _EVERY_CELL = frozenset({_TRUE_POSITIVE, _FALSE_POSITIVE, _FALSE_NEGATIVE, _TRUE_NEGATIVE})
 
 
@@ -17,8 +17,8 @@ class Rate:
     """The rows in the numerator's cells, as a share of those in the denominator's."""
 
     name: str
-    numerator: frozenset[Cell]
-    denominator: frozenset[Cell]
+    numerator: frozenset[ConfusionEntry]
+    denominator: frozenset[ConfusionEntry]
 
     @property
     def is_linear(self) -> bool:

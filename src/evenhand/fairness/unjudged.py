@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.fairness.counts import rows_in
-from evenhand.fairness.definitions import Cell, Rate
+from evenhand.fairness.definitions import ConfusionEntry, Rate
 from evenhand.fairness.tally import Tally
 
 # What a label or a decision could be, by its position in `Tally.incomplete`.
@@ -22,7 +22,7 @@ class Extreme(NamedTuple):
     sizes: np.ndarray
 
 
-def could_be_in(cells: frozenset[Cell], incomplete: np.ndarray) -> np.ndarray:
+def could_be_in(cells: frozenset[ConfusionEntry], incomplete: np.ndarray) -> np.ndarray:
     """The rows of each group, and last those of no known group, that may lie in these cells."""
     may = [
         [not cells.isdisjoint(product(labels, decisions)) for decisions in _POSSIBLE]
@@ -43,7 +43,7 @@ def extremes(rate: Rate, tally: Tally, members: np.ndarray) -> tuple[Extreme, Ex
     incomplete = tally.incomplete
     assert incomplete is not None
 
-    def possible(cells: frozenset[Cell]) -> np.ndarray:
+    def possible(cells: frozenset[ConfusionEntry]) -> np.ndarray:
         rows = could_be_in(cells, incomplete)
         return rows[members] + rows[-1]
 

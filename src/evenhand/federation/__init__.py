@@ -1,1 +1,1 @@
-"""The round loop, the site's host, the local runner and secure sums."""
+"""The protocol of a run: the coordinator's loop, the sites' host and the local runner."""

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.federation.outcome import Basis
+from evenhand.federation.trained import Basis
 from evenhand.federation.unconstrained import free_site, is_constrained
-from evenhand.learning import finish, stages
+from evenhand.learning import finish
 from evenhand.learning.learner import Learner, Schedule, Steering
 from evenhand.learning.refit import refit
-from evenhand.learning.scorer import Scorer
 from evenhand.methods import local, mitigation_of, refusal
 from evenhand.methods.base import SiteContext
+from evenhand.models.fitted import FittedModel
+from evenhand.runtime import stages
 
 
-def alone(site: SiteContext, models: list[Scorer]) -> Sequence[Scorer | None]:
+def alone(site: SiteContext, models: list[FittedModel]) -> Sequence[FittedModel | None]:
     """What the method `local` gives a site, or None if it could not honour the site's settings."""
     if site.plan.method == "local":
         return models
@@ -33,8 +34,8 @@ def alone(site: SiteContext, models: list[Scorer]) -> Sequence[Scorer | None]:
 
 
 def unconstrained(
-    site: SiteContext, steering: Steering, handed: np.ndarray, models: list[Scorer]
-) -> tuple[list[Scorer], Basis]:
+    site: SiteContext, steering: Steering, handed: np.ndarray, models: list[FittedModel]
+) -> tuple[list[FittedModel], Basis]:
     """For where the federation cannot be trained again with no constraints."""
     cohort, plan = site.learner.cohort, site.plan
     # Under any other method, other sites' constraints may have shaped the weights.

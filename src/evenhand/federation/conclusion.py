@@ -4,11 +4,12 @@ import numpy as np
 
 from evenhand.federation import baselines
 from evenhand.federation.disclosure import Disclosures
-from evenhand.federation.outcome import Basis, Curve, Outcome, TrainedSite
-from evenhand.learning import finish, stages
-from evenhand.learning.models import check_finite
+from evenhand.federation.trained import Basis, Curve, TrainedFederation, TrainedSite
+from evenhand.learning import finish
 from evenhand.methods import METHODS
 from evenhand.methods.base import SiteContext, SiteState, method_of
+from evenhand.models.model import check_finite
+from evenhand.runtime import stages
 
 
 def conclude_sites(
@@ -19,7 +20,7 @@ def conclude_sites(
     *,
     alone: bool,
     refit: bool,
-) -> Outcome:
+) -> TrainedFederation:
     """`alone` and `refit` ask for the two baselines."""
     learner, plan = site.learner, site.plan
     stages.begin("Finishing each site's model")
@@ -49,7 +50,7 @@ def conclude_sites(
         )
         for i, data in enumerate(learner.cohort.sites)
     )
-    return Outcome(site.architecture.encoding, learner.cohort.design, sites, basis)
+    return TrainedFederation(site.architecture.encoding, learner.cohort.design, sites, basis)
 
 
 def _untracked(site: SiteContext, position: int) -> tuple[str, ...]:

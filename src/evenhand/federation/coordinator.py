@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from evenhand.config.plan import Plan
-from evenhand.data.agreement import agree_encoding
-from evenhand.data.encoding import Encoding
+from evenhand.encoding.agreement import agree_encoding
+from evenhand.encoding.features import Encoding
 from evenhand.federation.messages import Begin, Finish
-from evenhand.federation.outcome import Checkpoint
-from evenhand.learning.models import Architecture, check_finite
+from evenhand.federation.trained import Checkpoint
 from evenhand.limits import check_limit
 from evenhand.methods.base import Context, Method, method_of
+from evenhand.models.model import Architecture, check_finite
 from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evenhand.federation.outcome import Sent
-from evenhand.protocol.messages import Done, Message
+from evenhand.federation.trained import Sent
+from evenhand.protocol.messages import Done, Message, SumRequest
 
 _PREFIX = "sent."
 _COUNT, _NUMBERS, _SUMMED = range(3)
@@ -25,8 +25,9 @@ class Disclosures:
         numbers = sum(array.size for array in reply.arrays().values())
         table = self._by_type[name]
         table[_COUNT, senders] += 1
-        table[_NUMBERS] = numbers if request.summed else numbers // len(senders)
-        table[_SUMMED] = request.summed
+        is_summed = isinstance(request, SumRequest)
+        table[_NUMBERS] = numbers if is_summed else numbers // len(senders)
+        table[_SUMMED] = is_summed
 
     def of(self, position: int) -> tuple[Sent, ...]:
         return tuple(

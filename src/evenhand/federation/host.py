@@ -6,20 +6,20 @@ import jax
 import numpy as np
 
 from evenhand.config.plan import Plan
-from evenhand.data.design import Design
-from evenhand.data.encoding import Encoding
-from evenhand.data.holdings import Holdings
-from evenhand.data.summaries import Summariser
+from evenhand.dataset.holdings import Holdings
+from evenhand.encoding.design import Design
+from evenhand.encoding.features import Encoding
+from evenhand.encoding.summaries import Summariser
 from evenhand.errors import EvenhandError
 from evenhand.federation.conclusion import conclude_sites
 from evenhand.federation.disclosure import Disclosures
 from evenhand.federation.messages import Begin, Finish
-from evenhand.federation.outcome import Outcome
+from evenhand.federation.trained import TrainedFederation
 from evenhand.learning.cohort import Cohort
 from evenhand.learning.learner import Learner
-from evenhand.learning.models import Architecture
 from evenhand.methods import mitigation_of, refusal
 from evenhand.methods.base import History, SiteContext, SiteState, method_of
+from evenhand.models.model import Architecture
 from evenhand.protocol.messages import Done, Message
 
 
@@ -67,7 +67,7 @@ class SiteHost:
         self._saved = {name: array for name, array in state.items() if name.startswith(_PREFIX)}
         self._disclosures.restore(state)
 
-    def outcome(self, *, alone: bool = True, refit: bool = True) -> Outcome:
+    def outcome(self, *, alone: bool = True, refit: bool = True) -> TrainedFederation:
         """With the baselines that a site can make by itself, unless they are declined."""
         assert self._running and self._handed is not None, "the run has not finished"
         return conclude_sites(

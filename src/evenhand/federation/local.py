@@ -9,11 +9,11 @@ from typing import cast
 import numpy as np
 
 from evenhand.config.plan import Plan
-from evenhand.data.holdings import Holdings
+from evenhand.dataset.holdings import Holdings
 from evenhand.errors import EvenhandError
 from evenhand.federation.coordinator import OnRound, admit, coordinate
 from evenhand.federation.host import SiteHost
-from evenhand.federation.outcome import Checkpoint, Outcome
+from evenhand.federation.trained import Checkpoint, TrainedFederation
 from evenhand.federation.unconstrained import (
     carried,
     carrying,
@@ -21,10 +21,10 @@ from evenhand.federation.unconstrained import (
     free_plan,
     is_constrained,
 )
-from evenhand.learning import stages
-from evenhand.learning.float_errors import default_float_errors
-from evenhand.protocol.messages import Message
+from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Reply
+from evenhand.runtime import stages
+from evenhand.runtime.float_errors import default_float_errors
 
 
 class LocalSites:
@@ -34,7 +34,7 @@ class LocalSites:
         self._host = host
         self.names = tuple(site.name for site in holdings.sites)
 
-    def total(self, request: Message, reply: type[Reply]) -> Reply:
+    def total(self, request: SumRequest, reply: type[Reply]) -> Reply:
         return cast(Reply, self._host.handle(request))
 
     def broadcast(self, request: Message, reply: type[Reply]) -> Sequence[Reply]:
@@ -54,7 +54,7 @@ def simulate(
     on_round: OnRound | None = None,
     on_baseline_round: OnRound | None = None,
     baselines: bool = True,
-) -> tuple[Outcome, Checkpoint]:
+) -> tuple[TrainedFederation, Checkpoint]:
     """A checkpoint from here holds the sites' state as well as the coordinator's.
 
     With `baselines` the federation is then trained again with no constraints. `on_baseline_round`
@@ -90,7 +90,7 @@ def simulate(
 @default_float_errors()
 def join_sites(
     plan: Plan, checkpoint: Checkpoint, holdings: Holdings, *, baselines: bool = True
-) -> Outcome:
+) -> TrainedFederation:
     free = None
     if baselines and (free_checkpoint := carried(checkpoint)):
         # Reserved rows can give that federation a feature that the newcomer lacks.
@@ -104,7 +104,7 @@ def join_sites(
     return _beside(outcome, free) if free else outcome
 
 
-def refinish(plan: Plan, checkpoint: Checkpoint, holdings: Holdings) -> Outcome:
+def refinish(plan: Plan, checkpoint: Checkpoint, holdings: Holdings) -> TrainedFederation:
     """The sites' finish alone, from the weights at the checkpoint. Tolerances may have changed."""
     training = plan.training.model_copy(update={"rounds": max(checkpoint.round, 1)})
     stopped = plan.model_copy(update={"training": training})
@@ -118,8 +118,8 @@ def _train(
     on_round: OnRound | None,
     *,
     alone: bool = False,
-    encoded: Outcome | None = None,
-) -> tuple[Outcome, Checkpoint]:
+    encoded: TrainedFederation | None = None,
+) -> tuple[TrainedFederation, Checkpoint]:
     """`encoded` is an earlier run on the same training rows, whose encoding this one shares."""
     encoding, design = (encoded.encoding, encoded.design) if encoded else (None, None)
     host = SiteHost(plan, holdings, design=design)
@@ -151,7 +151,7 @@ def _counted(on_round: OnRound | None) -> OnRound:
     return report
 
 
-def _beside(outcome: Outcome, free: Outcome) -> Outcome:
+def _beside(outcome: TrainedFederation, free: TrainedFederation) -> TrainedFederation:
     """The outcome, with the models of `free` as its unconstrained ones."""
     sites = tuple(
         replace(site, unconstrained=theirs.model)

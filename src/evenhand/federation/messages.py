@@ -19,7 +19,12 @@ class Begin(Message):
 
 
 @dataclass(frozen=True)
-class Finish(Message):
+class ClosingStep(Message):
+    """Base of the requests that follow the last round. A site that was away takes them later."""
+
+
+@dataclass(frozen=True)
+class Finish(ClosingStep):
     """The federation's last weights for the site, from which it makes its model."""
 
     weights: np.ndarray

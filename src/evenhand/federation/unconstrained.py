@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.config.plan import Plan
-from evenhand.data.encoding import Encoding
-from evenhand.data.holdings import Grouping, Holdings, Rows, SiteData
-from evenhand.federation.outcome import Checkpoint
+from evenhand.dataset.holdings import Grouping, Holdings, Rows, SiteData
+from evenhand.encoding.features import Encoding
+from evenhand.federation.trained import Checkpoint
 from evenhand.methods import METHODS, mitigation_of
 
 _NO_CONSTRAINTS: dict[str, object] = {"fairness": {}, "mitigation": "none", "guarantee": None}

@@ -1,1 +1,1 @@
-"""Models, the hypernetwork, and what a site does with its own rows."""
+"""What a site does with its own rows: local training under its mitigation."""

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from evenhand.data.design import Design
-from evenhand.data.holdings import Rows, SiteData
-from evenhand.learning.models import BIAS, Architecture
-from evenhand.learning.randomness import key
+from evenhand.dataset.holdings import Rows, SiteData
+from evenhand.encoding.design import Design
+from evenhand.models.model import BIAS, Architecture
+from evenhand.runtime.randomness import key
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.learning import operating_point, stages, thresholds
-from evenhand.learning.constraints import constraints_of
-from evenhand.learning.descent import Prior
+from evenhand.constraints import operating_point
+from evenhand.constraints.bounds import constraints_of
+from evenhand.constraints.repair import Problem, repair
 from evenhand.learning.learner import Learner, Steering
-from evenhand.learning.repair import Problem, repair
-from evenhand.learning.scorer import Scorer
+from evenhand.mitigations import thresholds
+from evenhand.models.fitted import FittedModel
+from evenhand.runtime import stages
+from evenhand.solvers.momentum import Prior
 
 _ROUNDS = 16
 _FIRST_TURN = 2**32  # Past any round's, so the finish draws its own batches.
@@ -52,7 +54,7 @@ def personalise(learner: Learner, anchor: np.ndarray, steering: Steering) -> np.
     return settle(learner, anchor, near(anchor), steering)
 
 
-def as_trained(learner: Learner, position: int, weights: np.ndarray) -> Scorer:
+def as_trained(learner: Learner, position: int, weights: np.ndarray) -> FittedModel:
     """The site's model at its operating point, with nothing done about its constraints."""
     cohort = learner.cohort
     site, joint = cohort.sites[position], cohort.rows[position].joint
@@ -71,7 +73,7 @@ def as_trained(learner: Learner, position: int, weights: np.ndarray) -> Scorer:
 
 def conclude(
     learner: Learner, position: int, weights: np.ndarray, *, exact: bool
-) -> tuple[Scorer, tuple[str, ...]]:
+) -> tuple[FittedModel, tuple[str, ...]]:
     """The site's final model, and a warning if its constraints were out of reach.
 
     `exact` lets the site move the weights, which a model shared by all sites must not.

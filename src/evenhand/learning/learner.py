@@ -8,11 +8,12 @@ from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from evenhand.learning import fairbatch, fairrep, operating_point, reweighing
+from evenhand.constraints import operating_point
+from evenhand.constraints.bounds import Constraints, constraints_of
 from evenhand.learning.cohort import Cohort
-from evenhand.learning.constraints import Constraints, constraints_of
-from evenhand.learning.descent import Descent, Lesson, Prior
-from evenhand.learning.lagrangian import Lagrangian, Multipliers
+from evenhand.mitigations import fairbatch, fairrep, reweighing
+from evenhand.mitigations.lagrangian import Lagrangian, Multipliers
+from evenhand.solvers.momentum import Descent, Lesson, Prior
 
 Built = TypeVar("Built")
 

@@ -11,12 +11,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from evenhand.learning.adam import adam_step
-from evenhand.learning.compiling import compiled_for_each, on_device
-from evenhand.learning.descent import EncodedRows
+from evenhand.constraints.operating_point import fixed_threshold
 from evenhand.learning.learner import Learner
-from evenhand.learning.models import OUTPUT, first_layer, logit, pick
-from evenhand.learning.operating_point import fixed_threshold
+from evenhand.models.model import OUTPUT, first_layer, logit, pick
+from evenhand.runtime.compiling import compiled_for_each, on_device
+from evenhand.solvers.adam import adam_step
+from evenhand.solvers.momentum import EncodedRows
 
 
 class SoftProblem(NamedTuple):

@@ -9,10 +9,10 @@ to go back along that one.
 import numpy as np
 from scipy.special import expit
 
-from evenhand.learning.descent import Prior
 from evenhand.learning.finish import near, settle
 from evenhand.learning.learner import Learner, Steering, log_loss
-from evenhand.learning.models import BIAS
+from evenhand.models.model import BIAS
+from evenhand.solvers.momentum import Prior
 
 _ROUNDS = 6
 _LOOSE_PULL = 5.0

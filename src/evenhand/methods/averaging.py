@@ -1,19 +1,18 @@
 """What the averaging methods share: one model, moved by a weighted sum of the sites' copies."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from evenhand.learning.descent import Lesson, Prior
 from evenhand.methods.base import Context, SiteContext, SiteState, noted
-from evenhand.protocol.messages import Message
-from evenhand.protocol.sites import Summed
+from evenhand.protocol.messages import Message, SumRequest
+from evenhand.protocol.sites import Sites
+from evenhand.solvers.momentum import Lesson, Prior
 
 
 @dataclass(frozen=True)
-class Shared(Message):
-    summed: ClassVar[bool] = True
+class Shared(SumRequest):
     round: int
     weights: np.ndarray
 
@@ -23,7 +22,7 @@ class WeightedSum(Message):
     """The site's trained weights times its say in the average, and that say."""
 
     weights: np.ndarray
-    say: np.ndarray
+    aggregation_weight: np.ndarray
 
     @classmethod
     def of(cls, weights: np.ndarray, say: np.ndarray) -> "WeightedSum":
@@ -31,7 +30,8 @@ class WeightedSum(Message):
         return cls(np.einsum("s,s...->...", say, weights), say.sum(keepdims=True))
 
     def mean(self, otherwise: np.ndarray) -> np.ndarray:
-        return (self.weights / self.say).astype(np.float32) if self.say[0] > 0 else otherwise
+        total = self.aggregation_weight
+        return (self.weights / total).astype(np.float32) if total[0] > 0 else otherwise
 
 
 class State(NamedTuple):
@@ -43,11 +43,11 @@ class HasWeights(Protocol):
     def weights(self) -> np.ndarray: ...
 
 
-def start(context: Context, sites: Summed) -> State:
+def start(context: Context, sites: Sites) -> State:
     return State(context.initial_weights)
 
 
-def advance(context: Context, state: State, sites: Summed, round_: int) -> State:
+def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
     return State(sites.total(Shared(round_, state.weights), WeightedSum).mean(state.weights))
 
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from evenhand.config.plan import Plan
 from evenhand.learning.learner import Learner, Schedule, Steering
-from evenhand.learning.models import Architecture
-from evenhand.protocol.messages import Message
+from evenhand.models.model import Architecture
+from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Sites
 
 State = TypeVar("State")
@@ -99,6 +99,11 @@ class Method(Generic[State]):
     # Weights for newcomers, leaving the state as it is. By default they get the shared ones.
     admit: Callable[[Context, State, Sites], np.ndarray] | None = None
     defaults: Schedule = field(default_factory=Schedule)
+
+    @property
+    def is_summed(self) -> bool:
+        """Whether the coordinator works from sums over sites alone."""
+        return all(issubclass(request, SumRequest) for request in self.site_steps)
 
     def schedule(self, plan: Plan) -> Schedule:
         given = plan.training.model_dump(include=set(vars(self.defaults)), exclude_none=True)

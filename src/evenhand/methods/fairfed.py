@@ -14,7 +14,7 @@ from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
 from evenhand.methods.tracking import Standing, State
 from evenhand.protocol.messages import Message
-from evenhand.protocol.sites import Summed
+from evenhand.protocol.sites import Sites
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Reweigh(Shared, Standing):
     mean_mismatch: float
 
 
-def advance(context: Context, state: State, sites: Summed, round_: int) -> State:
+def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
     tallies = tracking.measure(state, sites, round_)
     total = sites.total(Standing(round_, tallies.confusion, tallies.outcomes), Mismatch)
     request = Reweigh(

@@ -8,7 +8,7 @@ from evenhand.methods import averaging, pooled_groups, tracking
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
 from evenhand.methods.tracking import Standing, State
-from evenhand.protocol.sites import Summed
+from evenhand.protocol.sites import Sites
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Discount(Shared, Standing):
     pass
 
 
-def advance(context: Context, state: State, sites: Summed, round_: int) -> State:
+def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
     tallies = tracking.measure(state, sites, round_)
     request = Discount(
         round=round_, weights=state.weights, confusion=tallies.confusion, outcomes=tallies.outcomes

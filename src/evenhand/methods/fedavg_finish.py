@@ -11,7 +11,7 @@ import numpy as np
 from evenhand.methods import anchored, averaging
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
-from evenhand.protocol.sites import Summed
+from evenhand.protocol.sites import Sites
 
 
 class State(NamedTuple):
@@ -19,11 +19,11 @@ class State(NamedTuple):
     velocity: np.ndarray
 
 
-def start(context: Context, sites: Summed) -> State:
+def start(context: Context, sites: Sites) -> State:
     return State(context.initial_weights, np.zeros_like(context.initial_weights))
 
 
-def advance(context: Context, state: State, sites: Summed, round_: int) -> State:
+def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
     mean = sites.total(Shared(round_, state.weights), WeightedSum).mean(state.weights)
     momentum = anchored.momentum(round_, context.schedule.rounds)
     velocity = momentum * state.velocity + mean - state.weights

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.learning import fairbatch
 from evenhand.learning.learner import FAIRBATCH_STEP
 from evenhand.methods import averaging, pooled_groups
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
+from evenhand.mitigations import fairbatch
 from evenhand.protocol.messages import Message
-from evenhand.protocol.sites import Summed
+from evenhand.protocol.sites import Sites
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,11 @@ class State(NamedTuple):
     shares: np.ndarray  # empty until the first counts arrive
 
 
-def start(context: Context, sites: Summed) -> State:
+def start(context: Context, sites: Sites) -> State:
     return State(context.initial_weights, pooled_groups.find(context, sites), np.zeros((0, 2)))
 
 
-def advance(context: Context, state: State, sites: Summed, round_: int) -> State:
+def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
     cells = sites.total(SumLosses(round_, state.weights, state.roster), CellLosses)
     shares = fairbatch.true_shares(cells.counts)
     if state.shares.size:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.learning import hypernetwork
-from evenhand.learning.hypernetwork import Hypernetwork
 from evenhand.learning.learner import Schedule
 from evenhand.methods import anchored
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
+from evenhand.models import hypernetwork
+from evenhand.models.hypernetwork import Hypernetwork
 from evenhand.protocol.messages import Message
 from evenhand.protocol.sites import Sites
 

@@ -13,16 +13,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from evenhand.learning.adam import adam_step
-from evenhand.learning.compiling import compiled_for_each
 from evenhand.learning.finish import as_trained
-from evenhand.learning.hypernetwork import initial_embeddings
 from evenhand.learning.learner import Learner, Schedule, log_loss
 from evenhand.learning.paper_descent import descend_and_ascend, soft_problem
-from evenhand.learning.randomness import draw, generator, key
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
 from evenhand.methods.fhn import Personal, Trained
+from evenhand.models.hypernetwork import initial_embeddings
 from evenhand.protocol.sites import Sites
+from evenhand.runtime.compiling import compiled_for_each
+from evenhand.runtime.randomness import draw, generator, key
+from evenhand.solvers.adam import adam_step
 
 _HIDDEN = (100,) * 5
 _WIDEST_EMBEDDING = 32

@@ -5,22 +5,21 @@ counts ε-differentially private for a row. The weights that follow have no such
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.learning import reweighing
-from evenhand.learning.randomness import generator
 from evenhand.methods import averaging, pooled_groups
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
-from evenhand.protocol.messages import Message
-from evenhand.protocol.sites import Summed
+from evenhand.mitigations import reweighing
+from evenhand.protocol.messages import Message, SumRequest
+from evenhand.protocol.sites import Sites
+from evenhand.runtime.randomness import generator
 
 
 @dataclass(frozen=True)
-class CountCells(Message):
-    summed: ClassVar[bool] = True
+class CountCells(SumRequest):
     roster: np.ndarray
 
 
@@ -43,7 +42,7 @@ class State(NamedTuple):
     cell_weights: np.ndarray
 
 
-def start(context: Context, sites: Summed) -> State:
+def start(context: Context, sites: Sites) -> State:
     roster = pooled_groups.find(context, sites)
     counts = sites.total(CountCells(roster), NoisyCounts).counts
     return State(context.initial_weights, roster, cell_weights(counts))
@@ -54,7 +53,7 @@ def cell_weights(noisy_counts: np.ndarray) -> np.ndarray:
     return reweighing.cell_weights(np.maximum(noisy_counts, 1))
 
 
-def advance(context: Context, state: State, sites: Summed, round_: int) -> State:
+def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
     total = sites.total(Reweighed(round_, *state), WeightedSum)
     return state._replace(weights=total.mean(state.weights))
 

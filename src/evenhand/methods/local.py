@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.learning import stages
-from evenhand.learning.descent import Prior
 from evenhand.learning.finish import settle
 from evenhand.learning.learner import Learner, Schedule
 from evenhand.methods import averaging
 from evenhand.methods.base import Context, Method, SiteContext, SiteState, noted
 from evenhand.protocol.messages import Done, Message
 from evenhand.protocol.sites import Sites
+from evenhand.runtime import stages
+from evenhand.solvers.momentum import Prior
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,15 @@ a name can test the guess, so this hides names no better than they are hard to g
 
 import json
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from evenhand.errors import EvenhandError
 from evenhand.learning.cohort import Cohort
-from evenhand.learning.randomness import key
 from evenhand.methods.base import Context, SiteContext, SiteState
-from evenhand.protocol.messages import Message
-from evenhand.protocol.sites import Summed
+from evenhand.protocol.messages import Message, SumRequest
+from evenhand.protocol.sites import Sites
+from evenhand.runtime.randomness import key
 
 _HASHES = 4
 _BUCKETS = 8192
@@ -24,8 +23,8 @@ _KIND_BUCKETS = 1024
 
 
 @dataclass(frozen=True)
-class FindGroups(Message):
-    summed: ClassVar[bool] = True
+class FindGroups(SumRequest):
+    pass
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class GroupMarks(Message):
     kinds: np.ndarray
 
 
-def find(context: Context, sites: Summed) -> np.ndarray:
+def find(context: Context, sites: Sites) -> np.ndarray:
     """The roster: the chosen hash, then every group's bucket under it."""
     marks = sites.total(FindGroups(), GroupMarks)
     if np.count_nonzero(marks.kinds) > 1:

@@ -5,7 +5,7 @@ odds, it is the rate and the pair that are furthest apart over the federation.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.methods import averaging, pooled_groups
 from evenhand.methods.averaging import Shared
 from evenhand.methods.base import Context, SiteContext, SiteState
-from evenhand.protocol.messages import Message
-from evenhand.protocol.sites import Summed
+from evenhand.protocol.messages import Message, SumRequest
+from evenhand.protocol.sites import Sites
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,9 @@ class Tallies(Message):
 
 
 @dataclass(frozen=True)
-class Standing(Message):
+class Standing(SumRequest):
     """The federation's tallies, for each site to compare its own with."""
 
-    summed: ClassVar[bool] = True
     round: int
     confusion: np.ndarray
     outcomes: np.ndarray
@@ -52,7 +51,7 @@ class Memory(NamedTuple):
     say: np.ndarray  # NaN until the federation's size is known
 
 
-def start(context: Context, sites: Summed) -> State:
+def start(context: Context, sites: Sites) -> State:
     return State(context.initial_weights, pooled_groups.find(context, sites))
 
 
@@ -61,7 +60,7 @@ def memory(site: SiteContext) -> Memory:
     return Memory(np.zeros((sites, 0, 2, 2)), np.ones((sites, 2)), np.full(sites, np.nan))
 
 
-def measure(state: State, sites: Summed, round_: int) -> Tallies:
+def measure(state: State, sites: Sites, round_: int) -> Tallies:
     return sites.total(Measure(round_, state.weights, state.roster), Tallies)
 
 

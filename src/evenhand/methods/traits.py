@@ -6,7 +6,7 @@ from typing import get_args
 from evenhand.config import SiteSettings
 from evenhand.config.plan import Mitigation, Plan
 from evenhand.fairness.definitions import DEFINITIONS
-from evenhand.learning import fairbatch
+from evenhand.mitigations import fairbatch
 
 _ANY: tuple[str, ...] = get_args(Mitigation)
 
@@ -14,7 +14,6 @@ _ANY: tuple[str, ...] = get_args(Mitigation)
 @dataclass(frozen=True)
 class Traits:
     mitigations: tuple[str, ...] = _ANY  # that a site may choose; the first is the default
-    summed: bool = False  # the coordinator works from sums over sites alone
     tracks: bool = False  # it steers by the federation-wide definition `track`
     pools_groups: bool = False  # it needs every site to protect the same groups
     exact: bool = False  # each site finishes alone, and meets its constraints on its training rows
@@ -24,13 +23,13 @@ METHODS = {
     "fhn": Traits(exact=True),
     "fhn-paper": Traits(("lagrangian", "none")),
     "local": Traits(exact=True),
-    "fedavg": Traits(("none",), summed=True),
-    "fedavg-finish": Traits(summed=True, exact=True),
-    "fair-fedavg": Traits(summed=True),
-    "fairfed": Traits(summed=True, tracks=True, pools_groups=True),
-    "fairfed-exp": Traits(summed=True, tracks=True, pools_groups=True),
-    "global-reweighing": Traits(("reweighing",), summed=True, pools_groups=True),
-    "fedfb": Traits(("fairbatch",), summed=True, tracks=True, pools_groups=True),
+    "fedavg": Traits(("none",)),
+    "fedavg-finish": Traits(exact=True),
+    "fair-fedavg": Traits(),
+    "fairfed": Traits(tracks=True, pools_groups=True),
+    "fairfed-exp": Traits(tracks=True, pools_groups=True),
+    "global-reweighing": Traits(("reweighing",), pools_groups=True),
+    "fedfb": Traits(("fairbatch",), tracks=True, pools_groups=True),
 }
 
 

@@ -19,8 +19,6 @@ class Message:
     """Base of every request and reply. A subclass's docstring tells users what it discloses."""
 
     types: ClassVar[dict[str, type["Message"]]] = {}
-    # Marks a request whose replies the coordinator may read only as a sum over sites.
-    summed: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if Message.types.setdefault(cls.__name__, cls) is not cls:
@@ -34,6 +32,15 @@ class Message:
 
     def _values(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+@dataclass(frozen=True)
+class SumRequest(Message):
+    """Base of the requests whose replies the coordinator may read only as a sum over sites.
+
+    Nothing else declares it. `Sites.total` takes only these, a deployed site answers them only
+    under a mask, and a method runs on secure sums when all of its requests are of this kind.
+    """
 
 
 @dataclass(frozen=True)

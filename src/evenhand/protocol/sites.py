@@ -5,28 +5,24 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from evenhand.protocol.messages import Message
+from evenhand.protocol.messages import Message, SumRequest
 
 Reply = TypeVar("Reply", bound=Message)
 
 
-class Summed(Protocol):
-    """Sums over sites. A coordinator that holds only this can run on secure sums."""
-
-    def total(self, request: Message, reply: type[Reply]) -> Reply:
-        """Sends every site the same request, and returns the sum of their replies, field by field.
-
-        Every field of the reply is an int64 or float64 array.
-        """
-        ...
-
-
-class Sites(Summed, Protocol):
-    """Sums, and the exchanges in which the coordinator sees each site's own reply."""
+class Sites(Protocol):
+    """Three ways to ask. With `total` alone, the coordinator never sees one site's reply."""
 
     @property
     def names(self) -> tuple[str, ...]:
         """Every site of the run, sorted. A position is an index into this."""
+        ...
+
+    def total(self, request: SumRequest, reply: type[Reply]) -> Reply:
+        """Sends every site the same request, and returns the sum of their replies, field by field.
+
+        Every field of the reply is an int64 or float64 array.
+        """
         ...
 
     def broadcast(self, request: Message, reply: type[Reply]) -> Sequence[Reply]:

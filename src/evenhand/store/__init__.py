@@ -1,1 +1,1 @@
-"""The run folder and model export."""
+"""The run folder and its files."""

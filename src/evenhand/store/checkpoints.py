@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from evenhand.data.encoding import Encoding
-from evenhand.federation.outcome import Checkpoint
+from evenhand.encoding.features import Encoding
+from evenhand.federation.trained import Checkpoint
 from evenhand.store.folder import RunFolder
 from evenhand.store.tensors import pack, unpack
 

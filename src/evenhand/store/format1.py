@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from evenhand.data.encoding import CategoryFeature, CurveFeature, Encoding, Feature
-from evenhand.data.profile import Profile
+from evenhand.encoding.features import CategoryFeature, CurveFeature, Encoding, Feature
+from evenhand.encoding.profile import Profile
 from evenhand.store.models import Models
 
 Json = dict[str, Any]
@@ -52,14 +52,14 @@ def models_agree(models: Models, details: Json) -> bool:
     features = {feature.name: feature for feature in models.encoding.features}
     knots = {f.name: list(f.knots) for f in features.values() if isinstance(f, CurveFeature)}
     drawn = details["encoding"]["points"]
-    if models.scorers.keys() != details["sites"].keys() or knots | drawn != drawn | knots:
+    if models.site_models.keys() != details["sites"].keys() or knots | drawn != drawn | knots:
         return False
-    for name, scorer in models.scorers.items():
-        if bool(scorer.output.size) != (details["model"] == "mlp"):
+    for name, fitted in models.site_models.items():
+        if bool(fitted.output.size) != (details["model"] == "mlp"):
             return False
         for effect in details["sites"][name]["effects"]:
             feature = features.get(effect["feature"])
-            if feature is None or not _same_shape(feature, scorer.table[:, 0], effect):
+            if feature is None or not _same_shape(feature, fitted.table[:, 0], effect):
                 return False
     return True
 

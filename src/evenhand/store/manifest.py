@@ -13,7 +13,7 @@ from packaging.version import Version
 from evenhand.config import Federation
 from evenhand.config.names import listed, name_key, quoted
 from evenhand.config.plan import Plan
-from evenhand.data.holdings import Holdings
+from evenhand.dataset.holdings import Holdings
 from evenhand.store.folder import FORMAT
 
 Manifest = dict[str, Any]

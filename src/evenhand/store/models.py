@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from evenhand.data.design import Design
-from evenhand.data.encoding import Encoding
-from evenhand.data.profile import site_profiles
-from evenhand.federation.outcome import Outcome
-from evenhand.learning.scorer import Scorer
+from evenhand.encoding.design import Design
+from evenhand.encoding.features import Encoding
+from evenhand.encoding.profile import site_profiles
+from evenhand.federation.trained import TrainedFederation
+from evenhand.models.fitted import FittedModel
 from evenhand.store.folder import MODELS, RunFolder
 from evenhand.store.tensors import pack, unpack
 
@@ -18,55 +18,57 @@ from evenhand.store.tensors import pack, unpack
 @dataclass(frozen=True)
 class Models:
     encoding: Encoding
-    scorers: dict[str, Scorer]
+    site_models: dict[str, FittedModel]
     # By site: each feature's mean part of the logit over the training rows. Reasons start there.
     typical: dict[str, np.ndarray]
     # By site: a `Profile` of the training rows, as [field, feature]. Format 1 has none.
     profiles: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, outcome: Outcome, features: pl.DataFrame) -> Self:
-        scorers, typical = {}, {}
+    def of(cls, outcome: TrainedFederation, features: pl.DataFrame) -> Self:
+        site_models, typical = {}, {}
         for site in outcome.sites:
             rows = outcome.design.take(site.data.train.source)
-            scorers[site.data.name] = site.model
+            site_models[site.data.name] = site.model
             typical[site.data.name] = _mean_parts(outcome.encoding, site.model, rows)
         trained_on = [site.data.train.source for site in outcome.sites]
         profiles = site_profiles(outcome.encoding, features, outcome.design, trained_on)
-        return cls(outcome.encoding, scorers, typical, dict(zip(scorers, profiles, strict=True)))
+        return cls(
+            outcome.encoding, site_models, typical, dict(zip(site_models, profiles, strict=True))
+        )
 
     def merged(self, other: Self) -> "Models":
-        scorers = dict(sorted((self.scorers | other.scorers).items()))
+        site_models = dict(sorted((self.site_models | other.site_models).items()))
         typical, profiles = self.typical | other.typical, self.profiles | other.profiles
-        return Models(self.encoding, scorers, typical, profiles)
+        return Models(self.encoding, site_models, typical, profiles)
 
     def to_bytes(self) -> bytes:
-        scorers = self.scorers.values()
+        site_models = self.site_models.values()
         header = {
             "encoding": self.encoding.to_json(),
-            "sites": list(self.scorers),
-            "groups": [scorer.groups for scorer in scorers],
+            "sites": list(self.site_models),
+            "groups": [fitted.groups for fitted in site_models],
         }
         arrays = {
-            "table": np.stack([scorer.table for scorer in scorers]),
-            "bias": np.stack([scorer.bias for scorer in scorers]),
-            "output": np.stack([scorer.output for scorer in scorers]),
-            "threshold": np.array([scorer.threshold for scorer in scorers], np.float64),
-            "group_offsets": np.concatenate([scorer.group_offsets for scorer in scorers]),
-            "typical": np.stack([self.typical[name] for name in self.scorers]),
-            "profiles": np.stack([self.profiles[name] for name in self.scorers]),
+            "table": np.stack([fitted.table for fitted in site_models]),
+            "bias": np.stack([fitted.bias for fitted in site_models]),
+            "output": np.stack([fitted.output for fitted in site_models]),
+            "threshold": np.array([fitted.threshold for fitted in site_models], np.float64),
+            "group_offsets": np.concatenate([fitted.group_offsets for fitted in site_models]),
+            "typical": np.stack([self.typical[name] for name in self.site_models]),
+            "profiles": np.stack([self.profiles[name] for name in self.site_models]),
         }
         return pack(header, arrays)
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
         header, arrays = unpack(folder, MODELS)
-        scorers, first_group = {}, 0
+        site_models, first_group = {}, 0
         with folder.parsing(MODELS):
             for at, (name, groups) in enumerate(
                 zip(header["sites"], header["groups"], strict=True)
             ):
-                scorers[name] = Scorer(
+                site_models[name] = FittedModel(
                     table=arrays["table"][at],
                     bias=arrays["bias"][at],
                     output=arrays["output"][at],
@@ -75,12 +77,12 @@ class Models:
                     group_offsets=arrays["group_offsets"][first_group : first_group + len(groups)],
                 )
                 first_group += len(groups)
-            typical = dict(zip(scorers, arrays["typical"], strict=True))
-            profiles = dict(zip(scorers, arrays.get("profiles", ()), strict=False))
-            return cls(Encoding.from_json(header["encoding"]), scorers, typical, profiles)
+            typical = dict(zip(site_models, arrays["typical"], strict=True))
+            profiles = dict(zip(site_models, arrays.get("profiles", ()), strict=False))
+            return cls(Encoding.from_json(header["encoding"]), site_models, typical, profiles)
 
 
-def _mean_parts(encoding: Encoding, scorer: Scorer, rows: Design) -> np.ndarray:
+def _mean_parts(encoding: Encoding, fitted: FittedModel, rows: Design) -> np.ndarray:
     filled = np.bincount(rows.index.ravel(), rows.value.ravel(), encoding.width)
-    by_slot = filled * scorer.table[:, 0] / max(len(rows.index), 1)
+    by_slot = filled * fitted.table[:, 0] / max(len(rows.index), 1)
     return np.add.reduceat(by_slot, [feature.start for feature in encoding.features])

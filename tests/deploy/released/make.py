@@ -16,7 +16,7 @@ import polars as pl
 import evenhand
 from evenhand.config import load_federation
 from evenhand.deploy import wire
-from evenhand.deploy.provisioning import provision
+from evenhand.deploy.kits.provisioning import provision
 from tests.deploy.harness import Crash, Wired
 from tests.support import people
 

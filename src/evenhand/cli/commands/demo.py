@@ -37,7 +37,7 @@ def demo(
 
     how: dict[str, Any] = {}
     if deployed:
-        from evenhand.deploy.demo import run_deployed
+        from evenhand.deploy.loopback.demo import run_deployed
 
         how["trainer"] = run_deployed
     with unwinding_on_termination(), progress_bar("Training") as advance:

@@ -57,7 +57,7 @@ def provision(
 
     settings = load_federation(federation, needs_data=False)
 
-    from evenhand.deploy import provisioning
+    from evenhand.deploy.kits import provisioning
 
     for kit in provisioning.provision(settings, out, host, port):
         say(f"{out / kit.folder.name}: for the {kit.role} {kit.site}".rstrip())
@@ -68,12 +68,12 @@ def provision(
 @group.command()
 def check(kit: SiteKit) -> None:
     """Check a site's settings, data and certificate, without connecting."""
-    from evenhand.deploy import checking
-    from evenhand.deploy.kits import open_kit
+    from evenhand.deploy.kits.kit import open_kit
+    from evenhand.deploy.site import readiness
 
     opened = open_kit(kit, "site")
     expiry = opened.certificate_warning()
-    holdings = checking.check(opened)
+    holdings = readiness.check(opened)
     (site,) = holdings.sites
     warn([*holdings.warnings, *site.warnings, *filter(None, [expiry])])
     constraints = ", ".join(f"{name} = {value}" for name, value in site.settings.fairness.items())
@@ -91,7 +91,7 @@ def coordinator(
     """Run the coordinator until it is stopped. It resumes an interrupted run."""
     from evenhand.cli.deployment import log_to_terminal
     from evenhand.deploy import services
-    from evenhand.deploy.kits import open_kit
+    from evenhand.deploy.kits.kit import open_kit
 
     log_to_terminal()
     services.serve_coordinator(open_kit(kit, "coordinator"), end_with_input)
@@ -102,7 +102,7 @@ def site(kit: SiteKit, end_with_input: EndWithInput = False) -> None:
     """Check a site, then connect it and take part in runs until it is stopped."""
     from evenhand.cli.deployment import log_to_terminal
     from evenhand.deploy import services
-    from evenhand.deploy.kits import open_kit
+    from evenhand.deploy.kits.kit import open_kit
 
     log_to_terminal()
     services.serve_site(open_kit(kit, "site"), end_with_input)
@@ -167,7 +167,7 @@ def add_site(
     kits: Kits, site: Annotated[str, typer.Option(metavar="NAME", help="The new site.")]
 ) -> None:
     """Make a kit for one more site. Nothing has to restart."""
-    from evenhand.deploy import provisioning
+    from evenhand.deploy.kits import provisioning
 
     kit = provisioning.add_site(kits, site)
     say(f"{kits / kit.folder.name}: for the site {kit.site}")
@@ -200,7 +200,7 @@ def stop(
 ) -> None:
     """Stop the process that runs from a kit. With the operator's kit, stop every process."""
     from evenhand.deploy import services
-    from evenhand.deploy.kits import open_kit
+    from evenhand.deploy.kits.kit import open_kit
 
     opened = open_kit(kit, "operator", *(() if run_only else ("coordinator", "site")))
     if opened.role != "operator":
@@ -224,7 +224,7 @@ def stop(
 @group.command()
 def renew(kits: Kits) -> None:
     """Issue new certificates, good for 360 days, to every participant."""
-    from evenhand.deploy import provisioning
+    from evenhand.deploy.kits import provisioning
 
     for kit in provisioning.renew(kits):
         say(str(kits / kit.folder.name / "startup"))

@@ -20,7 +20,7 @@ from nvflare.private.fed.client.communicator import Communicator
 from evenhand.deploy.flare import CHANNEL, ORGANISATION, TOPIC
 from evenhand.deploy.flare.gate import AT_SITE, gated_cell
 from evenhand.deploy.flare.internals import substitute
-from evenhand.deploy.kits import Kit
+from evenhand.deploy.kits.kit import Kit
 from evenhand.errors import EvenhandError
 
 log = logging.getLogger(__name__)

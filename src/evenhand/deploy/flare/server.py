@@ -18,7 +18,7 @@ from nvflare.private.fed.server.server_cmd_modules import ServerCommandModules
 from evenhand.deploy.flare import CHANNEL, COMMAND, ORGANISATION, TOPIC
 from evenhand.deploy.flare.gate import AT_COORDINATOR, gated_cell
 from evenhand.deploy.flare.internals import substitute
-from evenhand.deploy.kits import Kit, address_of
+from evenhand.deploy.kits.kit import Kit, address_of
 
 Obey = Callable[[dict[str, Any]], dict[str, Any]]
 

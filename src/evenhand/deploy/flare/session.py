@@ -14,7 +14,7 @@ from nvflare.fuel.hci.client import api as admin_api
 from evenhand.deploy.flare import COMMAND, OPERATOR
 from evenhand.deploy.flare.gate import AT_OPERATOR, gated_cell
 from evenhand.deploy.flare.internals import substitute
-from evenhand.deploy.kits import Kit
+from evenhand.deploy.kits.kit import Kit
 
 _LOGIN_SECONDS = 20.0
 _LOGIN_MESSAGE_SECONDS = 10.0  # FLARE's 2 are too few for a busy coordinator

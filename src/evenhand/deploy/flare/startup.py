@@ -18,7 +18,7 @@ from nvflare.lighter.provisioner import Provisioner
 from nvflare.lighter.utils import serialize_cert, serialize_pri_key
 
 from evenhand.deploy.flare import COMMAND, OPERATOR, ORGANISATION
-from evenhand.deploy.kits import MAX_DEPLOYED_SITES, Kit
+from evenhand.deploy.kits.kit import MAX_DEPLOYED_SITES, Kit
 
 _ROOT_DAYS = 3650
 _ROOT_CERTIFICATE, _ROOT_KEY = "rootCA.pem", "rootCA.key"

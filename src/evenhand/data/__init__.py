@@ -1,1 +1,0 @@
-"""Reading tables, preparing each site's rows, and agreeing on one encoding."""

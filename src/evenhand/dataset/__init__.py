@@ -1,0 +1,1 @@
+"""Each site's rows with their labels and groups, split for training and judging."""

@@ -1,0 +1,1 @@
+"""The folder that each participant holds, and how it is made."""

@@ -1,0 +1,1 @@
+"""A first federation file, with advice drawn from the sites' tables."""

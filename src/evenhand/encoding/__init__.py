@@ -1,0 +1,1 @@
+"""The columns that the sites agree on, and how their cells become numbers."""

@@ -1,0 +1,196 @@
+"""The encoding that all sites share: from a row's cells to the slots of a model's weights."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+
+from evenhand.encoding.design import Design
+from evenhand.tables import cells
+from evenhand.tables.columns import find_columns
+
+# A standardised value is clipped here, so that one wild cell cannot take over a model.
+LINEAR_LIMIT = 10.0
+
+
+class _Numeric:
+    """Where training saw only 0 and 1, true/false and yes/no are read as those."""
+
+    @property
+    def is_binary(self) -> bool:
+        raise NotImplementedError
+
+    def numbers(self, column: pl.Series) -> np.ndarray:
+        return cells.numbers(self._in_digits(column))
+
+    def unreadable(self, column: pl.Series) -> np.ndarray:
+        return cells.unreadable(self._in_digits(column))
+
+    def _in_digits(self, column: pl.Series) -> pl.Series:
+        is_text = column.dtype == pl.String
+        return cells.respelled(column, ("0", "1")) if is_text and self.is_binary else column
+
+
+@dataclass(frozen=True)
+class CurveFeature(_Numeric):
+    """A number, shared between the two knots around it. Flat beyond the end knots.
+
+    Slots: one for each knot, then one for a missing value.
+    """
+
+    kind: ClassVar[str] = "curve"
+    entries: ClassVar[int] = 2
+
+    name: str
+    start: int
+    knots: tuple[float, ...]  # at least two, rising
+
+    @property
+    def slots(self) -> int:
+        return len(self.knots) + 1
+
+    @property
+    def is_binary(self) -> bool:
+        return self.knots == (0, 1)
+
+    def encode(self, column: pl.Series) -> list[tuple[np.ndarray, np.ndarray | float]]:
+        knots = np.array(self.knots)
+        values = self.numbers(column).clip(knots[0], knots[-1])
+        missing = np.isnan(values)
+        left = np.searchsorted(knots[1:-1], values, side="right")
+        along = np.where(missing, 0, (values - knots[left]) / np.diff(knots)[left])
+        return [
+            (np.where(missing, len(knots), left), 1 - along),
+            (np.where(missing, len(knots), left + 1), along),
+        ]
+
+
+@dataclass(frozen=True)
+class LinearFeature(_Numeric):
+    """A standardised number. Slots: the number, then one for a missing value."""
+
+    kind: ClassVar[str] = "linear"
+    entries: ClassVar[int] = 1
+    slots: ClassVar[int] = 2
+
+    name: str
+    start: int
+    centre: float
+    scale: float
+
+    @property
+    def is_binary(self) -> bool:
+        return math.isclose(self.scale**2, self.centre * (1 - self.centre))
+
+    def encode(self, column: pl.Series) -> list[tuple[np.ndarray, np.ndarray | float]]:
+        reach = LINEAR_LIMIT * self.scale
+        values = (self.numbers(column) - self.centre).clip(-reach, reach) / self.scale
+        missing = np.isnan(values)
+        return [(missing.astype(np.int32), np.where(missing, 1, values))]
+
+
+@dataclass(frozen=True)
+class CategoryFeature:
+    """Slots: one for each category, one for any other value, then one for a missing value."""
+
+    kind: ClassVar[str] = "category"
+    entries: ClassVar[int] = 1
+
+    name: str
+    start: int
+    categories: tuple[str, ...]  # canonical and sorted
+
+    @property
+    def slots(self) -> int:
+        return len(self.categories) + 2
+
+    def encode(self, column: pl.Series) -> list[tuple[np.ndarray, np.ndarray | float]]:
+        found = cells.categories(column)
+        other = len(self.categories)
+        slot_of = {category: slot for slot, category in enumerate(self.categories)}
+        slot_of |= {way: slot_of[known] for way, known in cells.synonyms(self.categories).items()}
+        slots = np.array([*(slot_of.get(key, other) for key in found.keys), other + 1], np.int32)
+        return [(slots[found.codes], 1.0)]
+
+
+Feature = CurveFeature | LinearFeature | CategoryFeature
+_KINDS: dict[str, Any] = {
+    "curve": CurveFeature,
+    "linear": LinearFeature,
+    "category": CategoryFeature,
+}
+
+
+@dataclass(frozen=True)
+class Encoding:
+    features: tuple[Feature, ...]
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def width(self) -> int:
+        """The number of slots."""
+        return sum(feature.slots for feature in self.features)
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        """For each feature, the columns of a Design that hold its entries."""
+        ends = np.cumsum([feature.entries for feature in self.features]).tolist()
+        return tuple(
+            slice(end - f.entries, end) for f, end in zip(self.features, ends, strict=True)
+        )
+
+    def columns(self, frame: pl.DataFrame, where: str = "The table") -> list[pl.Series]:
+        """Each feature's column."""
+        return [frame[name] for name in find_columns(frame.columns, self.names, where, "the model")]
+
+    def transform(self, frame: pl.DataFrame, where: str = "The table") -> Design:
+        """Encodes each row by its own cells alone. Other columns are ignored."""
+        columns = self.columns(frame, where)
+        shape = (frame.height, sum(feature.entries for feature in self.features))
+        design = Design(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        for feature, span, column in zip(self.features, self.spans, columns, strict=True):
+            for entry, (slots, values) in enumerate(feature.encode(column), span.start):
+                design.index[:, entry] = slots + feature.start
+                design.value[:, entry] = values
+        return design
+
+    def unreadable(self, frame: pl.DataFrame) -> dict[str, int]:
+        """For each numeric feature that has any, the cells of text that count as missing."""
+        counts = {
+            feature.name: int(feature.unreadable(column).sum())
+            for feature, column in zip(self.features, self.columns(frame), strict=True)
+            if not isinstance(feature, CategoryFeature)
+        }
+        return {name: count for name, count in counts.items() if count}
+
+    def unknown(self, design: Design) -> dict[str, np.ndarray]:
+        """For each feature that has any, the rows whose category has no slot of its own."""
+        rows = {
+            f.name: np.flatnonzero(design.index[:, span.start] == f.start + len(f.categories))
+            for f, span in zip(self.features, self.spans, strict=True)
+            if isinstance(f, CategoryFeature)
+        }
+        return {name: found for name, found in rows.items() if found.size}
+
+    def to_json(self) -> dict[str, Any]:
+        features = [
+            {"kind": feature.kind}
+            | {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(feature).items()}
+            for feature in self.features
+        ]
+        return {"features": features, "warnings": list(self.warnings)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Encoding":
+        features = []
+        for entry in stored["features"]:
+            fields = {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()}
+            features.append(_KINDS[str(fields.pop("kind"))](**fields))
+        return cls(tuple(features), tuple(stored["warnings"]))

@@ -1,0 +1,83 @@
+"""The messages by which sites agree on an encoding. Columns go by their canonical names."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.protocol.messages import Message, SumRequest
+
+
+@dataclass(frozen=True)
+class AskColumns(Message):
+    """Asks which columns could be features."""
+
+
+@dataclass(frozen=True)
+class Columns(Message):
+    """Column names, which of them hold numbers or text, and which may be a feature nowhere."""
+
+    first_site: str  # of those that this host holds
+    spellings: dict[str, str]
+    # Each of these maps a column to the first site of which it is true.
+    present: dict[str, str]
+    absent: dict[str, str]
+    all_numbers: dict[str, str]
+    all_text: dict[str, str]
+    categorical: list[str]
+    withheld: list[str]
+
+
+@dataclass(frozen=True)
+class AskCellCounts(SumRequest):
+    """Asks what kinds of cell each column holds."""
+
+    columns: list[str]
+
+
+@dataclass(frozen=True)
+class CellCounts(Message):
+    """For each column, counts of rows by kind of cell and by order of magnitude."""
+
+    rows: np.ndarray  # (1,)
+    numbers: np.ndarray  # (columns,), like the next four
+    fractions: np.ndarray
+    texts: np.ndarray
+    dates: np.ndarray
+    identifying: np.ndarray  # filled cells at the sites where the column looks like an identifier
+    magnitudes: np.ndarray  # (columns, bins of the first grid)
+
+
+@dataclass(frozen=True)
+class AskCategories(Message):
+    """Asks for the common values of some columns."""
+
+    columns: list[str]
+
+
+@dataclass(frozen=True)
+class CategoryNames(Message):
+    """For each column, the values that at least five of a site's rows, or units, hold."""
+
+    names: list[list[str]]
+
+
+@dataclass(frozen=True)
+class AskHistograms(SumRequest):
+    """Asks for counts on a grid that the coordinator sets, and of categories that it names."""
+
+    columns: list[str]
+    edges: np.ndarray  # every column's edges, end to end
+    lengths: list[int]  # how many edges each column has
+    categories: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Histograms(Message):
+    """Counts of rows in each bin, and then in each category."""
+
+    counts: np.ndarray
+
+
+@dataclass(frozen=True)
+class AskFinerHistograms(AskHistograms):
+    """Asks again, on a grid that is finer where many rows fell."""

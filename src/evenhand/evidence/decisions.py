@@ -1,0 +1,36 @@
+"""A model's decisions on some of a site's rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.dataset.holdings import Rows, SiteData
+from evenhand.encoding.design import Design
+from evenhand.evidence.judging import tally_groupings
+from evenhand.fairness.tally import Tally
+from evenhand.models.fitted import FittedModel
+
+
+@dataclass(frozen=True)
+class Scored:
+    logits: np.ndarray
+    decided: np.ndarray  # bool: decided positive
+    tallies: list[Tally]
+
+
+def logits_of(model: FittedModel, design: Design, rows: Rows) -> np.ndarray:
+    group = None
+    if model.groups:
+        position = {name: index for index, name in enumerate(model.groups)}
+        group = np.array([*(position.get(name, -1) for name in rows.joint.groups), -1])
+        group = group[rows.joint.codes]
+    return model.logits(design.take(rows.source), group)
+
+
+def score(model: FittedModel, design: Design, site: SiteData, rows: Rows) -> Scored:
+    logits = logits_of(model, design, rows)
+    decided = logits > model.threshold
+    # Training rows get no interval, so their units need no counting.
+    unit = None if rows is site.train else rows.unit
+    tallies = tally_groupings(rows.groupings, rows.label, decided, site.favours_positive, unit)
+    return Scored(logits, decided, tallies)

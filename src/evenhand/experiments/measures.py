@@ -1,0 +1,84 @@
+"""The papers' measures, from each site's counts of two groups.
+
+Counts are shaped [site, group, label is favourable, selected].
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+import numpy as np
+
+from evenhand.evidence.decisions import score
+from evenhand.fairness.counts import gap, rates
+from evenhand.fairness.definitions import DEFINITIONS, FALSE_POSITIVE_RATE, TRUE_POSITIVE_RATE
+from evenhand.federation.trained import TrainedFederation
+
+# The constraints under which a site's measure counts toward a mean.
+_JUDGED_UNDER = {
+    "parity": "demographic_parity",
+    "odds": "equalized_odds",
+    "average_odds": "equalized_odds",
+    "opportunity": "equal_opportunity",
+}
+
+
+def site_counts(outcome: TrainedFederation, rows: Literal["train", "test"] = "test") -> np.ndarray:
+    """Groups are in the order of their names, and one that a site lacks counts no rows."""
+    groups = sorted({group for site in outcome.sites for group in site.data.train.joint.groups})
+    counts = np.zeros((len(outcome.sites), len(groups), 2, 2), dtype=np.int64)
+    for position, site in enumerate(outcome.sites):
+        judged = getattr(site.data, rows)
+        (tally,) = score(site.model, outcome.design, site.data, judged).tallies
+        counts[position, [groups.index(group) for group in judged.joint.groups]] = tally.counts
+    return counts
+
+
+def measures(counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Each site's measures, or the federation's if the counts are summed over sites."""
+    true_positive, false_positive = (
+        np.subtract.reduce(rates(rate, counts), axis=-1)
+        for rate in (TRUE_POSITIVE_RATE, FALSE_POSITIVE_RATE)
+    )
+    pooled = counts.sum(axis=-3)
+    return {
+        "accuracy": np.trace(pooled, axis1=-2, axis2=-1) / pooled.sum(axis=(-2, -1)),
+        "parity": gap(DEFINITIONS["demographic_parity"], counts),
+        "odds": gap(DEFINITIONS["equalized_odds"], counts),
+        # What the FHN paper's tables call EOD. Its two terms can cancel.
+        "average_odds": np.abs(true_positive + false_positive) / 2,
+        "opportunity": np.abs(true_positive),
+        "signed_opportunity": true_positive,
+    }
+
+
+def judged_measures(
+    counts: np.ndarray, constraints: Sequence[Collection[str]]
+) -> dict[str, np.ndarray]:
+    """Each site's accuracy and gaps. As in the FHN paper, a gap that some sites constrain is
+    NaN at the others."""
+    every = measures(counts)
+    judged = {"accuracy": every["accuracy"]}
+    for measure, definition in _JUDGED_UNDER.items():
+        chosen = np.array([definition in site for site in constraints])
+        judged[measure] = np.where(chosen | ~chosen.any(), every[measure], np.nan)
+    return judged
+
+
+def summarise(counts: np.ndarray, constraints: Sequence[Collection[str]]) -> dict[str, float]:
+    """Means over the sites where each measure is defined, and accuracy over all their rows."""
+    means = {name: mean(values) for name, values in judged_measures(counts, constraints).items()}
+    return means | {"pooled_accuracy": float(measures(counts.sum(axis=0))["accuracy"])}
+
+
+def summarise_outcome(outcome: TrainedFederation) -> dict[str, float]:
+    return summarise(site_counts(outcome), constraints_of(outcome))
+
+
+def constraints_of(outcome: TrainedFederation) -> list[Collection[str]]:
+    return [site.data.settings.fairness for site in outcome.sites]
+
+
+def mean(values: Sequence[float] | np.ndarray) -> float:
+    """Of the values that are defined."""
+    defined = np.asarray(values)[~np.isnan(values)]
+    return float(defined.mean()) if len(defined) else np.nan

@@ -1,0 +1,69 @@
+"""What training leaves behind."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from evenhand.dataset.holdings import SiteData
+from evenhand.encoding.design import Design
+from evenhand.encoding.features import Encoding
+from evenhand.models.fitted import FittedModel
+
+# An unconstrained model is that of a run with no constraints, or else a site's own estimate of it.
+Basis = Literal["retrained", "refitted"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Enough to go on after `round` finished rounds. It holds no rows."""
+
+    round: int
+    sites: tuple[str, ...]
+    encoding: Encoding
+    arrays: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A site's progress on its training rows. A round that it sat out holds NaN."""
+
+    rounds: np.ndarray
+    loss: np.ndarray
+    accuracy: np.ndarray
+    # How far the worst constraint is past its tolerance: 0 when all hold, NaN with none.
+    excess: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sent:
+    """One type of message that left a site."""
+
+    type: str
+    meaning: str
+    count: int
+    numbers: int  # in each message
+    summed: bool  # whether the coordinator needs only the sum over sites
+
+
+@dataclass(frozen=True)
+class TrainedSite:
+    data: SiteData
+    model: FittedModel
+    mitigation: str
+    # For the report's comparisons: the same constraints with no federation, and the reverse.
+    alone: FittedModel | None
+    unconstrained: FittedModel | None
+    curve: Curve
+    sent: tuple[Sent, ...]
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class TrainedFederation:
+    encoding: Encoding
+    design: Design  # of `Holdings.features`, so `Rows.source` indexes it
+    sites: tuple[TrainedSite, ...]
+    unconstrained_basis: Basis = "retrained"
+    # Where the unconstrained models have an encoding of their own, the rows in that one.
+    unconstrained_design: Design | None = None

@@ -1,0 +1,1 @@
+"""Making a run, and reading one back: between training and the run folder."""

@@ -1,0 +1,1 @@
+"""Decisions for new rows, from a site's finished model."""

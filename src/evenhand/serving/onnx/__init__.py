@@ -1,0 +1,1 @@
+"""A site's model as an ONNX graph."""

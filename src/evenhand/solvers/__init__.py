@@ -1,0 +1,1 @@
+"""Optimisers. They know no model, loss or mitigation."""

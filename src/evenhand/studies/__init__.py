@@ -1,0 +1,1 @@
+"""Questions that take many trainings: which method, and what a tolerance costs."""

@@ -1,0 +1,1 @@
+"""Reading files and frames, and what each of their cells means."""

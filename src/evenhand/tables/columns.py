@@ -1,0 +1,40 @@
+"""Finding a column by name, whatever its letter case and spacing."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from evenhand.config.names import listed, name_key, nearest, quoted, suggestion
+from evenhand.errors import EvenhandError
+
+_ID_WORDS = {"id", "uuid", "guid", "ssn", "mrn", "nbr", "rowid", "userid", "email", "surname"}
+
+
+def find_columns(
+    present: Sequence[str], wanted: Iterable[str], where: str, purpose: str
+) -> list[str]:
+    """The table's own spelling of each wanted column. `purpose` says what asks for them."""
+    spelling = {name_key(name): name for name in present}
+    wanted = list(wanted)
+    absent = [name for name in wanted if name_key(name) not in spelling]
+    if not absent:
+        return [spelling[name_key(name)] for name in wanted]
+    taken = set(map(name_key, wanted))
+    others = [name for key, name in spelling.items() if key not in taken]
+    if sum(name.lstrip("+-")[:1].isdigit() for name in present) > len(present) / 4:
+        fix = "Its first row looks like data. If it has no header, name its columns in `columns`."
+    elif nearest(absent[0], others):
+        fix = suggestion(absent[0], others)
+    else:
+        fix = f"Its columns are {listed(present)}."
+    names = f"column {quoted(absent[0])}" if len(absent) == 1 else f"columns {listed(absent)}"
+    raise EvenhandError(f"{where} has no {names}, which {purpose} needs. {fix}")
+
+
+def find_column(present: Sequence[str], wanted: str, where: str, purpose: str) -> str:
+    return find_columns(present, [wanted], where, purpose)[0]
+
+
+def named_like_identifier(name: str) -> bool:
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", name).lower())
+    # A "body mass index" or a "price index" is a measurement.
+    return bool(words) and (words[-1] in _ID_WORDS or words == ["index"])
