@@ -42,6 +42,25 @@ class Record:
             Models.of(outcome, holdings.features),
         )
 
+    @classmethod
+    def from_json(cls, manifest: Manifest, results: Json, details: Json, models: Models) -> Self:
+        """The record of a stored run, from the contents of results.json and details.json."""
+        return cls(manifest, results, details, models)
+
+    @property
+    def results_json(self) -> Json:
+        return self.results
+
+    @property
+    def details_json(self) -> Json:
+        return self.details
+
+    def with_site_warning(self, site: str, text: str) -> Self:
+        """The same run, with `text` as the first of one site's warnings."""
+        entry = self.results["sites"][site]
+        sites = self.results["sites"] | {site: entry | {"warnings": [text, *entry["warnings"]]}}
+        return replace(self, results=self.results | {"sites": sites})
+
     def merged(self, other: Self) -> "Record":
         """This run with the other's sites too. They must share one encoding."""
         hashes = self.manifest["hashes"] | other.manifest["hashes"]
