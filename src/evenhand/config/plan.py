@@ -17,7 +17,8 @@ MethodName = Literal[
     "fedfb",
 ]
 ModelName = Literal["additive", "logistic", "mlp"]
-Mitigation = Literal["lagrangian", "thresholds", "reweighing", "fairbatch", "fairrep", "none"]
+MitigationName = Literal["lagrangian", "thresholds", "reweighing", "fairbatch", "fairrep", "none"]
+Mitigation = MitigationName
 
 
 class Training(BaseModel):

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from evenhand.config.names import entry_for, name_key, quoted, suggestion
-from evenhand.config.plan import Mitigation
+from evenhand.config.plan import MitigationName
 from evenhand.fairness.definitions import DEFINITIONS
 
 Value = bool | int | float | str
@@ -124,7 +124,7 @@ class SiteKeys(Reading):
     favourable: OneValue | None = None
     unit: str | None = None
     holdout: Share | Latest = 0.2
-    mitigation: Mitigation | None = None
+    mitigation: MitigationName | None = None
     guarantee: Annotated[Number, Field(ge=0.5, lt=1)] | None = None
     exclude: dict[str, Values] = {}
 
