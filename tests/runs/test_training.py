@@ -176,7 +176,7 @@ def test_a_full_disk_at_the_end_loses_no_round(settings, unbroken, tmp_path, mon
 def test_a_killed_process_can_be_resumed(settings, unbroken, tmp_path):
     script = """
 import os, signal, sys, evenhand
-from evenhand.api import checkpointing
+from evenhand.runs import checkpointing
 checkpointing._LEAST_SECONDS, checkpointing._MOST_SHARE_OF_TIME = 0, float("inf")
 kill = lambda done, total: done == 3 and os.kill(os.getpid(), signal.SIGKILL)
 evenhand.train(*sys.argv[1:], progress=kill)

@@ -1,27 +1,27 @@
-"""A site's model as a scikit-learn classifier."""
+"""`evenhand.SiteClassifier`."""
 
 import warnings
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
+from evenhand.api.types import Frame
 from evenhand.dataset.groups import GroupFinder
-from evenhand.encoding.profile import Profile
 from evenhand.errors import EvenhandError
-from evenhand.serving.input_check import Decided, InputCheck
+from evenhand.serving.input_counts import InputCounts, SiteRows
+from evenhand.serving.input_warnings import input_warnings
 from evenhand.serving.site_model import SiteModel, scores
 from evenhand.tables.reader import describe, read_table
 
 
-class SiteClassifier(ClassifierMixin, BaseEstimator):
-    """Takes pandas or Polars frames of raw columns, in any order, and ignores other columns.
+class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # untyped bases
+    """A site's model as a scikit-learn classifier. `Run.model` returns one.
 
-    `predict` decides at the site's operating point, `threshold_`, which need not be a score of
-    0.5. A constrained model's `predict_proba` ranks rows but is no calibrated probability.
-    Rows that are unlike the training rows get the same warnings as in `evenhand.predict`.
+    It finds its raw columns by name, and ignores the others. Rows that are unlike the training rows
+    get the same warnings as in `predict`.
     """
 
     def __init__(self, site_model: SiteModel) -> None:
@@ -32,22 +32,59 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The two labels, sorted."""
         return np.sort(self._outcomes)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The columns that the model reads."""
         return np.array(self.site_model.columns, dtype=object)
 
     @property
     def n_features_in_(self) -> int:
+        """How many columns it reads."""
         return len(self.site_model.columns)
 
     @property
     def threshold_(self) -> float:
-        """A row is decided positive when the positive class's score is above this."""
+        """A row is decided positive when its score is above this, which need not be 0.5."""
         return float(scores(np.array(self.site_model.fitted.threshold)))
 
-    def fit(self, X: Any = None, y: Any = None) -> "SiteClassifier":
+    def predict(self, X: Frame) -> np.ndarray:
+        """Each row's decision, as a label.
+
+        Args:
+            X: The rows.
+        """
+        positive = self._logits(X) > self.site_model.fitted.threshold
+        return np.take(self._outcomes, positive.astype(np.intp))
+
+    def predict_proba(self, X: Frame) -> np.ndarray:
+        """Scores, in a column for each of `classes_`. Under a constraint they are not calibrated.
+
+        Args:
+            X: The rows.
+        """
+        score = scores(self._logits(X))
+        return np.column_stack([1 - score, score])[:, np.argsort(self._outcomes)]
+
+    def decision_function(self, X: Frame) -> np.ndarray:
+        """Each row's log-odds past the threshold. Above 0 means `classes_[1]`.
+
+        Args:
+            X: The rows.
+        """
+        past_threshold = self._logits(X) - self.site_model.fitted.threshold
+        positive_sorts_last = self.classes_[1] == self._outcomes[1]
+        return past_threshold if positive_sorts_last else -past_threshold
+
+    def fit(self, X: object = None, y: object = None) -> NoReturn:
+        """Always refuses, since only `train` trains. Use scikit-learn's `FrozenEstimator`.
+
+        Args:
+            X: Not used.
+            y: Not used.
+        """
         raise EvenhandError(
             "A site's model is already trained, and only `evenhand.train` trains one. Where "
             "scikit-learn would fit it again, wrap it in sklearn.frozen.FrozenEstimator."
@@ -62,24 +99,13 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         return tags
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self._outcomes[(self._logits(X) > self.site_model.fitted.threshold).astype(np.intp)]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """One column for each of `classes_`."""
-        positive = scores(self._logits(X))
-        return np.column_stack([1 - positive, positive])[:, np.argsort(self._outcomes)]
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The log-odds past the operating point; above 0 means `classes_[1]`."""
-        past = self._logits(X) - self.site_model.fitted.threshold
-        return past if self.classes_[1] == self._outcomes[1] else -past
-
     @property
     def _outcomes(self) -> np.ndarray:
+        """The negative label and the positive one."""
         return self.site_model.outcomes.to_numpy()
 
-    def _logits(self, X: Any) -> np.ndarray:
+    def _logits(self, X: Frame) -> np.ndarray:
+        # Asking a lazy frame for its columns would warn.
         if not (isinstance(X, pl.LazyFrame) or hasattr(X, "columns")):
             raise EvenhandError(
                 "A site's model finds its columns by name. Give it a pandas or Polars frame."
@@ -93,8 +119,8 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):
             only_for="the model",
         )
         design, groups = model.encoding.transform(table), model.groups(GroupFinder(table))
-        check = InputCheck(model.encoding, [model.name], Profile.of_sites([model.profile]))
-        check.add(table, design, [Decided(0, model, np.arange(table.height), groups)])
-        for warning in check.warnings():
+        counts = InputCounts([model])
+        counts.add(table, design, [SiteRows(0, model, np.arange(table.height), groups)])
+        for warning in input_warnings(counts):
             warnings.warn(f"{describe(X)}: {warning}", stacklevel=3)
         return model.fitted.logits(design, groups)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
 
-from evenhand.api.run import Run, load
+from evenhand.api.run import Run, finished_run, load
 from evenhand.api.train import train
 from evenhand.config.names import quoted, suggestion
 from evenhand.config.plan import MethodName
@@ -102,7 +102,8 @@ def demo(
         run = trainer(federation, trained.path, method=method, seed=seed, progress=progress)
         extras = {f"{TEMPLATE}/{f.name}": f.read_bytes() for f in federation.parent.iterdir()}
         extras |= {name: trained.read(name) for name in trained.ledgers()}
-        run._record.noting(note=NOTE).supplant(folder, run._checkpoint, extras)
+        finished = finished_run(run)
+        finished.record.noting(note=NOTE).supplant(folder, finished.checkpoint, extras)
     return load(out)
 
 

@@ -1,32 +1,36 @@
-"""A site's model for serving without Evenhand."""
+"""`evenhand.export`."""
 
-import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from evenhand.api.run import Run, load
+from evenhand.api.run import Run, finished_run
+from evenhand.api.types import FilePath
 from evenhand.errors import EvenhandError
 from evenhand.store.files import write_file
 from evenhand.store.outputs import check_replaceable
 
 
 def export(
-    run: str | os.PathLike[str] | Run,
-    out: str | os.PathLike[str],
+    run: FilePath | Run,
+    out: FilePath,
     *,
     site: str | None = None,
     warnings: bool = False,
     force: bool = False,
 ) -> None:
-    """Writes an ONNX model that takes raw columns, and returns `prediction` and `score`.
+    """Writes a site's model as ONNX, which takes raw columns and gives `prediction` and `score`.
 
-    `warnings` adds the output `warning`, for rows that are unlike training's. `out` replaces a
-    file other than an earlier output only with `force`.
+    Args:
+        run: A run, or its folder.
+        out: The file to write.
+        site: Whose model. A run of one site needs no name.
+        warnings: Add the output `warning`, for rows that are unlike the training rows.
+        force: Replace `out` even if it is no earlier output.
     """
-    run = load(run)
-    model = run._site_model(run._site_name(site))
-    run._check_spared(Path(out))
-    check_replaceable(Path(out), force)
+    finished, path = finished_run(run), Path(out)
+    model = finished.site_model(site)
+    finished.check_spared(path)
+    check_replaceable(path, force)
     if find_spec("onnx") is None:
         raise EvenhandError(
             "Exporting needs the extra `onnx`. In Evenhand's source folder, run: "
@@ -34,4 +38,4 @@ def export(
         )
     from evenhand.serving.onnx.export import onnx_bytes
 
-    write_file(Path(out), onnx_bytes(model, with_warning=warnings))
+    write_file(path, onnx_bytes(model, with_warning=warnings))

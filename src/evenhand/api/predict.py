@@ -1,80 +1,124 @@
-"""Decisions for new rows."""
+"""`evenhand.predict`."""
 
 import os
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, overload
 
 import polars as pl
 
-from evenhand.api.run import Run, load
-from evenhand.config import Reading, validated
+from evenhand.api.run import Run, finished_run
+from evenhand.api.types import FilePath, Frame, ReadingKeys, TableSource
 from evenhand.errors import EvenhandError
 from evenhand.runtime.float_errors import default_float_errors
-from evenhand.serving.predictor import Predictor
+from evenhand.store.outputs import check_replaceable
 from evenhand.store.spreadsheet import write_csv
-from evenhand.tables.reader import describe, read_batches
+from evenhand.tables.reader import describe
+
+_OTHER_TABLE_FORMATS = (".parquet", ".xlsx", ".xls", ".tsv")
 
 
-@default_float_errors()
+@overload
 def predict(
-    run: str | os.PathLike[str] | Run,
-    data: Any,
-    out: str | os.PathLike[str] | None = None,
+    run: FilePath | Run,
+    data: TableSource,
+    out: FilePath,
+    *,
+    site: str | None = ...,
+    keep: Sequence[str] = ...,
+    explain: bool = ...,
+    on_warning: Callable[[str], object] = ...,
+    force: bool = ...,
+    **reading: Unpack[ReadingKeys],
+) -> int: ...
+
+
+@overload
+def predict(
+    run: FilePath | Run,
+    data: FilePath | pl.DataFrame | pl.LazyFrame,
+    out: None = None,
+    *,
+    site: str | None = ...,
+    keep: Sequence[str] = ...,
+    explain: bool = ...,
+    on_warning: Callable[[str], object] = ...,
+    force: bool = ...,
+    **reading: Unpack[ReadingKeys],
+) -> pl.DataFrame: ...
+
+
+# A pandas frame, which is no dependency and so has no type here, or an `out` that may be None.
+@overload
+def predict(
+    run: FilePath | Run,
+    data: TableSource,
+    out: FilePath | None = None,
+    *,
+    site: str | None = ...,
+    keep: Sequence[str] = ...,
+    explain: bool = ...,
+    on_warning: Callable[[str], object] = ...,
+    force: bool = ...,
+    **reading: Unpack[ReadingKeys],
+) -> Any: ...
+
+
+def predict(
+    run: FilePath | Run,
+    data: TableSource,
+    out: FilePath | None = None,
     *,
     site: str | None = None,
     keep: Sequence[str] = (),
     explain: bool = False,
-    on_warning: Callable[[str], None] = warnings.warn,
+    on_warning: Callable[[str], object] = warnings.warn,
     force: bool = False,
-    **reading: Any,
+    **reading: Unpack[ReadingKeys],
 ) -> Any:
-    """One row of `prediction` and `score` for each row of a file or frame, in order.
+    """Gives each row of a table a `prediction` and a `score`, in order.
 
-    Without `site`, a run with a `site_column` gives each row its own site's model. `keep` copies
-    columns, and `explain` adds each decision's main reasons. `reading` replaces the site's keys
-    for reading a table, such as `encoding` or `sheet`.
+    Args:
+        run: A run, or its folder.
+        data: The rows to decide.
+        out: A CSV file to stream the decisions to.
+        site: Whose model. Without it, a run with a `site_column` gives each row its own site's.
+        keep: Columns to copy to the output.
+        explain: Add each decision's main reasons.
+        on_warning: Called with each warning, such as of rows unlike the training rows.
+        force: Replace `out` even if it is no earlier output.
+        **reading: Replace the site's `columns`, `missing`, `encoding`, `sheet` or `decimal`.
 
-    Returns a pandas frame for a pandas frame, and otherwise a Polars frame. With `out`, it streams
-    the rows to that CSV file instead, and returns their number. `out` replaces a file other than
-    an earlier output only with `force`. `on_warning` hears of rows that are unlike training's.
+    Returns:
+        With `out`, the number of rows. Otherwise a pandas frame for a pandas frame, and a Polars
+        frame for anything else.
     """
-    run = load(run)
-    if out is not None:
-        _check_out(run, data, Path(out))
-    predictor = Predictor(run, site, [keep] if isinstance(keep, str) else keep, explain)
-    own = predictor.reading.model_dump(include=set(Reading.model_fields))
-    given = {key: value for key, value in reading.items() if value is not None}
-    notes: list[str] = []
-    batches = read_batches(
-        data,
-        validated(Reading, own | given, "options"),
-        expect=predictor.columns,
-        optional=predictor.optional_columns,
-        only_for="`predict`",
-        on_warning=notes.append,
-        any_sheet="sheet" not in given,
-    )
-    decided = (predictor.decide(batch, describe(data)) for batch in batches)
-    if out is None:
-        result = _like(data, pl.concat(decided))
-    else:
-        result = write_csv(Path(out), decided, force=force)
-    for warning in (*notes, *predictor.warnings()):
-        on_warning(f"{describe(data)}: {warning}")
+    with default_float_errors():
+        finished = finished_run(run)
+        if out is not None:
+            finished.check_spared(Path(out))
+            _check_out(data, Path(out), force)
+        predictor = finished.predictor(site, [keep] if isinstance(keep, str) else keep, explain)
+        batches = predictor.decide(data, reading)
+        result = _like(data, pl.concat(batches)) if out is None else write_csv(Path(out), batches)
+        for warning in predictor.warnings():
+            on_warning(f"{describe(data)}: {warning}")
     return result
 
 
-def _check_out(run: Run, data: Any, out: Path) -> None:
-    run._check_spared(out)
+def _check_out(data: TableSource, out: Path, force: bool) -> None:
     if isinstance(data, str | os.PathLike) and out.resolve() == Path(data).resolve():
         raise EvenhandError(f"--out is the input file {out}. Choose another name.")
-    if out.suffix.lower() in (".parquet", ".xlsx", ".xls", ".tsv"):
+    if out.suffix.lower() in _OTHER_TABLE_FORMATS:
         raise EvenhandError(f"`predict` writes CSV, so name --out {out.with_suffix('.csv')}.")
+    check_replaceable(out, force)
 
 
-def _like(data: Any, decided: pl.DataFrame) -> Any:
+def _like(data: Any, decided: pl.DataFrame) -> Frame:
+    """The decisions as a pandas frame with the same index, if `data` is one."""
     if not hasattr(data, "iloc"):
         return decided
-    return type(data)({column.name: column.to_numpy() for column in decided}, index=data.index)
+    columns = {column.name: column.to_numpy() for column in decided}
+    frame: Frame = type(data)(columns, index=data.index)
+    return frame

@@ -5,25 +5,30 @@ import threading
 import time
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, Self
+from typing import Self
 
 from evenhand.federation.trained import Checkpoint
 
+# Saving more often loses less work to a kill, and slows training. Saves are at least this far
+# apart, and further where they would take more than this share of the time.
 _LEAST_SECONDS = 2.0
 _MOST_SHARE_OF_TIME = 0.05
+
+_SignalHandler = Callable[[int, FrameType | None], object] | int | None
 
 
 class Checkpointing:
     """Call `on_round` between rounds, inside a `with` block.
 
-    Half a round cannot be saved, so a first Ctrl-C or SIGTERM waits for the round's end.
+    Half a round cannot be saved, so a first Ctrl-C or SIGTERM waits for the round's end. A second
+    one takes effect at once.
     """
 
     def __init__(self, save: Callable[[Checkpoint], None]) -> None:
         self._save = save
-        self._due: float | None = None
-        self._handlers: dict[int, Any] = {}
-        self._held: int | None = None
+        self._next_save: float | None = None  # None while no rounds are under way
+        self._former_handlers: dict[int, _SignalHandler] = {}
+        self._held_signal: int | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -33,32 +38,37 @@ class Checkpointing:
 
     def on_round(self, done: int, total: int, checkpoint: Callable[[], Checkpoint]) -> None:
         now = time.monotonic()
-        if self._due is None:
-            self._due = now + _LEAST_SECONDS
+        if self._next_save is None:
+            self._next_save = now + _LEAST_SECONDS
             self._hold_signals()
-        stopping = self._held is not None or done == total
-        if stopping or now >= self._due:
+        stopping = self._held_signal is not None or done == total
+        if stopping or now >= self._next_save:
             self._save(checkpoint())
-            saved = time.monotonic()
-            self._due = saved + max(_LEAST_SECONDS, (saved - now) / _MOST_SHARE_OF_TIME)
+            saved_at = time.monotonic()
+            interval = max(_LEAST_SECONDS, (saved_at - now) / _MOST_SHARE_OF_TIME)
+            self._next_save = saved_at + interval
         if stopping:
-            self._due = None  # A baseline's rounds may follow.
+            self._next_save = None  # A baseline's rounds may follow.
             self._release_signals()
 
     def _hold_signals(self) -> None:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if signal.getsignal(number) not in (None, signal.SIG_IGN):
-                    self._handlers[number] = signal.signal(number, self._hold)
+        if threading.current_thread() is not threading.main_thread():
+            return  # Python lets only the main thread handle signals.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) not in (None, signal.SIG_IGN):
+                self._former_handlers[number] = signal.signal(number, self._on_signal)
 
-    def _hold(self, number: int, _: FrameType | None) -> None:
-        repeated, self._held = self._held is not None, number
-        if repeated:
+    def _on_signal(self, number: int, _: FrameType | None) -> None:
+        is_second = self._held_signal is not None
+        self._held_signal = number
+        if is_second:
             self._release_signals()
 
     def _release_signals(self) -> None:
-        while self._handlers:
-            signal.signal(*self._handlers.popitem())
-        held, self._held = self._held, None
+        """Puts the program's handlers back, and hands them any signal that was held."""
+        while self._former_handlers:
+            number, handler = self._former_handlers.popitem()
+            signal.signal(number, handler)
+        held, self._held_signal = self._held_signal, None
         if held is not None:
             signal.raise_signal(held)

@@ -3,31 +3,35 @@
 import numpy as np
 import polars as pl
 
+# Enough to tell a person why, and few enough to read. Each takes three columns of the output.
 _REASONS = 3
+# Effects are in log-odds. One that rounds to 0 is not given as a reason.
 _DECIMALS = 3
 
 
 def reasons(
-    names: list[str], causes: list[pl.Series], effects: np.ndarray, positive: np.ndarray
+    names: list[str], values: list[pl.Series], effects: np.ndarray, positive: np.ndarray
 ) -> list[pl.Series]:
-    """Columns that name, for each row, the causes that push hardest toward its decision.
+    """Columns that name, for each row, the features that push hardest toward its decision.
 
-    `causes` holds the row's cells and `effects` what each adds to its logit. Where fewer causes
-    push that way than there are columns, the rest are blank.
+    `values` holds each feature's cells, and `effects`, as [row, feature], what each adds to the
+    logit. Where fewer features push that way than there are reasons, the rest are blank.
     """
-    padded = np.pad(effects, ((0, 0), (0, _REASONS))).round(_DECIMALS)
-    push = np.where(positive[:, None], padded, -padded)
-    ranked = np.argsort(-push, axis=1, kind="stable")[:, :_REASONS]
+    # Columns of zeros make up the number in a model with fewer features than reasons.
+    effects = np.pad(effects, ((0, 0), (0, _REASONS))).round(_DECIMALS)
+    toward_decision = np.where(positive[:, None], effects, -effects)
+    strongest = np.argsort(-toward_decision, axis=1, kind="stable")[:, :_REASONS]
     rows = np.arange(len(effects))
-    cells = pl.concat([column.cast(pl.String) for column in causes])
+    all_cells = pl.concat([column.cast(pl.String) for column in values])  # feature after feature
+
     columns = []
-    for rank, cause in enumerate(ranked.T, 1):
-        blank = pl.Series(push[rows, cause] <= 0)
+    for rank, feature in enumerate(strongest.T, start=1):
+        no_reason = pl.Series(toward_decision[rows, feature] <= 0)
+        name_position = pl.Series(feature).set(no_reason, None)
+        cell_position = pl.Series(feature * len(rows) + rows).set(no_reason, None)
         columns += [
-            pl.Series(names).gather(pl.Series(cause).set(blank, None)).alias(f"reason_{rank}"),
-            cells.gather(pl.Series(cause * len(rows) + rows).set(blank, None)).alias(
-                f"value_{rank}"
-            ),
-            pl.Series(f"effect_{rank}", padded[rows, cause]).set(blank, None),
+            pl.Series(f"reason_{rank}", names).gather(name_position),
+            all_cells.gather(cell_position).alias(f"value_{rank}"),
+            pl.Series(f"effect_{rank}", effects[rows, feature]).set(no_reason, None),
         ]
     return columns

@@ -52,6 +52,7 @@ def join(
     Their models do not change. What is not given here comes from the federation's defaults.
     """
     import evenhand
+    from evenhand.api.run import finished_run
     from evenhand.cli.progress import progress_bar
     from evenhand.cli.results_table import show
     from evenhand.config import validated
@@ -76,6 +77,6 @@ def join(
     keys |= {key: value for key, value in given.items() if value}
     with keys_as_options("columns", "favourable"), progress_bar("Joining"):
         joined = evenhand.join(run, site, data, test, force=force, **keys)
-    name = joined._site_name(site)
+    name = finished_run(joined).site_name(site)
     show({"method": joined.results["method"], "sites": {name: joined.results["sites"][name]}})
     say(f"Report: {run / REPORT}")

@@ -1,0 +1,177 @@
+"""A finished run, as the rest of the package sees it. Users get `api.run.Run`, which wraps one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evenhand.config import Federation, SiteSettings, load_federation, validated
+from evenhand.config.names import listed, name_key, quoted, suggestion
+from evenhand.config.plan import Plan
+from evenhand.dataset.holdings import LabelValues
+from evenhand.errors import EvenhandError
+from evenhand.federation.trained import Checkpoint
+from evenhand.serving.predictor import Predictor
+from evenhand.serving.site_model import SiteModel
+from evenhand.store.folder import MANIFEST, RunFolder
+from evenhand.store.manifest import Manifest, only
+from evenhand.store.models import Models
+
+if TYPE_CHECKING:
+    from evenhand.runs.record import Record
+
+
+class FinishedRun(ABC):
+    """The parts of a run, and what follows from them.
+
+    A `FreshRun` has its parts at hand, and a `StoredRun` reads them from a run folder.
+    """
+
+    def __init__(self, folder: RunFolder | None) -> None:
+        self.folder = folder  # None for a run that is only in memory
+
+    @property
+    @abstractmethod
+    def manifest(self) -> Manifest: ...
+
+    @property
+    @abstractmethod
+    def results_json(self) -> dict[str, Any]: ...
+
+    @property
+    @abstractmethod
+    def details_json(self) -> dict[str, Any]: ...
+
+    @property
+    @abstractmethod
+    def models(self) -> Models: ...
+
+    @property
+    @abstractmethod
+    def record(self) -> Record:
+        """The four parts above, in the form that can be merged and written."""
+
+    @property
+    @abstractmethod
+    def checkpoint(self) -> Checkpoint | None:
+        """The coordinator's last state, which a joining site needs. A deployed site has none."""
+
+    @property
+    def path(self) -> Path | None:
+        return None if self.folder is None else self.folder.path
+
+    @cached_property
+    def sites(self) -> tuple[str, ...]:
+        return tuple(self.models.site_models)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return validated(Plan, self.manifest["plan"], MANIFEST)
+
+    @cached_property
+    def federation(self) -> Federation:
+        return load_federation(self.manifest["settings"], needs_data=False)
+
+    @cached_property
+    def labels(self) -> LabelValues:
+        return LabelValues.from_json(self.manifest["labels"])
+
+    def site_name(self, typed: str | None) -> str:
+        """The run's spelling of a name that a user typed. A run of one site needs no name."""
+        if typed is None:
+            if len(self.sites) == 1:
+                return self.sites[0]
+            raise EvenhandError(f"Say whose model to use with --site: {listed(self.sites)}.")
+        name = self._sites_by_key.get(name_key(str(typed)))
+        if name is None:
+            raise EvenhandError(
+                f"{self.path or 'The run'} has no site {quoted(typed)}. "
+                f"{suggestion(str(typed), self.sites)}"
+            )
+        return name
+
+    def site_model(self, typed: str | None) -> SiteModel:
+        """The model of the site that `site_name` finds."""
+        name, models = self.site_name(typed), self.models
+        return SiteModel(
+            name=name,
+            settings=self._site_settings(name),
+            labels=self.labels,
+            encoding=models.encoding,
+            fitted=models.site_models[name],
+            typical=models.typical[name],
+            profile=models.profiles[name],
+        )
+
+    def predictor(self, site: str | None, keep: Sequence[str], explain: bool) -> Predictor:
+        """With no `site`, a run that has a `site_column` gives each row its own site's model."""
+        if site is None and len(self.sites) > 1 and self.federation.site_column:
+            models = [self.site_model(name) for name in self.sites]
+            return Predictor(models, self.federation, self.federation.site_column, keep, explain)
+        model = self.site_model(site)
+        return Predictor([model], model.settings, None, keep, explain)
+
+    def report(self, site: str | None) -> str:
+        """The HTML report, of every site or of one alone."""
+        # Imported only now, so that `predict` does not wait for the charts' libraries.
+        from evenhand.report.html import render
+
+        name = None if site is None else self.site_name(site)
+        manifest = self.manifest if name is None else only(self.manifest, name)
+        return render(self.results_json, self.details_json, manifest, name)
+
+    def copy_to(self, folder: RunFolder, *, force: bool) -> FreshRun:
+        with folder.starting(force=force):
+            written = self.record.supplant(folder, self.checkpoint)
+        return FreshRun(written, self.checkpoint, folder)
+
+    def check_spared(self, out: Path) -> None:
+        """Refuses an output that would overwrite a part of this run."""
+        if self.folder is not None:
+            self.folder.check_spared(out)
+
+    @cached_property
+    def _sites_by_key(self) -> dict[str, str]:
+        return {name_key(name): name for name in self.sites}
+
+    def _site_settings(self, name: str) -> SiteSettings:
+        if name in self.manifest["joined"]:
+            return validated(SiteSettings, self.manifest["joined"][name], MANIFEST)
+        return self.federation.site(name)
+
+
+class FreshRun(FinishedRun):
+    """A run that this process has just made or written, so that nothing is read back."""
+
+    def __init__(
+        self, record: Record, checkpoint: Checkpoint | None, folder: RunFolder | None = None
+    ) -> None:
+        super().__init__(folder)
+        self._record, self._checkpoint = record, checkpoint
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._record.manifest
+
+    @cached_property
+    def results_json(self) -> dict[str, Any]:
+        return self._record.results_json
+
+    @cached_property
+    def details_json(self) -> dict[str, Any]:
+        return self._record.details_json
+
+    @property
+    def models(self) -> Models:
+        return self._record.models
+
+    @property
+    def record(self) -> Record:
+        return self._record
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return self._checkpoint

@@ -1,0 +1,115 @@
+"""Adding a site to a finished run, from the run's checkpoint and the site's own rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from evenhand.config import Federation, load_federation
+from evenhand.config.names import name_key, quoted
+from evenhand.dataset.holdings import Holdings
+from evenhand.dataset.prepare import prepare
+from evenhand.encoding.agreement import check_site
+from evenhand.errors import EvenhandError
+from evenhand.runs.finished import FinishedRun, FreshRun
+from evenhand.runs.record import Record
+from evenhand.runs.stored import StoredRun
+from evenhand.tables import cells
+from evenhand.tables.reader import read_table
+
+_KEYS_OF_THE_SHARED_TABLE = ("data", "test", "site_column")
+
+
+def add_site(run: FinishedRun, site: str, keys: Mapping[str, Any], force: bool) -> FinishedRun:
+    """`keys` is the site's `[sites.NAME]` table. A run in a folder is updated there."""
+    folder = run.folder
+    if folder is None:
+        return FreshRun(_record_with_site(run, site, keys, force), run.checkpoint)
+    with folder.writing():
+        # Read again under the lock, since another site may have joined meanwhile.
+        run = StoredRun(folder.path)
+        written = _record_with_site(run, site, keys, force).write(folder)
+    return FreshRun(written, run.checkpoint, folder)
+
+
+def _record_with_site(run: FinishedRun, site: str, keys: Mapping[str, Any], force: bool) -> Record:
+    site = _name_to_join_under(run, site, force)
+    if run.checkpoint is None:
+        raise EvenhandError(
+            f"{run.path} has no checkpoint for a site to join. A deployed federation adds sites "
+            "through its coordinator."
+        )
+    federation = _federation_of_one(run, site, keys)
+    holdings = _read_rows(run, federation, site)
+    cautions = check_site(run.checkpoint.encoding, holdings)
+    # Every warning is about the new site's rows, and none about the federation.
+    (newcomer,) = holdings.sites
+    newcomer = replace(newcomer, warnings=(*newcomer.warnings, *holdings.warnings, *cautions))
+    holdings = replace(holdings, sites=(newcomer,), labels=run.labels, warnings=())
+
+    # Imported only now, so that a mistake in the data does not wait for JAX.
+    from evenhand.federation.local import join_sites
+
+    trained = join_sites(run.plan, run.checkpoint, holdings)
+    record = run.record.merged(Record.of(federation, run.plan, holdings, trained))
+    settings = newcomer.settings.model_dump(mode="json", exclude_unset=True)
+    return record.noting(joined=run.manifest["joined"] | {site: settings})
+
+
+def _name_to_join_under(run: FinishedRun, site: str, force: bool) -> str:
+    """A new name, or with `force` the run's spelling of a site that joined earlier."""
+    (key,) = cells.value_keys([site])
+    if not key:
+        raise EvenhandError(f"{quoted(site)} cannot name a site. Give --site a name.")
+    taken = cells.value_keys(run.sites)
+    if key not in taken:
+        return site
+    name = run.sites[taken.index(key)]
+    if name not in run.manifest["joined"]:
+        raise EvenhandError(
+            f"{quoted(name)} is one of the sites that trained this run. Choose another --site, or "
+            "train again to change it."
+        )
+    if not force:
+        raise EvenhandError(
+            f"{quoted(name)} has joined already. Replace its model with --force, or choose "
+            "another --site."
+        )
+    return name
+
+
+def _federation_of_one(run: FinishedRun, site: str, keys: Mapping[str, Any]) -> Federation:
+    """The run's defaults, with the new site as the only site."""
+    settings = run.manifest["settings"]
+    defaults = {key: settings[key] for key in settings if key not in _KEYS_OF_THE_SHARED_TABLE}
+    federation = load_federation({**defaults, "sites": {site: keys}})
+    site_column = settings.get("site_column")
+    if site_column is None or not _holds_several_sites(federation, site, site_column):
+        return federation
+    # The site gave a table of many sites, as the run had. Only its own rows count.
+    return load_federation({**defaults, **keys, "site_column": site_column, "sites": {site: {}}})
+
+
+def _holds_several_sites(federation: Federation, site: str, site_column: str) -> bool:
+    table = read_table(
+        federation.sites[site].data,
+        federation.site(site),
+        expect=[federation.label],
+        ignore=federation.drop,
+        on_warning=lambda _: None,  # Preparing the rows reads them again, and warns then.
+    )
+    for column in table:
+        if name_key(column.name) == name_key(site_column):
+            return len(cells.categories(column).keys) > 1
+    return False
+
+
+def _read_rows(run: FinishedRun, federation: Federation, site: str) -> Holdings:
+    try:
+        return prepare(federation, run.plan.seed, sites=[site])
+    except EvenhandError as error:
+        if "`positive`" not in str(error):
+            raise
+        raise EvenhandError(
+            f"{error} A joining site cannot change that key: write the labels as the run does, "
+            f"{quoted(run.labels.positive)} and {quoted(run.labels.negative)}."
+        ) from None

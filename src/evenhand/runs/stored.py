@@ -1,0 +1,117 @@
+"""Reading a run back from its folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from evenhand.config.names import listed
+from evenhand.errors import EvenhandError
+from evenhand.federation.trained import Checkpoint
+from evenhand.runs.finished import FinishedRun
+from evenhand.store import format1
+from evenhand.store.checkpoints import read_checkpoint
+from evenhand.store.digests import DIGESTS, check_digest
+from evenhand.store.folder import (
+    CHECKPOINT,
+    DETAILS,
+    MANIFEST,
+    MODELS,
+    RESULTS,
+    RunFolder,
+    Snapshot,
+)
+from evenhand.store.manifest import Manifest
+from evenhand.store.models import Models
+
+if TYPE_CHECKING:
+    from evenhand.runs.record import Record
+
+_MANIFEST_KEYS = {"plan", "settings", "labels", "versions", "hashes", "joined"}
+
+
+class StoredRun(FinishedRun):
+    """Its files are read at once. Each is parsed and checked when it is first needed."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        super().__init__(RunFolder(path))
+        self._files = Snapshot(path)
+        self._manifest = self._files.read_json(MANIFEST)
+        with self._files.parsing(MANIFEST):
+            if absent := _MANIFEST_KEYS - self._manifest.keys():
+                raise ValueError(f"it has no {listed(sorted(absent))}")
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._manifest
+
+    @cached_property
+    def results_json(self) -> dict[str, Any]:
+        results = self._files.read_json(RESULTS)
+        self._check_belongs(RESULTS, lambda: format1.results_agree(results, self.manifest))
+        return results
+
+    @cached_property
+    def details_json(self) -> dict[str, Any]:
+        details = self._files.read_json(DETAILS)
+
+        def has_the_same_data() -> bool:
+            hashes = {name: site["hashes"] for name, site in details["sites"].items()}
+            return bool(hashes == self.manifest["hashes"])
+
+        self._check_belongs(DETAILS, has_the_same_data)
+        return details
+
+    @cached_property
+    def models(self) -> Models:
+        models = Models.read(self._files)
+        self._check_belongs(MODELS, lambda: format1.models_agree(models, self.details_json))
+        if models.profiles:
+            return models
+        # Format 1 stores no profiles of the training rows, but its details allow an estimate.
+        with self._files.parsing(DETAILS):
+            profiles = {
+                name: format1.estimated_profile(models.encoding, detail)
+                for name, detail in self.details_json["sites"].items()
+            }
+        return replace(models, profiles=profiles)
+
+    @property
+    def record(self) -> Record:
+        # Imported only now, so that `predict` does not wait for the charts' libraries.
+        from evenhand.runs.record import Record
+
+        return Record.from_json(self.manifest, self.results_json, self.details_json, self.models)
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint | None:
+        if not self._files.holds(CHECKPOINT):
+            return None
+        checkpoint, _ = read_checkpoint(self._files, CHECKPOINT)
+        self._check_belongs(CHECKPOINT, lambda: checkpoint.encoding == self.models.encoding)
+        return checkpoint
+
+    def report(self, site: str | None) -> str:
+        from jinja2 import TemplateError
+
+        try:
+            return super().report(site)
+        except EvenhandError:
+            raise
+        except (TemplateError, LookupError, TypeError, ValueError) as error:
+            if DIGESTS in self.manifest:
+                raise
+            # Format 1 has no digests, so some edits show only here.
+            raise self._files.foreign(f"{RESULTS} or {DETAILS}") from error
+
+    def _check_belongs(self, name: str, agrees_with_the_rest: Callable[[], bool]) -> None:
+        """Refuses a file that is not this run's: by its digest, or in format 1 by its contents."""
+        if name in self.manifest.get(DIGESTS, ()):
+            check_digest(self._files, name, self.manifest[DIGESTS][name])
+            return
+        with self._files.parsing(name):
+            if not agrees_with_the_rest():
+                raise self._files.foreign(name)
