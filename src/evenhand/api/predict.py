@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, Unpack, overload
 
@@ -98,21 +99,30 @@ def predict(
         finished = finished_run(run)
         if out is not None:
             finished.check_spared(Path(out))
-            _check_out(data, Path(out), force)
+            _check_name(Path(out), data)
         predictor = finished.predictor(site, [keep] if isinstance(keep, str) else keep, explain)
         batches = predictor.decide(data, reading)
-        result = _like(data, pl.concat(batches)) if out is None else write_csv(Path(out), batches)
+        result = (
+            _like(data, pl.concat(batches)) if out is None else _write(batches, Path(out), force)
+        )
         for warning in predictor.warnings():
             on_warning(f"{describe(data)}: {warning}")
     return result
 
 
-def _check_out(data: TableSource, out: Path, force: bool) -> None:
+def _check_name(out: Path, data: TableSource) -> None:
     if isinstance(data, str | os.PathLike) and out.resolve() == Path(data).resolve():
         raise EvenhandError(f"--out is the input file {out}. Choose another name.")
     if out.suffix.lower() in _OTHER_TABLE_FORMATS:
         raise EvenhandError(f"`predict` writes CSV, so name --out {out.with_suffix('.csv')}.")
+
+
+def _write(batches: Iterator[pl.DataFrame], out: Path, force: bool) -> int:
+    """Returns the number of rows written."""
+    # Decided first, so that a mistake in the table is named before --force is asked for.
+    first = next(batches)
     check_replaceable(out, force)
+    return write_csv(out, chain([first], batches))
 
 
 def _like(data: Any, decided: pl.DataFrame) -> Frame:
