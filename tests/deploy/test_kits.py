@@ -2,19 +2,15 @@
 
 import json
 import shutil
-import tomllib
 from datetime import datetime, timedelta
 
 import pytest
 from cryptography import x509
-from hypothesis import given
-from hypothesis import strategies as st
 
 from evenhand.deploy.kits import kit as kits_module
 from evenhand.deploy.kits.hosts import listening_address
 from evenhand.deploy.kits.kit import address_of
 from evenhand.deploy.loopback.cluster import free_port
-from evenhand.deploy.toml import federation_text
 from tests.deploy.harness import edit
 from tests.support import cli, people, refusal
 
@@ -190,12 +186,3 @@ def test_a_site_of_any_name_gets_a_kit(name, kits):
 
 def test_kits_are_never_overwritten(provisioned):
     assert "already exists" in refusal(*provisioning(provisioned.parent))
-
-
-NAMES = st.text("a .\"'\\\n\x00\x7f\u2028é😀[]=#")
-
-
-@given(NAMES, NAMES, st.floats(allow_nan=False, allow_infinity=False))
-def test_any_name_survives_in_a_kit_s_federation_file(name, text, number):
-    top, sites = {"label": text, "groups": {text: [number]}}, {name: {"drop": [text]}}
-    assert tomllib.loads(federation_text(top, sites)) == top | {"sites": sites}

@@ -1,73 +1,76 @@
-"""Writes a federation file with comments."""
+"""The federation file that `init` writes, with a comment above each key."""
 
-import json
-import re
 import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-# Each key's comment, and the example that stands commented out when the key is not set.
-_KEYS: dict[str, tuple[str, Any]] = {
-    "label": ("The column to predict.", None),
-    "positive": ("The label values that count as positive.", None),
-    "sensitive": ("The columns that define groups. Several mean their intersections.", None),
-    "groups": ("Cuts a sensitive column into bands, or merges its groups.", {"age": [25, 60]}),
-    "fairness": (
+from evenhand.store.toml import settings_text, site_text
+
+_COMMENT_COLUMNS = 100
+
+
+class _Help(NamedTuple):
+    comment: str
+    example: object = None  # written commented out, where the key is not set
+
+
+_HELP_BY_KEY = {
+    "label": _Help("The column to predict."),
+    "positive": _Help("The label values that count as positive."),
+    "sensitive": _Help("The columns that define groups. Several mean their intersections."),
+    "groups": _Help("Cuts a sensitive column into bands, or merges its groups.", {"age": [25, 60]}),
+    "fairness": _Help(
         "The largest gap between groups to tolerate. Other definitions: equal_opportunity, "
-        "predictive_equality, equalized_odds, accuracy_parity, selection_ratio.",
-        None,
+        "predictive_equality, equalized_odds, accuracy_parity, selection_ratio."
     ),
-    "favourable": ("The label value that is good for the person, if not the positive one.", None),
-    "decision": ("The share of rows to flag. Constraints hold at this point.", {"share": 0.15}),
-    "unit": ("The column that names a person, where one has several rows.", "patient"),
-    "holdout": ('The share held out, or the latest rows: { last = 0.2, by = "date" }.', 0.2),
-    "drop": ("Columns that are not features.", []),
-    "categorical": ("Columns whose numbers are codes.", []),
-    "missing": ("More marks for a missing value, as a list or by column.", []),
-    "columns": ("The names of the columns, since the files have no header.", None),
-    "encoding": ("The files' text encoding.", None),
-    "sheet": ("The sheet that holds the table.", None),
-    "decimal": ("The decimal mark.", None),
-    "data": ("One table for all sites. Paths are relative to this file.", None),
-    "test": ("The held-out rows.", None),
-    "site_column": ("The column that names each row's site.", None),
+    "favourable": _Help("The label value that is good for the person, if not the positive one."),
+    "decision": _Help(
+        "The share of rows to flag. Constraints hold at this point.", {"share": 0.15}
+    ),
+    "unit": _Help("The column that names a person, where one has several rows.", "patient"),
+    "holdout": _Help('The share held out, or the latest rows: { last = 0.2, by = "date" }.', 0.2),
+    "drop": _Help("Columns that are not features.", []),
+    "categorical": _Help("Columns whose numbers are codes.", []),
+    "missing": _Help("More marks for a missing value, as a list or by column.", []),
+    "columns": _Help("The names of the columns, since the files have no header."),
+    "encoding": _Help("The files' text encoding."),
+    "sheet": _Help("The sheet that holds the table."),
+    "decimal": _Help("The decimal mark."),
+    "data": _Help("One table for all sites. Paths are relative to this file."),
+    "test": _Help("The held-out rows."),
+    "site_column": _Help("The column that names each row's site."),
 }
 
 
 def federation_text(
-    settings: Mapping[str, Any], notes: Sequence[str], suggested: Mapping[str, Any]
+    settings: Mapping[str, Any], notes: Sequence[str], suggested: Mapping[str, object]
 ) -> str:
     """`suggested` values are written commented out, for the user to switch on."""
     blocks = [_comment("An Evenhand federation. Train it with: evenhand train FILE --out RUN")]
     blocks += [_comment(f"Note: {note}") for note in notes]
-    for key, (comment, example) in _KEYS.items():
-        lines = [_pair(key, settings[key])] if key in settings else []
-        if key in suggested or (not lines and example is not None):
-            lines.append(f"# {_pair(key, suggested.get(key, example))}")
-        if lines:
-            blocks.append("\n".join([_comment(comment), *lines]))
+    for key, (comment, example) in _HELP_BY_KEY.items():
+        value = settings.get(key)
+        alternative = suggested.get(key, example if value is None else None)
+        if lines := _key_lines(key, value, alternative):
+            blocks.append(_comment(comment) + lines)
     if sites := settings.get("sites"):
         blocks.append(_comment("Paths are relative to this file. A site may set its own fairness."))
-        for name, entry in sites.items():
-            pairs = (_pair(*item) for item in entry.items())
-            blocks.append("\n".join([f"[sites.{_key(name)}]", *pairs]))
-    return "\n\n".join(blocks) + "\n"
+        blocks += [site_text(site, site_settings) for site, site_settings in sites.items()]
+    return "\n".join(blocks)
+
+
+def _key_lines(key: str, value: object, alternative: object) -> str:
+    """The key's value and, commented out, an alternative. Either may be None."""
+    lines = settings_text({key: value})
+    if alternative is not None:
+        lines += f"# {settings_text({key: alternative})}"
+    return lines
 
 
 def _comment(text: str) -> str:
-    printable = "".join(c if c.isprintable() else " " for c in text)
-    return textwrap.fill(printable, 100, initial_indent="# ", subsequent_indent="# ")
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _value(name)
-
-
-def _pair(key: str, value: Any) -> str:
-    return f"{_key(key)} = {_value(value)}"
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return f"{{ {', '.join(_pair(*item) for item in value.items())} }}" if value else "{}"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    """Notes quote the user's data, and a TOML comment cannot hold a control character."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    wrapped = textwrap.fill(
+        printable, _COMMENT_COLUMNS, initial_indent="# ", subsequent_indent="# "
+    )
+    return wrapped + "\n"

@@ -14,11 +14,11 @@ from evenhand.deploy.flare import startup
 from evenhand.deploy.kits.consent import CONSENT_FILE, CONSENT_TEMPLATE
 from evenhand.deploy.kits.hosts import check_host
 from evenhand.deploy.kits.kit import MAX_DEPLOYED_SITES, Kit, Role, address_of, open_kit
-from evenhand.deploy.toml import federation_text
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_limit
 from evenhand.methods import METHODS
 from evenhand.store.files import write_file
+from evenhand.store.toml import settings_text, site_text
 
 _OPERATOR_KEYS = ("label", "method", "model", "use_sensitive", "track", "training")
 _OPERATOR_HEADING = "# What the coordinator is told, and the sites that a run includes.\n"
@@ -49,7 +49,7 @@ def provision(federation: Federation, out: Path, host: str, port: int) -> list[K
         out.mkdir(mode=0o700, parents=True)
         authority = Kit(out.resolve() / "authority", "authority", host, port)
         authority.save()
-        write_file(authority.federation_file, federation_text(shared, listing))
+        write_file(authority.federation_file, _federation_text(shared, listing))
         coordinator, operator = _kit(authority, "coordinator"), _kit(authority, "operator")
         coordinator.save()
         operator.save()
@@ -57,7 +57,7 @@ def provision(federation: Federation, out: Path, host: str, port: int) -> list[K
         # Only a method that steers by `track` needs the coordinator to know it.
         if METHODS[federation.method].tracks:
             public["track"] = federation.plan().track
-        write_file(operator.federation_file, _OPERATOR_HEADING + federation_text(public, listing))
+        write_file(operator.federation_file, _OPERATOR_HEADING + _federation_text(public, listing))
         kits = [coordinator, operator]
         kits += [_site_kit(authority, shared, name, table) for name, table in tables.items()]
         startup.issue(authority, kits, with_settings=True)
@@ -82,7 +82,7 @@ def add_site(kits: Path, name: str) -> Kit:
         for holder in (authority, _kit(authority, "operator")):
             if holder.federation_file.exists():
                 text = holder.federation_file.read_text(encoding="utf-8")
-                write_file(holder.federation_file, text + federation_text({}, {name: {}}))
+                write_file(holder.federation_file, text + _federation_text({}, {name: {}}))
     return kit
 
 
@@ -110,9 +110,14 @@ def _site_kit(authority: Kit, shared: dict[str, Any], name: str, table: dict[str
         )
     kit.save()
     own = {name: {"data": "data.csv"} | table}
-    write_file(kit.federation_file, _SITE_HEADING + federation_text(shared, own))
+    write_file(kit.federation_file, _SITE_HEADING + _federation_text(shared, own))
     write_file(kit.folder / CONSENT_FILE, CONSENT_TEMPLATE)
     return kit
+
+
+def _federation_text(settings: dict[str, Any], sites: dict[str, dict[str, Any]]) -> str:
+    tables = [site_text(site, site_settings) for site, site_settings in sites.items()]
+    return "\n".join([settings_text(settings), *tables])
 
 
 def _check_count(where: str, sites: int) -> None:

@@ -1,0 +1,35 @@
+"""Federation settings as TOML text. The standard library only reads TOML."""
+
+from collections.abc import Mapping
+
+import tomlkit
+from tomlkit.items import InlineTable
+
+
+def settings_text(settings: Mapping[str, object]) -> str:
+    """One `key = value` line for each setting. TOML has no null, so None is left out."""
+    return tomlkit.dumps(_as_lines(settings))
+
+
+def site_text(site: str, settings: Mapping[str, object]) -> str:
+    """A `[sites.NAME]` heading, and the site's settings below it."""
+    return tomlkit.dumps({"sites": {site: _as_lines(settings)}})
+
+
+def _as_lines(settings: Mapping[str, object]) -> dict[str, object]:
+    """Makes nested tables inline: a heading would take in every line that is added below it."""
+    return {
+        key: _inline_table(value) if isinstance(value, Mapping) else value
+        for key, value in settings.items()
+        if value is not None
+    }
+
+
+def _inline_table(settings: Mapping[str, object]) -> InlineTable:
+    table = tomlkit.inline_table()
+    if entries := _as_lines(settings):
+        # Spaces inside the braces, as in the manual's examples.
+        table.add(tomlkit.ws(" "))
+        table.update(entries)
+        table.add(tomlkit.ws(" "))
+    return table
