@@ -15,6 +15,7 @@ from typing import NoReturn
 from evenhand.config.names import quoted
 from evenhand.deploy.kits.hosts import listening_address
 from evenhand.deploy.kits.kit import Kit
+from evenhand.deploy.kits.process_lock import occupy, running_process
 from evenhand.errors import EvenhandError
 
 log = logging.getLogger(__name__)
@@ -61,11 +62,11 @@ def serve_site(kit: Kit, end_with_input: bool = False) -> None:
 
 def stop(kit: Kit) -> bool:
     """Ends the process that runs from the kit on this machine. False if there is none."""
-    if (process := kit.holder()) is None:
+    if (process := running_process(kit)) is None:
         return False
     os.kill(process, signal.SIGTERM)
     deadline = time.monotonic() + _STOP_SECONDS
-    while kit.holder() == process:
+    while running_process(kit) == process:
         if time.monotonic() > deadline:
             raise EvenhandError(f"Process {process} has not stopped. End it with `kill -9`.")
         time.sleep(0.05)
@@ -84,7 +85,7 @@ def _end_with_input() -> None:
 
 
 def _set_up(kit: Kit, end_with_input: bool) -> None:
-    kit.occupy()
+    occupy(kit)
     if end_with_input:
         _end_with_input()
     for number in (signal.SIGINT, signal.SIGTERM):

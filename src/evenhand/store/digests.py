@@ -2,19 +2,19 @@
 
 import hashlib
 import json
-from typing import Any
 
+from evenhand.store.files import as_bytes
 from evenhand.store.folder import RunFolder
 
 DIGESTS = "digests"
 
 
-def compact_json(stored: Any) -> str:
+def compact_json(stored: object) -> str:
     return json.dumps(stored, allow_nan=False, separators=(",", ":")) + "\n"
 
 
 def digest(content: bytes | str) -> str:
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()
+    return hashlib.sha256(as_bytes(content)).hexdigest()
 
 
 def check_digest(folder: RunFolder, name: str, expected: str) -> None:
@@ -22,6 +22,8 @@ def check_digest(folder: RunFolder, name: str, expected: str) -> None:
     content = folder.read(name)
     if digest(content) == expected:
         return
-    with folder.parsing(name):
-        if not name.endswith(".json") or digest(compact_json(json.loads(content))) != expected:
-            raise folder.foreign(name)
+    if name.endswith(".json"):
+        with folder.parsing(name):
+            if digest(compact_json(json.loads(content))) == expected:
+                return
+    raise folder.foreign(name)

@@ -16,6 +16,7 @@ from typing import Any
 
 from evenhand.errors import EvenhandError
 from evenhand.store.files import (
+    as_bytes,
     explaining_failure,
     locked,
     refuse_standard_output,
@@ -35,12 +36,14 @@ CHECKPOINT = "checkpoint.safetensors"
 UNFINISHED = "unfinished.safetensors"
 LEDGERS = "ledgers"
 
-_OWN_FILES = (MANIFEST, RESULTS, DETAILS, REPORT, MODELS, CHECKPOINT, UNFINISHED)
+_RUN_FILES = (MANIFEST, RESULTS, DETAILS, REPORT, MODELS, CHECKPOINT, UNFINISHED)
 _STAGED = ".evenhand-staged"
 _COMMITTED = ".evenhand-committed"
 
 
 class RunFolder:
+    """Reads and writes a run's files by name. The folder need not exist yet."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
 
@@ -57,16 +60,16 @@ class RunFolder:
 
     def check_spared(self, out: Path) -> None:
         """Refuses an output that would overwrite a part of this run."""
-        if out.resolve() in [(self.path / name).resolve() for name in _OWN_FILES]:
+        if out.resolve() in [(self.path / name).resolve() for name in _RUN_FILES]:
             raise EvenhandError(f"{out} is a part of the run. Choose another --out.")
 
     def read(self, name: str) -> bytes:
         for place in (self.path / _COMMITTED, self.path):
             with suppress(FileNotFoundError, NotADirectoryError):
                 return (place / name).read_bytes()
-        raise self._absence(name)
+        raise self._missing_file_error(name)
 
-    def _absence(self, name: str) -> EvenhandError:
+    def _missing_file_error(self, name: str) -> EvenhandError:
         if self.holds(MANIFEST):
             return EvenhandError(f"{self.path} has no {name}. Copy the whole run folder.")
         if self.holds(UNFINISHED):
@@ -84,6 +87,7 @@ class RunFolder:
             return self.versioned(json.loads(content))
 
     def versioned(self, stored: dict[str, Any]) -> dict[str, Any]:
+        """Returns `stored`, unless a newer Evenhand wrote it."""
         if stored["format"] > FORMAT:
             raise EvenhandError(
                 f"{self.path} has format {stored['format']}, which is newer than the {FORMAT} that "
@@ -93,6 +97,7 @@ class RunFolder:
 
     @contextmanager
     def parsing(self, name: str) -> Iterator[None]:
+        """Reports an error in the block as damage to the named file."""
         try:
             yield
         except EvenhandError:
@@ -104,6 +109,7 @@ class RunFolder:
             ) from error
 
     def foreign(self, name: str) -> EvenhandError:
+        """The error for a file that does not belong with the rest of the run."""
         return EvenhandError(
             f"{self.path / name} has been edited, or is from another run. Restore it from a copy, "
             "or train again with --force."
@@ -122,11 +128,13 @@ class RunFolder:
             raise EvenhandError(
                 f"{self.path} already holds a run. Replace it with --force, or change --out."
             )
-        if self.path.exists() and not self.path.is_dir():
+        if not self.path.exists():
+            return
+        if not self.path.is_dir():
             raise EvenhandError(
                 f"{self.path} is a file, and a run is a folder. Choose another --out."
             )
-        if self.path.exists() and any(not e.name.startswith(".") for e in self.path.iterdir()):
+        if any(not entry.name.startswith(".") for entry in self.path.iterdir()):
             raise EvenhandError(
                 f"{self.path} is not empty and is not a run, so not even --force writes to it. "
                 "Choose a new or empty folder for --out."
@@ -145,16 +153,16 @@ class RunFolder:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Makes this process the folder's one writer, and tidies up after a killed one."""
-        created = not self.path.exists()
+        is_new = not self.path.exists()
         with explaining_failure(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-        with locked(self.path):
-            try:
-                self._settle()
+        try:
+            with locked(self.path):
+                self._complete_commit()
                 yield
-            finally:
-                if created and not any(self.path.iterdir()):
-                    self.path.rmdir()
+        finally:
+            if is_new:
+                _remove_if_empty(self.path)
 
     def commit(self, files: Mapping[str, bytes | str]) -> None:
         """Adds or replaces files, by their paths inside the folder. Call it inside `writing`."""
@@ -164,13 +172,13 @@ class RunFolder:
                 for name, content in files.items():
                     (staged / name).parent.mkdir(parents=True, exist_ok=True)
                     with synced(staged / name) as file:
-                        file.write(content.encode() if isinstance(content, str) else content)
+                        file.write(as_bytes(content))
                 sync_folder(staged)
                 staged.rename(self.path / _COMMITTED)
                 sync_folder(self.path)
         finally:
             shutil.rmtree(staged, ignore_errors=True)
-        self._settle()
+        self._complete_commit()
 
     def discard(self, names: Iterable[str]) -> None:
         """Removes files, and the folders that they leave empty. Call it inside `writing`."""
@@ -178,15 +186,15 @@ class RunFolder:
             for name in names:
                 (self.path / name).unlink(missing_ok=True)
                 for folder in Path(name).parents[:-1]:
-                    with suppress(OSError):
-                        (self.path / folder).rmdir()
+                    _remove_if_empty(self.path / folder)
 
     def ledgers(self) -> list[str]:
         """The paths, inside the folder, of the ledgers that a deployed demo gathered."""
-        found = self.path.glob(f"{LEDGERS}/*/ledger.jsonl")
-        return sorted(file.relative_to(self.path).as_posix() for file in found)
+        files = self.path.glob(f"{LEDGERS}/*/ledger.jsonl")
+        return sorted(file.relative_to(self.path).as_posix() for file in files)
 
-    def _settle(self) -> None:
+    def _complete_commit(self) -> None:
+        """Moves committed files into place, and drops those that were never committed."""
         committed = self.path / _COMMITTED
         with explaining_failure(self.path):
             if committed.exists():
@@ -199,6 +207,11 @@ class RunFolder:
             shutil.rmtree(self.path / _STAGED, ignore_errors=True)
 
 
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
 class Snapshot(RunFolder):
     """A finished run's files as they were at one moment, whatever happens to the folder later."""
 
@@ -206,15 +219,18 @@ class Snapshot(RunFolder):
         super().__init__(path)
         live = RunFolder(path)
         self._files: dict[str, bytes] = {}
-        # A commit that changes any of these files changes the manifest too.
+        # A commit that changes any of these files changes the manifest too. So they belong together
+        # if the manifest is the same before and after they are read.
         while (manifest := live.read(MANIFEST)) != self._files.get(MANIFEST):
-            parts = filter(live.holds, (RESULTS, DETAILS, MODELS, CHECKPOINT))
-            self._files = {MANIFEST: manifest} | {name: live.read(name) for name in parts}
+            self._files = {MANIFEST: manifest}
+            for name in (RESULTS, DETAILS, MODELS, CHECKPOINT):
+                if live.holds(name):
+                    self._files[name] = live.read(name)
 
     def holds(self, name: str) -> bool:
         return name in self._files
 
     def read(self, name: str) -> bytes:
         if name not in self._files:
-            raise self._absence(name)
+            raise self._missing_file_error(name)
         return self._files[name]

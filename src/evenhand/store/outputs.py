@@ -6,10 +6,11 @@ from pathlib import Path
 from evenhand.errors import EvenhandError
 from evenhand.store.files import is_standard_output
 
+# Room for the header line of a wide table of predictions, without reading a large file whole.
 _HEAD_BYTES = 1 << 20
 # How each of Evenhand's own files begins.
 _EARLIER_OUTPUTS = (
-    rb"([^\n]*,)?prediction,score(,(reason|value|effect)_\d+)*\r?\n",
+    rb"([^\n]*,)?prediction,score(,(reason|value|effect)_\d+)*\r?\n",  # predictions
     rb"\s*<!DOCTYPE html>(?s:.{0,500})<title>Evenhand fairness report</title>",
     rb"\x08.\x12\x08evenhand",  # ONNX: the file's version, and then its producer
 )

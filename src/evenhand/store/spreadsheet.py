@@ -21,26 +21,31 @@ def write_csv(
 
     Text that would start a formula gets a leading apostrophe, in the header too.
     """
-    rest = iter([frames] if isinstance(frames, pl.DataFrame) else frames)
-    # Taken before the file is opened, so that a failure to read is not told as one to write.
-    first, rows = next(rest), 0
+    remaining = iter([frames] if isinstance(frames, pl.DataFrame) else frames)
+    # Taken before the file is opened, so that a failure to read is not reported as one to write.
+    first = next(remaining)
+    rows = 0
     check_replaceable(path, force)
     with replacing(path) as file:
-        names = _inert(pl.Series(first.columns, dtype=pl.String))
-        file.write(names.to_frame().transpose().write_csv(include_header=False).encode())
-        for frame in chain([first], rest):
-            body = pl.DataFrame([_inert(column) for column in frame])
-            file.write(body.write_csv(include_header=False).encode())
+        names = _escape_formulas(pl.Series(first.columns, dtype=pl.String))
+        file.write(_csv_rows(names.to_frame().transpose()))
+        for frame in chain([first], remaining):
+            body = pl.DataFrame([_escape_formulas(column) for column in frame])
+            file.write(_csv_rows(body))
             rows += frame.height
     return rows
 
 
-def _inert(column: pl.Series) -> pl.Series:
+def _csv_rows(frame: pl.DataFrame) -> bytes:
+    return frame.write_csv(include_header=False).encode()
+
+
+def _escape_formulas(column: pl.Series) -> pl.Series:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.cast(pl.String)
-    risky = text.str.contains(_FORMULA).fill_null(False)
-    if not risky.any():
+    starts_formula = text.str.contains(_FORMULA).fill_null(False)
+    if not starts_formula.any():
         return text
-    escaped = ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text)
+    escaped = ("'" + text).zip_with(starts_formula & ~text.str.contains(_HARMLESS), text)
     return escaped.alias(column.name)

@@ -10,19 +10,22 @@ import safetensors.numpy
 
 from evenhand.store.folder import FORMAT, RunFolder
 
-# The format's own metadata is written in no fixed order, and equal runs should be equal bytes.
+# The header is stored as an array, because safetensors writes its own metadata in no fixed order,
+# and equal runs should be equal bytes.
 _HEADER = "__header__"
 _CHECKSUM = "__crc32__"
 
 
 def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
     text = json.dumps({"format": FORMAT, **header}).encode()
-    laid_out = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    laid_out[_HEADER] = np.frombuffer(text, np.uint8)
-    return safetensors.numpy.save(laid_out | {_CHECKSUM: np.array(_checksum(laid_out), np.uint32)})
+    stored = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    stored[_HEADER] = np.frombuffer(text, np.uint8)
+    stored[_CHECKSUM] = np.array(_checksum(stored), np.uint32)
+    return safetensors.numpy.save(stored)
 
 
 def unpack(folder: RunFolder, name: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and the arrays of a file that `pack` made."""
     content = folder.read(name)
     with folder.parsing(name):
         try:
@@ -31,7 +34,8 @@ def unpack(folder: RunFolder, name: str) -> tuple[dict[str, Any], dict[str, np.n
             raise ValueError(error) from error
         header = folder.versioned(json.loads(arrays[_HEADER].tobytes()))
         # Damaged weights would still load, and would decide wrongly without a sign.
-        if arrays.pop(_CHECKSUM) != _checksum(arrays):
+        expected = arrays.pop(_CHECKSUM)
+        if _checksum(arrays) != expected:
             raise ValueError("its checksum does not match")
         del arrays[_HEADER]
         return header, arrays

@@ -1,9 +1,7 @@
 """A kit: the folder that one participant holds, with its certificates and settings."""
 
-import fcntl
 import hashlib
 import json
-import os
 import re
 import socket
 import ssl
@@ -92,27 +90,6 @@ class Kit:
             ) from None
         except OSError:
             return False
-
-    def occupy(self) -> None:
-        """Marks the kit as in use until this process ends, however it ends."""
-        if (holder := self.holder()) is not None:
-            raise EvenhandError(
-                f"{self.folder} is in use by process {holder}. Stop it with `evenhand deploy stop`."
-            )
-        lock = os.open(self.folder / "pid", os.O_WRONLY | os.O_CREAT, 0o600)
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        os.ftruncate(lock, 0)
-        os.write(lock, str(os.getpid()).encode())
-
-    def holder(self) -> int | None:
-        """The process that runs from this kit, if one does."""
-        with (self.folder / "pid").open("a+") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                lock.seek(0)
-                return int(lock.read())
-        return None
 
     def _credential(self, suffix: str) -> Path:
         side = "server" if self.role == "coordinator" else "client"
