@@ -1,28 +1,11 @@
 """Fair, personalised federated learning on tabular data."""
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-from evenhand.errors import EvenhandError
+# __init__.pyi lists the public names, for type checkers and for this call. Each is imported on
+# first use, so that `--help` and `audit` never wait for JAX.
+__getattr__, __dir__, _public = lazy_loader.attach_stub(__name__, __file__)
 
-# Loaded on first use, so that `--help` and `audit` never wait for JAX.
-_HOMES = {
-    "audit": "evenhand.api.audit",
-    "compare": "evenhand.api.compare",
-    "demo": "evenhand.api.demo",
-    "export": "evenhand.api.export",
-    "frontier": "evenhand.api.frontier",
-    "init": "evenhand.api.init",
-    "join": "evenhand.api.join",
-    "load": "evenhand.api.run",
-    "predict": "evenhand.api.predict",
-    "train": "evenhand.api.train",
-}
-
-__all__ = ["EvenhandError", *_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'evenhand' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+# These serve annotations. `import *` leaves them out, since they would load JAX and scikit-learn.
+_RETURNED_TYPES = ("Comparison", "Draft", "Frontier", "Run", "SiteClassifier")
+__all__ = [name for name in _public if name not in _RETURNED_TYPES]

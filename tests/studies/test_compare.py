@@ -4,7 +4,7 @@ from polars.testing import assert_frame_equal
 
 import evenhand
 from evenhand.errors import EvenhandError
-from evenhand.studies import comparison, validation
+from evenhand.studies import method_comparison, validation
 from tests.support import SITES, cli, federation, people, refusal, write_federation
 
 SHORT = {"training": {"rounds": 4}}
@@ -61,14 +61,14 @@ def test_a_method_that_cannot_run_is_listed_with_the_reason(compared):
 
 
 def test_a_method_that_fails_midway_does_not_cost_the_others(monkeypatch):
-    simulate, steps = comparison.simulate, []
+    simulate, steps = method_comparison.simulate, []
 
     def failing(plan, *arguments, **options):
         if plan.method == "fedavg" and plan.seed == 1:
             raise EvenhandError("Training diverged.")
         return simulate(plan, *arguments, **options)
 
-    monkeypatch.setattr(comparison, "simulate", failing)
+    monkeypatch.setattr(method_comparison, "simulate", failing)
     found = evenhand.compare(
         federation(**SHORT), methods="fedavg", seeds=3, progress=lambda *step: steps.append(step)
     )

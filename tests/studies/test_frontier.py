@@ -51,11 +51,11 @@ def test_the_test_rows_play_no_part(points):
 def test_validation_rows_are_training_rows_and_keep_units_whole():
     rows = people().with_columns(person=pl.int_range(pl.len()) // 5)
     holdings = prepare(load_federation(federation({"one": rows}, unit="person", guarantee=0.95)), 0)
-    (site,), (split,) = holdings.sites, validation.stand_in(holdings, {}, 0).sites
+    (site,), (split,) = holdings.sites, validation.split(holdings, {}, 0).sites
     assert sorted([*split.train.source, *split.test.source]) == sorted(site.train.source)
     assert not set(split.train.unit) & set(split.test.unit)
     assert split.reserved is None
-    (other,) = validation.stand_in(holdings, {}, 0, repeat=1).sites
+    (other,) = validation.split(holdings, {}, 0, repeat=1).sites
     assert set(other.test.source) != set(split.test.source)
 
 
@@ -69,7 +69,7 @@ def test_a_holdout_in_time_validates_on_the_latest_training_rows(by):
     settings = load_federation(federation(tables, holdout={"last": 0.2, "by": by}))
     holdings, time = prepare(settings, 0), days if by else np.arange(1_200)
     times = validation.training_times(settings, holdings)
-    for site in validation.stand_in(holdings, times, 0).sites:
+    for site in validation.split(holdings, times, 0).sites:
         assert (len(site.train), len(site.test)) == (360, 120)
         assert time[site.train.source].max() < time[site.test.source].min()
 

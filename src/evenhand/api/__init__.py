@@ -1,1 +1,1 @@
-"""The jobs that the package and the command offer."""
+"""The public functions and classes. They check their arguments, and leave the work to others."""

@@ -1,75 +1,55 @@
-"""Which method suits each site, and what federating gives it."""
+"""`evenhand.compare`."""
 
-import itertools
-import math
-import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
-from evenhand.config import Federation, load_federation
-from evenhand.config.mistakes import validated
-from evenhand.config.plan import MethodName, Plan
-from evenhand.errors import EvenhandError
-from evenhand.limits import check_limit
-from evenhand.studies.options import ALONE, Progress, check_seeds, output_folder
+from evenhand.api.types import FederationSource, FilePath, Progress
+from evenhand.config import load_federation
+from evenhand.studies.arguments import check_seeds, output_folder
+from evenhand.studies.candidates import candidates_by_method
 
 if TYPE_CHECKING:
-    from evenhand.studies.comparison import Comparison
+    from evenhand.studies.method_comparison import Comparison
 
-FILES = ("methods.csv", "sites.csv", "runs.csv", "grid.csv", "methods.png", "sites.png")
-
-_MAX_GRID_POINTS = 10_000
+_FILES = ("methods.csv", "sites.csv", "runs.csv", "grid.csv", "methods.png", "sites.png")
 
 
 def compare(
-    federation: str | os.PathLike[str] | Mapping[str, Any] | Federation,
-    out: str | os.PathLike[str] | None = None,
+    federation: FederationSource,
+    out: FilePath | None = None,
     *,
     methods: Sequence[str] | None = None,
     seeds: int = 3,
-    grid: Mapping[str, Sequence[Any]] | None = None,
+    grid: Mapping[str, Any] | None = None,
     sites: Sequence[str] | None = None,
     force: bool = False,
     progress: Progress | None = None,
 ) -> "Comparison":
-    """Trains with each method under seeds 0 to `seeds` - 1, and judges it on held-out rows.
+    """Shows what each method gives each site on held-out rows, against training alone.
 
-    `methods` defaults to all of them; `local`, training alone, always runs. `grid` maps `model` or
-    keys of `[training]` to values to try: each run takes the combination that does best on
-    validation rows. `sites` picks the sites that tables and charts show. With `out`, CSV files and
-    charts are written there.
+    Args:
+        federation: As in `train`.
+        out: A folder for CSV files and charts.
+        methods: The default is all of them. `local`, training alone, always runs.
+        seeds: Each method trains under the seeds 0 to `seeds` - 1.
+        grid: Lists of values to try for `model` or keys of `[training]`. Each run takes the
+            combination that does best on validation rows.
+        sites: The sites that tables and charts show. The default is the first 12.
+        force: Replace the files in `out`.
+        progress: Called with the runs done and the runs in all.
     """
     settings = load_federation(federation)
     check_seeds(seeds)
-    asked = [methods] if isinstance(methods, str) else methods or get_args(MethodName)
-    points = _points(grid or {})
-    candidates = {
-        method: [_with_point(settings.plan(method), point) for point in points]
-        for method in dict.fromkeys([ALONE, *asked])
-    }
-    folder = None if out is None else output_folder(out, FILES, force)
+    methods = [methods] if isinstance(methods, str) else methods
+    candidates = candidates_by_method(settings, methods, grid or {})
+    folder = None if out is None else output_folder(out, _FILES, force)
 
+    # Imported only now, so that a mistake in the arguments does not wait for JAX.
     from evenhand.runtime.float_errors import default_float_errors
-    from evenhand.studies.comparison import run_comparison
+    from evenhand.studies.method_comparison import compare_methods
 
     with default_float_errors(progress) as progress:
-        comparison = run_comparison(settings, candidates, points, seeds, sites, progress)
+        comparison = compare_methods(settings, candidates, seeds, sites, progress)
         if folder:
             comparison.save(folder)
     return comparison
-
-
-def _points(grid: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
-    for key, values in grid.items():
-        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
-            raise EvenhandError(f"The grid's `{key}` needs a list of values to try.")
-    grid = {key: list(dict.fromkeys(values)) for key, values in grid.items()}
-    size = math.prod(map(len, grid.values()))
-    check_limit("The grid", size, "combinations", _MAX_GRID_POINTS, "Try fewer values.")
-    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-
-
-def _with_point(plan: Plan, point: Mapping[str, Any]) -> Plan:
-    training = plan.training.model_dump(exclude_unset=True) | dict(point)
-    model = training.pop("model", plan.model)
-    return validated(Plan, plan.model_dump() | {"model": model, "training": training}, "The grid")

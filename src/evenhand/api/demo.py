@@ -1,6 +1,5 @@
-"""The main job on generated data."""
+"""`evenhand.demo`."""
 
-import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import get_args
 
 from evenhand.api.run import Run, finished_run, load
 from evenhand.api.train import train
+from evenhand.api.types import FilePath, Progress
 from evenhand.config.names import quoted, suggestion
 from evenhand.config.plan import MethodName
 from evenhand.errors import EvenhandError
@@ -16,110 +16,43 @@ from evenhand.store.folder import RunFolder
 TEMPLATE = "template"
 NOTE = "Synthetic data: four lenders that do not exist, with applicants drawn at random."
 
-_FEDERATION = """\
-# SYNTHETIC DATA. These lenders do not exist, and their applicants were drawn at random.
-# To train on your own tables, copy this file and change its names:
-#     evenhand train federation.toml --out my-run
-
-label = "repaid"          # the column to predict
-positive = "yes"          # a prediction of "yes" approves the loan
-sensitive = ["sex"]       # whose groups are compared; the models never read this column
-drop = ["age"]            # other columns that no model may read
-method = "{method}"
-model = "additive"        # or "logistic", "mlp"
-holdout = 0.2             # each site is judged on rows that training never saw
-"""
-
-_OWN_CONSTRAINTS = """
-[sites.city-bank]
-data = "city-bank.csv"    # relative to this file
-# The shares of women and of men who are approved may differ by 8 points at most.
-fairness = { demographic_parity = 0.08 }
-guarantee = 0.95          # train with a margin, and check on rows set aside for that alone
-holdout = 0.5             # it has rows to spare, and more held-out rows mean a firmer verdict
-
-[sites.credit-union]
-data = "credit-union.csv"
-# Of those who would repay, women and men are approved about equally often.
-fairness = { equal_opportunity = 0.03 }
-
-[sites.online-lender]
-data = "online-lender.csv"
-sensitive = ["age"]       # a site may protect other groups than its neighbours
-groups = { age = [35] }   # under 35, and 35 or over
-decision = { share = 0.4 }               # it can fund 40% of its applicants
-favourable = "yes"                       # the outcome that is good for the applicant
-fairness = { selection_ratio = 0.8 }     # the four-fifths rule
-guarantee = 0.95
-holdout = 0.5
-
-[sites.village-coop]
-data = "village-coop.csv"
-# Both kinds of error are about as common for women as for men. 500 rows are too few to show it.
-fairness = { equalized_odds = 0.05 }
-"""
-
-_ONE_CONSTRAINT = """\
-# This method cannot give each site a constraint of its own, so all share one: of those who would
-# repay, women and men are approved about equally often.
-fairness = { equal_opportunity = 0.03 }
-
-[sites.city-bank]
-data = "city-bank.csv"    # relative to this file
-
-[sites.credit-union]
-data = "credit-union.csv"
-
-[sites.online-lender]
-data = "online-lender.csv"
-
-[sites.village-coop]
-data = "village-coop.csv"
-"""
-
 
 def demo(
-    out: str | os.PathLike[str] = "evenhand-demo",
+    out: FilePath = "evenhand-demo",
     *,
     method: str | None = None,
     seed: int = 0,
     force: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     trainer: Callable[..., Run] = train,
 ) -> Run:
-    """Trains a synthetic lending federation, and leaves its files in `out`/template.
+    """Trains four synthetic lenders, and leaves their files in the run's `template` folder.
 
-    `trainer` is called like `train`. The deployed demo passes its own.
+    Args:
+        out: The run folder to write.
+        method: The default is `fhn`.
+        seed: As in `train`.
+        force: Replace the run that is in `out`.
+        progress: As in `train`.
+        trainer: Called in place of `train`, as the deployed demo needs.
     """
     method = method or "fhn"
-    if method not in (known := get_args(MethodName)):
-        raise EvenhandError(f"{quoted(method)} is no method. {suggestion(method, known)}")
+    if method not in get_args(MethodName):
+        raise EvenhandError(
+            f"{quoted(method)} is no method. {suggestion(method, get_args(MethodName))}"
+        )
     folder = RunFolder(out)
     # Trained elsewhere, so that a stopped demo leaves no unfinished run that lacks its data.
     with folder.starting(force=force), tempfile.TemporaryDirectory(prefix="evenhand-") as scratch:
-        federation = write_template(Path(scratch, TEMPLATE), method)
-        trained = RunFolder(Path(scratch, "run"))
-        run = trainer(federation, trained.path, method=method, seed=seed, progress=progress)
-        extras = {f"{TEMPLATE}/{f.name}": f.read_bytes() for f in federation.parent.iterdir()}
-        extras |= {name: trained.read(name) for name in trained.ledgers()}
+        # Imported only now, so that a mistake in the arguments does not wait for JAX.
+        from evenhand.drafting.demo_files import write_demo_files
+
+        template, scratch_run = Path(scratch, TEMPLATE), RunFolder(Path(scratch, "run"))
+        federation = write_demo_files(template, method)
+        run = trainer(federation, scratch_run.path, method=method, seed=seed, progress=progress)
+
+        extras = {f"{TEMPLATE}/{file.name}": file.read_bytes() for file in template.iterdir()}
+        extras |= {name: scratch_run.read(name) for name in scratch_run.ledgers()}
         finished = finished_run(run)
         finished.record.noting(note=NOTE).supplant(folder, finished.checkpoint, extras)
     return load(out)
-
-
-def write_template(folder: Path, method: str) -> Path:
-    """Writes the lenders' tables and a federation file that `method` can honour."""
-    from evenhand.config import load_federation
-    from evenhand.dataset.demo_lenders import LENDERS, applicants
-    from evenhand.methods import refusal
-    from evenhand.store.files import write_file
-    from evenhand.store.spreadsheet import write_csv
-
-    for lender in LENDERS:
-        write_csv(folder / f"{lender.name}.csv", applicants(lender))
-    path, head = folder / "federation.toml", _FEDERATION.format(method=method)
-    write_file(path, head + _OWN_CONSTRAINTS)
-    federation = load_federation(path)
-    if any(refusal(federation.plan(), settings) for settings in federation.all_settings()):
-        write_file(path, head + _ONE_CONSTRAINT)
-    return path

@@ -1,25 +1,26 @@
-"""What each tolerance costs each site in accuracy."""
+"""`evenhand.frontier`."""
 
-import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from evenhand.config import Federation, load_federation
+from evenhand.api.types import FederationSource, FilePath, Progress
+from evenhand.config import load_federation
 from evenhand.errors import EvenhandError
-from evenhand.studies.options import Progress, output_folder
+from evenhand.studies.arguments import output_folder
 
 if TYPE_CHECKING:
-    from evenhand.studies.frontier import Frontier
+    from evenhand.studies.tolerance_sweep import Frontier
 
-TOLERANCES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2)
-FILES = ("frontier.csv", "frontier.png")
+# Closer together at the tight end, where a change of tolerance tends to cost the most.
+_TOLERANCES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2)
+_FILES = ("frontier.csv", "frontier.png")
 
 
 def frontier(
-    federation: str | os.PathLike[str] | Mapping[str, Any] | Federation,
-    out: str | os.PathLike[str] | None = None,
+    federation: FederationSource,
+    out: FilePath | None = None,
     *,
-    tolerances: Sequence[float] | None = None,
+    tolerances: Iterable[float] | None = None,
     method: str | None = None,
     seed: int = 0,
     repeats: int = 3,
@@ -27,16 +28,24 @@ def frontier(
     force: bool = False,
     progress: Progress | None = None,
 ) -> "Frontier":
-    """Trains at each tolerance, and judges on validation rows taken from the training rows.
+    """Shows what each tolerance costs each site in accuracy, on validation rows.
 
-    The rows that `train` holds out under the same `seed` play no part. Figures are means over
-    `repeats` validation splits. A tolerance t gives `selection_ratio` the floor 1 - t. `sites`
-    picks the sites that the tables and chart show. With `out`, a CSV and a chart are written there.
+    Args:
+        federation: As in `train`.
+        out: A folder for a CSV file and a chart.
+        tolerances: The default is seven, from 0.005 to 0.2. A tolerance t gives `selection_ratio`
+            the floor 1 - t.
+        method: Replaces the federation's `method`.
+        seed: The seed that you will train with. Its held-out rows play no part.
+        repeats: How many validation splits to average over.
+        sites: As in `compare`.
+        force: Replace the files in `out`.
+        progress: As in `compare`.
     """
     settings = load_federation(federation)
     plan = settings.plan(method, seed)
-    tried = sorted(set(TOLERANCES if tolerances is None else tolerances))
-    if not tried or not all(0 <= tolerance < 1 for tolerance in tried):
+    to_try = sorted(set(_TOLERANCES if tolerances is None else tolerances))
+    if not to_try or not all(0 <= tolerance < 1 for tolerance in to_try):
         raise EvenhandError("Each --tolerance must be at least 0 and below 1, such as 0.05.")
     if repeats < 1:
         raise EvenhandError(f"--repeats must be 1 or more, not {repeats}.")
@@ -45,13 +54,14 @@ def frontier(
             f"{settings.origin} has no constraint whose tolerance could vary. Add one, such as "
             "fairness = { demographic_parity = 0.02 }."
         )
-    folder = None if out is None else output_folder(out, FILES, force)
+    folder = None if out is None else output_folder(out, _FILES, force)
 
+    # Imported only now, so that a mistake in the arguments does not wait for JAX.
     from evenhand.runtime.float_errors import default_float_errors
-    from evenhand.studies.frontier import sweep
+    from evenhand.studies.tolerance_sweep import sweep_tolerances
 
     with default_float_errors(progress) as progress:
-        found = sweep(settings, plan, tried, repeats, sites, progress)
+        result = sweep_tolerances(settings, plan, to_try, repeats, sites, progress)
         if folder:
-            found.save(folder)
-    return found
+            result.save(folder)
+    return result

@@ -13,9 +13,10 @@ from evenhand.errors import EvenhandError
 from evenhand.experiments import fairfed_table, fhn_figure3, fhn_table2, fhn_table4
 from evenhand.experiments.trials import Experiment, Record
 from evenhand.report.study_tables import Table
+from evenhand.runtime.progress import Progress, StepCounter
 from evenhand.store.files import locked, write_file
 from evenhand.store.spreadsheet import write_csv
-from evenhand.studies.options import Counter, Progress, check_seeds, output_folder
+from evenhand.studies.arguments import check_seeds, output_folder
 
 _FORMAT = 1
 _EXPERIMENTS: dict[str, Experiment] = {
@@ -59,7 +60,7 @@ def reproduce(
         saved = {name: _Saved(folder / f"{name}.json", quick, resume) for name in names}
         trials = {name: _trials(_EXPERIMENTS[name], seeds, quick) for name in names}
         done = sum(str(trial) in saved[name].trials for name in names for trial in trials[name])
-        counter = Counter(sum(map(len, trials.values())), progress, done)
+        counter = StepCounter(sum(map(len, trials.values())), progress, done)
         tables = []
         for name in names:
             records = []

@@ -3,12 +3,12 @@
 Training underflows as a matter of course, so under `seterr(all="raise")` it would stop.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-Progress = Callable[[int, int], None]
+from evenhand.runtime.progress import Progress
 
 
 @contextmanager

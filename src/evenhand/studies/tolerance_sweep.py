@@ -1,9 +1,10 @@
-"""Sweeping the tolerance, and the frontier that it leaves."""
+"""Training at one tolerance after another, and the frontier of accuracy that results."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -18,10 +19,11 @@ from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.methods import mitigation_of, refusal
 from evenhand.report import frontier_view
 from evenhand.report.study_tables import Table
+from evenhand.runtime.progress import Progress, StepCounter
 from evenhand.store.files import write_file
 from evenhand.store.spreadsheet import write_csv
 from evenhand.studies import validation
-from evenhand.studies.options import Counter, Progress, sites_to_show
+from evenhand.studies.arguments import sites_to_show
 
 # No gap exceeds 1, so the unconstrained point is listed under this tolerance.
 _UNCONSTRAINED = 1.0
@@ -30,26 +32,43 @@ _READ_THE_TOLERANCE = ("lagrangian", "thresholds")
 
 @dataclass(frozen=True)
 class Frontier:
-    # A row for each site, constraint and tolerance. `point` is `tried`, `own` for the tolerances
-    # in the federation file, or `unconstrained`. `cost` is the accuracy lost against that last.
+    """What `frontier` returns.
+
+    Attributes:
+        points: A Polars frame with a row for each site, constraint and tolerance. `point` is
+            `tried`, `own` (the federation's tolerance) or `unconstrained`, and `cost` is the
+            accuracy lost against that last.
+        shown: The sites in the tables and the chart.
+        left_out: The sites whose training depends on no tolerance.
+        guaranteed: The sites whose costs include a guarantee's.
+    """
+
     points: pl.DataFrame
-    shown: tuple[str, ...]  # the sites in the tables and the chart
-    left_out: tuple[str, ...]  # the sites whose training depends on no tolerance
-    guaranteed: tuple[str, ...] = ()  # the sites whose costs include a guarantee's
+    shown: tuple[str, ...]
+    left_out: tuple[str, ...]
+    guaranteed: tuple[str, ...] = ()
 
     def tables(self) -> list[Table]:
+        """The tables that the command prints."""
         return frontier_view.tables(self.points, self.shown, self.left_out, self.guaranteed)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        folder = Path(folder)
-        write_csv(folder / "frontier.csv", self.points)
-        write_file(
-            folder / "frontier.png",
-            frontier_view.frontier_chart(self.points, self.shown, self.guaranteed),
-        )
+        """Writes the CSV file and the chart.
+
+        Args:
+            folder: Where to write them.
+        """
+        write_csv(Path(folder, "frontier.csv"), self.points)
+        chart = frontier_view.frontier_chart(self.points, self.shown, self.guaranteed)
+        write_file(Path(folder, "frontier.png"), chart)
 
 
-def sweep(
+class _Point(NamedTuple):
+    kind: str  # the value in the column `point`
+    tolerance: float | None  # None keeps each site's own
+
+
+def sweep_tolerances(
     federation: Federation,
     plan: Plan,
     tolerances: Sequence[float],
@@ -60,24 +79,27 @@ def sweep(
     holdings = prepare(federation, plan.seed)
     swept = _sites_with_a_frontier(plan, holdings)
     shown = sites_to_show(swept, wanted_sites)
-    points = [("own", None), *(("tried", t) for t in tolerances), ("unconstrained", _UNCONSTRAINED)]
-    counter = Counter(repeats * len(points), progress)
+    points = [
+        _Point("own", None),
+        *(_Point("tried", tolerance) for tolerance in tolerances),
+        _Point("unconstrained", _UNCONSTRAINED),
+    ]
+    counter = StepCounter(repeats * len(points), progress)
     times = validation.training_times(federation, holdings)
     guaranteed = {site.name for site in holdings.sites if site.reserved is not None}
     rows = []
     for repeat in range(repeats):
-        split = validation.stand_in(holdings, times, plan.seed, repeat)
-        split = _reserving(split, guaranteed, plan.seed, repeat)
-        for point, tolerance in points:
-            varied = split if tolerance is None else _at_tolerance(split, tolerance)
-            constrained = point != "unconstrained"
-            rows.append(
-                validation.judge(plan, varied, constrained=constrained, point=point, repeat=repeat)
-            )
+        split = validation.split(holdings, times, plan.seed, repeat)
+        split = _with_reserved_rows(split, guaranteed, plan.seed, repeat)
+        for point in points:
+            rows.append(_judge_point(plan, split, point, repeat))
             counter.advance()
-    found = pl.concat(rows).filter(pl.col("site").is_in(swept))
-    flat = sorted({site.name for site in holdings.sites} - set(swept))
-    return Frontier(_over_repeats(found), tuple(shown), tuple(flat), tuple(sorted(guaranteed)))
+    return Frontier(
+        points=_over_repeats(pl.concat(rows).filter(pl.col("site").is_in(swept))),
+        shown=tuple(shown),
+        left_out=tuple(sorted({site.name for site in holdings.sites} - set(swept))),
+        guaranteed=tuple(sorted(guaranteed)),
+    )
 
 
 def _sites_with_a_frontier(plan: Plan, holdings: Holdings) -> list[str]:
@@ -98,10 +120,11 @@ def _sites_with_a_frontier(plan: Plan, holdings: Holdings) -> list[str]:
     return swept
 
 
-def _reserving(split: Holdings, guaranteed: set[str], seed: int, repeat: int) -> Holdings:
+def _with_reserved_rows(split: Holdings, guaranteed: set[str], seed: int, repeat: int) -> Holdings:
     """Sets half of each guaranteed site's training rows aside, for the unconstrained point alone.
 
-    In truth that point would train on the reserved rows too, and those must stay unseen.
+    With no constraint, a real run would train on its reserved rows too. Those must stay unseen
+    here, so this half stands in for them.
     """
 
     def halved(site: SiteData) -> SiteData:
@@ -114,24 +137,27 @@ def _reserving(split: Holdings, guaranteed: set[str], seed: int, repeat: int) ->
     return replace(split, sites=tuple(sites))
 
 
-def _at_tolerance(holdings: Holdings, tolerance: float) -> Holdings:
-    sites = []
-    for site in holdings.sites:
-        fairness = {
-            name: round(1 - tolerance, 12) if DEFINITIONS[name].is_ratio else tolerance
-            for name in site.settings.fairness
-        }
-        sites.append(
-            replace(site, settings=site.settings.model_copy(update={"fairness": fairness}))
-        )
-    return replace(holdings, sites=tuple(sites))
+def _judge_point(plan: Plan, split: Holdings, point: _Point, repeat: int) -> pl.DataFrame:
+    if point.tolerance is not None:
+        sites = tuple(_at_tolerance(site, point.tolerance) for site in split.sites)
+        split = replace(split, sites=sites)
+    constrained = point.kind != "unconstrained"
+    return validation.judge(plan, split, constrained=constrained, point=point.kind, repeat=repeat)
+
+
+def _at_tolerance(site: SiteData, tolerance: float) -> SiteData:
+    floor = round(1 - tolerance, 12)  # Rounded, so that 1 - 0.07 is listed as 0.93.
+    fairness = {
+        name: floor if DEFINITIONS[name].is_ratio else tolerance for name in site.settings.fairness
+    }
+    return replace(site, settings=site.settings.model_copy(update={"fairness": fairness}))
 
 
 def _over_repeats(rows: pl.DataFrame) -> pl.DataFrame:
     accuracy = pl.col("accuracy")
-    free = accuracy.filter(pl.col("point") == "unconstrained").first().over("site", "repeat")
+    unconstrained = accuracy.filter(pl.col("point") == "unconstrained").first()
     return (
-        rows.with_columns(cost=free - accuracy)
+        rows.with_columns(cost=unconstrained.over("site", "repeat") - accuracy)
         .group_by("site", "constraint", "point", "tolerance", maintain_order=True)
         .agg(
             accuracy.mean(),

@@ -1,19 +1,15 @@
-"""What `compare`, `frontier` and `reproduce` share: their output folder, and the sites shown."""
+"""Checks of the arguments that `compare`, `frontier` and `reproduce` share."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from evenhand.config.names import name_key, quoted, suggestion
 from evenhand.errors import EvenhandError
 from evenhand.store.files import explaining_failure, refuse_standard_output
 
-Progress = Callable[[int, int], None]
-
-ALONE = "local"
-
 # More than this fits neither a screen nor a chart. The CSV files have every site.
-SHOWN_SITES = 12
+_SHOWN_SITES = 12
 
 
 def output_folder(
@@ -41,7 +37,7 @@ def check_seeds(seeds: int) -> None:
 
 def sites_to_show(names: Sequence[str], wanted: Sequence[str] | str | None) -> list[str]:
     if not wanted:
-        return list(names[:SHOWN_SITES])
+        return list(names[:_SHOWN_SITES])
     wanted = [wanted] if isinstance(wanted, str) else wanted
     by_key = {name_key(name): name for name in names}
     for name in wanted:
@@ -50,19 +46,6 @@ def sites_to_show(names: Sequence[str], wanted: Sequence[str] | str | None) -> l
                 f"There is no site {quoted(name)} to show. {suggestion(name, names)}"
             )
     shown = list(dict.fromkeys(by_key[name_key(name)] for name in wanted))
-    if len(shown) > SHOWN_SITES:
-        raise EvenhandError(f"Give --site at most {SHOWN_SITES} times. The CSV has every site.")
+    if len(shown) > _SHOWN_SITES:
+        raise EvenhandError(f"Give --site at most {_SHOWN_SITES} times. The CSV has every site.")
     return shown
-
-
-class Counter:
-    """Reports the start, and then each step."""
-
-    def __init__(self, total: int, progress: Progress | None, done: int = 0) -> None:
-        self.done, self._total, self._progress = done, total, progress
-        self.advance(0)
-
-    def advance(self, steps: int = 1) -> None:
-        self.done += steps
-        if self._progress:
-            self._progress(self.done, self._total)

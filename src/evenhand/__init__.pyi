@@ -1,0 +1,16 @@
+from .api.audit import audit as audit
+from .api.classifier import SiteClassifier as SiteClassifier
+from .api.compare import compare as compare
+from .api.demo import demo as demo
+from .api.export import export as export
+from .api.frontier import frontier as frontier
+from .api.init import init as init
+from .api.join import join as join
+from .api.predict import predict as predict
+from .api.run import Run as Run
+from .api.run import load as load
+from .api.train import train as train
+from .drafting.draft import Draft as Draft
+from .errors import EvenhandError as EvenhandError
+from .studies.method_comparison import Comparison as Comparison
+from .studies.tolerance_sweep import Frontier as Frontier

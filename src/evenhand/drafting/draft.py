@@ -1,0 +1,94 @@
+"""A first federation file, from a look at the sites' tables."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evenhand.config import load_federation
+from evenhand.config.names import counted, quoted
+from evenhand.dataset.holdings import Holdings
+from evenhand.dataset.prepare import prepare
+from evenhand.drafting.advice import Note, advise
+from evenhand.drafting.guesses import guess_keys
+from evenhand.drafting.template import federation_text
+from evenhand.encoding.agreement import agree_encoding
+from evenhand.encoding.summaries import Summariser
+from evenhand.errors import EvenhandError
+from evenhand.store.files import write_file
+
+# With many sites, more of these would bury the other notes.
+_LISTED_SITE_WARNINGS = 10
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What `init` returns.
+
+    Attributes:
+        settings: The federation's keys, as `train` takes them.
+        notes: What to check before training.
+        path: The federation file, if one was written.
+    """
+
+    settings: dict[str, Any]
+    notes: tuple[str, ...]
+    path: Path | None
+
+
+def draft_federation(given: dict[str, Any], path: Path | None) -> Draft:
+    """Completes the `given` keys, and reads the tables as training would, to see its warnings."""
+    guesses = guess_keys(load_federation(given))
+    settings = given | guesses.keys
+    federation = load_federation(settings)
+    holdings = prepare(federation, seed=0)
+    agreed = agree_encoding(federation.plan(), Summariser(holdings))
+    warnings = [*holdings.warnings, *_site_warnings(holdings), *agreed.warnings]
+    notes = [*guesses.notes, *advise(holdings), *(Note(warning) for warning in warnings)]
+    texts = tuple(note.text for note in notes)
+    if path is not None:
+        suggested = {note.key: note.value for note in notes if note.key}
+        if "favourable" not in settings:
+            suggested["favourable"] = holdings.labels.negative
+        write_file(path, federation_text(_with_paths_from(path, settings), texts, suggested))
+    return Draft(settings, texts, path)
+
+
+def _site_warnings(holdings: Holdings) -> list[str]:
+    """What training will say of each site's rows, such as those that it leaves out."""
+    warnings = [
+        f"Site {quoted(site.name)}: {warning}"
+        for site in holdings.sites
+        for warning in site.warnings
+    ]
+    if len(warnings) <= _LISTED_SITE_WARNINGS:
+        return warnings
+    rest = counted(len(warnings) - _LISTED_SITE_WARNINGS, "more warning")
+    return [*warnings[:_LISTED_SITE_WARNINGS], f"Training will give {rest} about the sites' rows."]
+
+
+def _with_paths_from(federation_file: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
+    written = dict(keys)
+    for key in ("data", "test"):
+        if key in keys:
+            written[key] = _path_from(federation_file, keys[key])
+    if "sites" in keys:
+        written["sites"] = {
+            name: _with_paths_from(federation_file, site) for name, site in keys["sites"].items()
+        }
+    return written
+
+
+def _path_from(federation_file: Path, table: object) -> str:
+    """Relative to the federation file, unless it was given in full and lies outside its folder."""
+    if not isinstance(table, str | os.PathLike):
+        raise EvenhandError("A federation file cannot name a frame. Leave out `out`.")
+    given = Path(table)
+    absolute = given.parent.resolve() / given.name  # A linked file keeps its own name.
+    if absolute == federation_file.resolve():
+        raise EvenhandError(f"{federation_file} is one of the tables. Choose another --out.")
+    folder = federation_file.parent.resolve()
+    if given.is_absolute() and not absolute.is_relative_to(folder):
+        return absolute.as_posix()
+    return Path(os.path.relpath(absolute, folder)).as_posix()

@@ -1,0 +1,51 @@
+"""The plans that a comparison tries: each method, at each combination of a grid's values."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, get_args
+
+from evenhand.config import Federation, Value, validated
+from evenhand.config.plan import MethodName, Plan
+from evenhand.errors import EvenhandError
+from evenhand.limits import check_limit
+
+# The method in which each site trains alone. Every gain is measured against it.
+ALONE = "local"
+
+# Each combination is a whole training for each method and seed, so more is surely a mistake.
+_MAX_COMBINATIONS = 10_000
+
+
+class Candidate(NamedTuple):
+    combination: dict[str, Value]  # one value for each key of the grid; empty with no grid
+    plan: Plan
+
+
+def candidates_by_method(
+    federation: Federation, methods: Sequence[str] | None, grid: Mapping[str, Sequence[Value]]
+) -> dict[str, list[Candidate]]:
+    """With no `methods`, all of them. `ALONE` is always the first."""
+    combinations = _combinations(grid)
+    candidates = {}
+    for method in dict.fromkeys([ALONE, *(methods or get_args(MethodName))]):
+        plan = federation.plan(method)
+        candidates[method] = [Candidate(values, _plan_at(plan, values)) for values in combinations]
+    return candidates
+
+
+def _combinations(grid: Mapping[str, Sequence[Value]]) -> list[dict[str, Value]]:
+    for key, values in grid.items():
+        if isinstance(values, str) or not hasattr(values, "__len__") or not len(values):
+            raise EvenhandError(f"The grid's `{key}` needs a list of values to try.")
+    choices = [list(dict.fromkeys(values)) for values in grid.values()]
+    size = math.prod(len(values) for values in choices)
+    check_limit("The grid", size, "combinations", _MAX_COMBINATIONS, "Try fewer values.")
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*choices)]
+
+
+def _plan_at(plan: Plan, combination: Mapping[str, Value]) -> Plan:
+    """`model` is a key of the plan itself, and the grid's other keys belong to `[training]`."""
+    training = plan.training.model_dump(exclude_unset=True) | dict(combination)
+    model = training.pop("model", plan.model)
+    return validated(Plan, plan.model_dump() | {"model": model, "training": training}, "The grid")
