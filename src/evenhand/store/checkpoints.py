@@ -1,4 +1,4 @@
-"""Checkpoints as files."""
+"""A checkpoint as a file, from which a run can be resumed or joined."""
 
 from collections.abc import Mapping
 from typing import Any

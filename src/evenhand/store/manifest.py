@@ -16,60 +16,79 @@ from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.store.folder import FORMAT
 
+# The content of manifest.json, which `Run.manifest` gives to users as it is.
 Manifest = dict[str, Any]
 
+# The packages whose versions can change a result.
 _PACKAGES = ("evenhand", "jax", "numpy", "polars", "scipy")
 
 
 def describe(federation: Federation, plan: Plan, holdings: Holdings) -> Manifest:
-    file = Path(federation.origin).name if Path(federation.origin).is_file() else "FEDERATION"
+    """The manifest of a run that starts now."""
+    origin = Path(federation.origin)
+    file = origin.name if origin.is_file() else "FEDERATION"
     options = ["--out", "RUN", "--method", plan.method, "--seed", str(plan.seed)]
-    manifest = {
+    package_versions = {package: version(package) for package in _PACKAGES}
+    manifest: Manifest = {
         "format": FORMAT,
         "command": shlex.join(["evenhand", "train", file, *options]),
         "plan": plan.model_dump(mode="json"),
         "settings": federation.to_json(),
         "labels": holdings.labels.to_json(),
-        "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+        "versions": {"python": platform.python_version()} | package_versions,
         "hashes": {site.name: site.hashes for site in holdings.sites},
         "joined": {},
     }
-    return json.loads(json.dumps(manifest))
+    # Through JSON and back, so that it compares equal to a manifest that was read from a file.
+    as_stored: Manifest = json.loads(json.dumps(manifest))
+    return as_stored
 
 
 def only(manifest: Manifest, site: str) -> Manifest:
     """The manifest without the other sites."""
 
-    def own(by_site: dict[str, Any]) -> dict[str, Any]:
-        return {name: v for name, v in by_site.items() if name_key(name) == name_key(site)}
+    def of_this_site(by_site: dict[str, Any]) -> dict[str, Any]:
+        return {name: entry for name, entry in by_site.items() if name_key(name) == name_key(site)}
 
-    settings = manifest["settings"] | {"sites": own(manifest["settings"].get("sites", {}))}
-    return manifest | {"settings": settings} | {k: own(manifest[k]) for k in ("hashes", "joined")}
+    settings = manifest["settings"]
+    return manifest | {
+        "settings": settings | {"sites": of_this_site(settings.get("sites", {}))},
+        "hashes": of_this_site(manifest["hashes"]),
+        "joined": of_this_site(manifest["joined"]),
+    }
 
 
 def changes(before: Manifest, now: Manifest) -> Iterator[str]:
     """Why a run that was started as `before` cannot go on as `now`."""
-    was, is_now = before["versions"]["evenhand"], now["versions"]["evenhand"]
-    if Version(was) > Version(is_now):
-        yield f"it was started by Evenhand {was}, and this is the older {is_now}"
-    yield from _differences(before["settings"] | before["plan"], now["settings"] | now["plan"])
-    hashes = {name: h for name, h in before["hashes"].items() if name not in before["joined"]}
-    if sites := sorted(hashes.keys() ^ now["hashes"].keys()):
-        yield f"its sites differ in {listed(sites)}"
-    for name, files in now["hashes"].items():
-        for file, digest in files.items():
-            if name in hashes and hashes[name].get(file) != digest:
+    old_version = before["versions"]["evenhand"]
+    new_version = now["versions"]["evenhand"]
+    if Version(old_version) > Version(new_version):
+        yield f"it was started by Evenhand {old_version}, and this is the older {new_version}"
+    yield from _changed_keys(before["settings"] | before["plan"], now["settings"] | now["plan"])
+    yield from _changed_data(before, now)
+
+
+def _changed_keys(before: dict[str, Any], now: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in before | now:
+        old, new = before.get(key), now.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _changed_keys(old, new, f"{prefix}{key}.")
+        elif old != new:
+            yield f"`{prefix}{key}` was {_shown(old)} and is now {_shown(new)}"
+
+
+def _changed_data(before: Manifest, now: Manifest) -> Iterator[str]:
+    # A site that joined afterwards took no part in the training.
+    old_hashes = {
+        site: hashes for site, hashes in before["hashes"].items() if site not in before["joined"]
+    }
+    if added_or_removed := sorted(old_hashes.keys() ^ now["hashes"].keys()):
+        yield f"its sites differ in {listed(added_or_removed)}"
+    for site, hashes in now["hashes"].items():
+        for file, digest in hashes.items():
+            if site in old_hashes and old_hashes[site].get(file) != digest:
                 yield f"the data in {quoted(file)} has changed"
 
 
-def _differences(before: dict[str, Any], now: dict[str, Any], table: str = "") -> Iterator[str]:
-    for key in before | now:
-        was, is_now = before.get(key), now.get(key)
-        if isinstance(was, dict) and isinstance(is_now, dict):
-            yield from _differences(was, is_now, f"{table}{key}.")
-        elif was != is_now:
-            yield f"`{table}{key}` was {_shown(was)} and is now {_shown(is_now)}"
-
-
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     return "unset" if value is None else json.dumps(value, ensure_ascii=False)
