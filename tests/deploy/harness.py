@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from evenhand.config import load_federation
 from evenhand.deploy import wire
-from evenhand.deploy.coordinator.orders import Coordinator
+from evenhand.deploy.coordinator.responder import Coordinator
 from evenhand.deploy.kits.kit import Kit, open_kit
 from evenhand.deploy.kits.provisioning import provision
 from evenhand.deploy.site.ledger import LEDGER
@@ -106,7 +106,7 @@ class Wired:
         self.sites[kit.site] = Site(kit, on_quit=lambda: None)
 
     def restart_coordinator(self):
-        self.coordinator = Coordinator(self.coordinator_kit.folder, self, on_quit=lambda: None)
+        self.coordinator = Coordinator(self.coordinator_kit, self, on_quit=lambda: None)
         self.coordinator.resume_interrupted()
 
     def send(self, site, payload, timeout):

@@ -12,7 +12,7 @@ from nvflare.fuel.utils.fobs import lobs
 from nvflare.private.admin_defs import Message
 from nvflare.private.defs import CellChannel, CellChannelTopic, new_cell_message
 
-from evenhand.deploy.coordinator.presence import greet
+from evenhand.deploy.coordinator.greetings import ask_version
 from evenhand.deploy.flare.server import Server
 from evenhand.deploy.kits.kit import address_of, open_kit
 
@@ -40,7 +40,7 @@ server = Lossy(open_kit(Path(sys.argv[1]), "coordinator"))
 def obey(order):
     site = order["site"]
     if "topic" not in order:
-        return {"answers": greet(server, site) is not None}
+        return {"answers": ask_version(server, site) is not None}
     body = Path(order["file"]).read_bytes() if "file" in order else order["text"]
     request = Message(order["topic"], body)
     request.set_headers(order.get("headers", {}))

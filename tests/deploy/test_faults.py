@@ -9,7 +9,7 @@ import pytest
 
 from evenhand.deploy import wire
 from evenhand.deploy.run_summary import site_notes
-from evenhand.deploy.state_files import read_record
+from evenhand.deploy.state_files import read_state
 from evenhand.federation.host import SiteHost
 from evenhand.methods.averaging import WeightedSum
 from evenhand.methods.fhn import Trained
@@ -206,16 +206,16 @@ def test_sites_refuse_to_open_a_sum_again_for_a_coordinator_that_lost_its_journa
     assert wire.REFUSALS["unsafe"] in report["error"]
 
 
-def test_a_total_always_covers_every_site_with_an_absent_one_s_last_term(wired):
+def test_a_total_always_covers_every_site_with_an_absent_one_s_last_contribution(wired):
     wired.fault = away("west", range(2, ROUNDS), heard=True)
     wired.train("fedavg")
 
-    _, journal = read_record(wired.coordinator_kit.runs / "run-1" / "sums" / "Shared.safetensors")
-    terms = []
+    _, journal = read_state(wired.coordinator_kit.runs / "run-1" / "sums" / "Shared.safetensors")
+    contributions = []
     for site, kit in wired.site_kits.items():
-        _, own = read_record(next(kit.folder.glob("state/*/terms/Shared.safetensors")))
-        terms.append(own["1" if site == "west" else str(ROUNDS - 1)])
-    assert np.array_equal(journal["total"], add(terms[0], terms[1:], []))
+        _, own = read_state(next(kit.folder.glob("state/*/terms/Shared.safetensors")))
+        contributions.append(own["1" if site == "west" else str(ROUNDS - 1)])
+    assert np.array_equal(journal["total"], add(contributions[0], contributions[1:]))
 
 
 BAD_UPDATES = {
@@ -248,7 +248,7 @@ def test_a_bad_update_is_rejected_and_its_site_named(problem, spoil, wired):
     assert report["shared"].keys() == set(SITES)
 
 
-def test_a_site_whose_term_is_not_finite_withholds_it_and_is_named(wired, monkeypatch):
+def test_a_site_whose_contribution_is_not_finite_withholds_it_and_is_named(wired, monkeypatch):
     handle = SiteHost.handle
 
     def diverging(host, request):

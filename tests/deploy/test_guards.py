@@ -25,7 +25,7 @@ from nvflare.fuel.utils.fobs.datum import Datum, DatumManager, DatumType
 from evenhand.config import load_federation
 from evenhand.deploy import wire
 from evenhand.deploy.flare import CHANNEL, TOPIC
-from evenhand.deploy.flare.session import Login
+from evenhand.deploy.flare.login import Login
 from evenhand.deploy.loopback.cluster import LOOPBACK, Cluster
 from evenhand.deploy.site.ledger import LEDGER
 from evenhand.protocol.messages import decode, encode

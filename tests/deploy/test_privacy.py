@@ -70,7 +70,7 @@ def test_the_coordinator_s_report_holds_only_what_each_site_shares(tmp_path):
     assert f'class="card {shared["north"]["verdict"]}"' in page
 
 
-def test_a_site_gives_a_term_of_a_sum_only_under_masks(tmp_path):
+def test_a_site_gives_a_contribution_to_a_sum_only_under_masks(tmp_path):
     wired, answers = Wired(tmp_path), []
 
     def fault(call):
@@ -85,7 +85,7 @@ def test_a_site_gives_a_term_of_a_sum_only_under_masks(tmp_path):
     assert set(answers) == {wire.Refusal("unsafe")}
 
 
-def test_a_joining_site_gives_no_term_of_a_sum(tmp_path):
+def test_a_joining_site_gives_no_contribution_to_a_sum(tmp_path):
     wired = Wired(tmp_path)
 
     def as_if_joining(call):

@@ -141,8 +141,8 @@ def test_the_coordinator_is_killed_and_repeats_at_most_one_round(cluster, operat
     assert finished(operator, run)["missed"] == {}
     assert models(cluster, run) == models(cluster, "unbroken")
     sent = [entry for entry in ledger(cluster.sites["east"]) if entry.get("run") == run]
-    terms = Counter(entry["rounds_done"] for entry in sent if entry["type"] == "MaskedTerm")
-    assert sum(terms[round_] != 3 for round_ in range(1, ROUNDS)) <= 1
+    contributions = Counter(entry["rounds_done"] for entry in sent if entry["type"] == "MaskedTerm")
+    assert sum(contributions[round_] != 3 for round_ in range(1, ROUNDS)) <= 1
 
 
 def test_a_site_is_added_and_joins_while_the_others_run(cluster):

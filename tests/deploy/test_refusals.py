@@ -18,8 +18,8 @@ from nvflare.fuel.flare_api.api_spec import InternalError
 from nvflare.private.defs import RequestHeader, SysCommandTopic, TrainingTopic
 
 from evenhand.config import load_federation
-from evenhand.deploy.flare import CHANNEL, OPERATOR, TOPIC, session
-from evenhand.deploy.flare.session import Login
+from evenhand.deploy.flare import CHANNEL, OPERATOR, TOPIC
+from evenhand.deploy.flare.login import Login
 from evenhand.deploy.kits.provisioning import provision
 from evenhand.deploy.loopback.cluster import LOOPBACK, Cluster
 from evenhand.deploy.wire import Hello
@@ -138,7 +138,7 @@ def test_a_site_s_certificate_gives_no_orders(name, error, cluster, login, tmp_p
     kit = replace(cluster.operator, folder=shutil.copytree(cluster.operator.folder, tmp_path / "k"))
     for file in ("startup/client.crt", "startup/client.key"):
         shutil.copy(cluster.sites["east"].folder / file, kit.folder / file)
-    monkeypatch.setattr(session, "OPERATOR", name)
+    monkeypatch.setattr("evenhand.deploy.flare.login.OPERATOR", name)
     with pytest.raises(ConnectionError, match=error), closing(Login(kit)) as site:
         site.order({"site": "east"})
 

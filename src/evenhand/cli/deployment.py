@@ -1,8 +1,9 @@
-"""A deployment on the terminal."""
+"""Shows a deployment on the terminal: its log, its progress and its runs."""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import typer
 from rich import box
@@ -12,6 +13,8 @@ from evenhand.cli.console import note, out, say, visible, warn
 from evenhand.cli.progress import progress_bar
 from evenhand.config.names import listed
 from evenhand.deploy.kits.kit import open_kit
+from evenhand.deploy.orders import Progress, Status
+from evenhand.deploy.run_report import RunReport, sites_without_model
 from evenhand.deploy.run_summary import site_notes
 from evenhand.errors import EvenhandError
 
@@ -22,43 +25,33 @@ if TYPE_CHECKING:
 _POLLS_BEFORE_NOTE = 3
 
 
-class _Terminal(logging.Handler):
+class _TerminalHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         note(self.format(record))
 
 
 def log_to_terminal() -> None:
-    handler = _Terminal()
+    handler = _TerminalHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logger = logging.getLogger("evenhand")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
 
 
-def operator_of(kit: Path, **patience: float) -> "Operator":
+def operator_of(kit_folder: Path, **patience: float) -> "Operator":
     from evenhand.deploy.operator import Operator
 
-    opened = open_kit(kit, "operator")
-    warn(filter(None, [opened.certificate_warning()]))
-    return Operator(opened, **patience)
+    kit = open_kit(kit_folder, "operator")
+    if warning := kit.certificate_warning():
+        warn([warning])
+    return Operator(kit, **patience)
 
 
 def follow(operator: "Operator", run: str, newcomer: str | None = None) -> None:
     """Shows a run's progress and then its report. Exits with 1 if a site is left with no model."""
-    awaited: list[str] = []
-    polls = 0
-
-    def on_progress(now: dict[str, Any]) -> None:
-        nonlocal awaited, polls
-        awaited, polls = now["awaited"], polls + 1 if now["awaited"] == awaited else 0
-        if awaited and polls == _POLLS_BEFORE_NOTE:
-            note(f"Waiting for {listed(awaited)}.")
-        if now["run"]["rounds"] and now["run"]["state"] == "running":
-            advance(now["run"]["rounds_done"], now["run"]["rounds"])
-
     try:
         with progress_bar("Joining" if newcomer else "Training") as advance:
-            report = operator.follow(run, on_progress)
+            report = operator.follow(run, _ProgressDisplay(advance).show)
     except KeyboardInterrupt:
         note(f"Run {run} goes on. See `deploy status`, or end it with `deploy stop --run-only`.")
         raise
@@ -70,11 +63,32 @@ def follow(operator: "Operator", run: str, newcomer: str | None = None) -> None:
         raise EvenhandError("The coordinator restarted during the join. Ask for it again.")
     _show_run(report)
     say(f"A site's model and full report are in its own kit, under runs/{run}.")
-    if not newcomer and set(report["cohort"]) - report["shared"].keys():
+    if not newcomer and sites_without_model(report):
         raise typer.Exit(1)
 
 
-def show_status(status: dict[str, Any]) -> None:
+class _ProgressDisplay:
+    """Moves the progress bar, and says once whom the run is waiting for."""
+
+    def __init__(self, advance: Callable[[int, int], None]) -> None:
+        self._advance = advance
+        self._awaited: list[str] = []
+        self._polls_unchanged = 0
+
+    def show(self, progress: Progress) -> None:
+        if progress["awaited"] == self._awaited:
+            self._polls_unchanged += 1
+        else:
+            self._awaited = progress["awaited"]
+            self._polls_unchanged = 0
+        if self._awaited and self._polls_unchanged == _POLLS_BEFORE_NOTE:
+            note(f"Waiting for {listed(self._awaited)}.")
+        report = progress["run"]
+        if report["rounds"] and report["state"] == "running":
+            self._advance(report["rounds_done"], report["rounds"])
+
+
+def show_status(status: Status) -> None:
     table = Table("Site", "Connection", box=box.SIMPLE_HEAD)
     for site, version in status["sites"].items():
         table.add_row(visible(site), f"Evenhand {visible(version)}" if version else "not connected")
@@ -87,7 +101,7 @@ def show_status(status: dict[str, Any]) -> None:
             say(progress["run"]["error"])
 
 
-def _show_run(report: dict[str, Any]) -> None:
+def _show_run(report: RunReport) -> None:
     rounds = f"{report['rounds_done']:,}/{report['rounds']:,}" if report["rounds"] else "0"
     say(
         f"Run {report['name']} is {report['state']}: {report['plan']['method']}, {rounds} rounds, "
@@ -95,15 +109,19 @@ def _show_run(report: dict[str, Any]) -> None:
     )
     sites = report["cohort"] + report["joined"]
     if report["shared"]:
-        table = Table("Site", "Model", "Accuracy", "Verdict", box=box.SIMPLE_HEAD)
-        for site in sites:
-            shared = report["shared"].get(site, {})
-            accuracy = shared.get("accuracy")
-            table.add_row(
-                visible(site),
-                "written" if site in report["shared"] else "none",
-                "not shared" if accuracy is None else f"{accuracy:.3f}",
-                shared.get("verdict", "not shared"),
-            )
-        out.print(table)
-    warn(f"{site}: {text}" for site in sites for text in site_notes(report, site))
+        out.print(_shared_results_table(report, sites))
+    warn(f"{site}: {text}" for site in sites for text in site_notes(dict(report), site))
+
+
+def _shared_results_table(report: RunReport, sites: list[str]) -> Table:
+    table = Table("Site", "Model", "Accuracy", "Verdict", box=box.SIMPLE_HEAD)
+    for site in sites:
+        shared = report["shared"].get(site, {})
+        accuracy = shared.get("accuracy")
+        table.add_row(
+            visible(site),
+            "written" if site in report["shared"] else "none",
+            "not shared" if accuracy is None else f"{accuracy:.3f}",
+            shared.get("verdict", "not shared"),
+        )
+    return table

@@ -1,22 +1,26 @@
-"""What the operator can ask of a running federation."""
+"""The operator's side of a deployment: gives orders to the coordinator, and follows its runs."""
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Self, TypeVar, cast
 
 from evenhand.config import load_federation
 from evenhand.config.names import quoted, suggestion
-from evenhand.deploy.flare.session import Login
-from evenhand.deploy.kits.kit import Kit
-from evenhand.deploy.wire import checked_run_name, own_version
+from evenhand.deploy import orders
+from evenhand.deploy.flare.login import Login
+from evenhand.deploy.kits.kit import Kit, checked_run_name
+from evenhand.deploy.run_report import RunReport
 from evenhand.errors import EvenhandError
 from evenhand.methods import METHODS
 
+# Shorter makes the progress bar smoother, and takes more of the coordinator's time.
 _POLL_SECONDS = 0.3
+
+_Answer = TypeVar("_Answer", bound=orders.Answer)
 
 
 class _Unreachable(EvenhandError):
-    pass
+    """The coordinator does not answer. It may only be restarting."""
 
 
 class Operator:
@@ -25,7 +29,8 @@ class Operator:
     def __init__(self, kit: Kit, *, timeout: float = 120.0, wait: float = 600.0) -> None:
         """`timeout` and `wait` are those of `Patience`. `wait` also bounds a restart."""
         self._kit = kit
-        self._patience = {"timeout": timeout, "wait": wait}
+        self._timeout = timeout
+        self._wait = wait
         self._federation = load_federation(kit.federation_file, needs_data=False)
         self._login: Login | None = None
 
@@ -46,8 +51,9 @@ class Operator:
     ) -> str:
         """Starts a run, and returns its name."""
         federation = self._federation
-        left_out = [self._known(site) for site in without]
-        sites = [site for site in federation.sites if site not in left_out]
+        for site in without:
+            self._check_listed(site)
+        sites = [site for site in federation.sites if site not in without]
         if not sites:
             raise EvenhandError(f"{federation.origin}: no site is left to train.")
         plan = federation.plan(method, seed)
@@ -56,58 +62,65 @@ class Operator:
                 f"{plan.method} steers by one definition that the whole federation knows. Name it "
                 f'at the top of {federation.origin}, as in track = "equal_opportunity".'
             )
-        return self._order(
-            "train",
-            run=run and checked_run_name(run),
+        order = orders.Train(
+            run=checked_run_name(run) if run else None,
             label=federation.label,
             plan=plan.model_dump(mode="json"),
             sites=sites,
             quorum=quorum,
-            **self._patience,
-        )["run"]
+            timeout=self._timeout,
+            wait=self._wait,
+        )
+        return self._send(order, orders.Started)["run"]
 
     def resume(self, run: str | None, *, quorum: int | None = None) -> str:
-        return self._order("resume", run=run, quorum=quorum, **self._patience)["run"]
+        order = orders.Resume(run, quorum, self._timeout, self._wait)
+        return self._send(order, orders.Started)["run"]
 
     def join(self, run: str | None, site: str) -> str:
-        return self._order("join", run=run, site=self._known(site), **self._patience)["run"]
+        self._check_listed(site)
+        order = orders.Join(run, site, self._timeout, self._wait)
+        return self._send(order, orders.Started)["run"]
 
-    def progress(self, run: str) -> dict[str, Any]:
-        return self._order("progress", run=run)
+    def progress(self, run: str) -> orders.Progress:
+        return self._send(orders.GetProgress(run), orders.Progress)
 
-    def follow(self, run: str, on_progress: Callable[[dict[str, Any]], None]) -> dict[str, Any]:
-        """The coordinator's report once the run ends."""
-        last_heard = time.monotonic()
+    def follow(self, run: str, on_progress: Callable[[orders.Progress], None]) -> RunReport:
+        """Waits for the run to end, and returns the coordinator's report."""
         while True:
-            try:
-                progress = self.progress(run)
-            except _Unreachable:
-                if time.monotonic() > last_heard + self._patience["wait"]:
-                    raise
-            else:
-                last_heard = time.monotonic()
-                on_progress(progress)
-                if not progress["busy"]:
-                    return progress["run"]
+            progress = self._progress_across_restart(run)
+            on_progress(progress)
+            if not progress["busy"]:
+                return progress["run"]
             time.sleep(_POLL_SECONDS)
 
-    def status(self) -> dict[str, Any]:
-        """Each site's version, or None if it does not answer, and the progress of every run."""
-        return self._order("status", sites=list(self._federation.sites))
+    def status(self) -> orders.Status:
+        return self._send(orders.GetStatus(list(self._federation.sites)), orders.Status)
 
     def cancel(self) -> str | None:
-        return self._order("cancel")["run"]
+        """Stops the run that is under way, if one is, and returns its name."""
+        return self._send(orders.Cancel(), orders.Cancelled)["run"]
 
     def stop_all(self) -> list[str]:
         """Stops the sites and the coordinator. Returns the sites that could not be told."""
-        unreached = self._order("quit", sites=list(self._federation.sites))["unreached"]
+        stopped = self._send(orders.StopAll(list(self._federation.sites)), orders.Stopped)
         self._log_out()
-        deadline = time.monotonic() + self._patience["timeout"]
+        deadline = time.monotonic() + self._timeout
         while self._kit.reaches_coordinator() and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
-        return unreached
+        return stopped["unreached"]
 
-    def _known(self, site: str) -> str:
+    def _progress_across_restart(self, run: str) -> orders.Progress:
+        deadline = time.monotonic() + self._wait
+        while True:
+            try:
+                return self.progress(run)
+            except _Unreachable:
+                if time.monotonic() > deadline:
+                    raise
+            time.sleep(_POLL_SECONDS)
+
+    def _check_listed(self, site: str) -> None:
         federation = self._federation
         if site not in federation.sites:
             raise EvenhandError(
@@ -115,22 +128,21 @@ class Operator:
                 f"{suggestion(site, federation.sites)} A new site needs a kit from "
                 "`evenhand deploy add-site`, and a [sites.NAME] line in that file."
             )
-        return site
 
-    def _order(self, do: str, **arguments: Any) -> dict[str, Any]:
-        kit = self._kit
+    def _send(self, order: orders.Order, answer_type: type[_Answer]) -> _Answer:
+        """The coordinator refuses any version but its own, so it answers in the type expected."""
         try:
             self._login = self._login or self._log_in()
-            answer = self._login.order({"version": own_version(), "do": do, "with": arguments})
+            answer = self._login.order(orders.order_to_json(order))
         except ConnectionError as error:
             self._log_out()
             raise _Unreachable(
-                f"The coordinator at {kit.host}:{kit.port} does not answer ({error}). Start it "
-                "with `evenhand deploy coordinator`, and open its port."
+                f"The coordinator at {self._kit.host}:{self._kit.port} does not answer ({error}). "
+                "Start it with `evenhand deploy coordinator`, and open its port."
             ) from None
         if "error" in answer:
             raise EvenhandError(answer["error"])
-        return answer
+        return cast(_Answer, answer)
 
     def _log_in(self) -> Login:
         if not self._kit.reaches_coordinator():

@@ -1,6 +1,7 @@
 """The coordinator's and a site's processes.
 
-Both keep on disk all that they need to go on, so they stop by simply ending.
+Both keep on disk all that they need to go on, so they stop by simply ending. FLARE is slow to
+import, so it is imported only after the checks that can fail without it.
 """
 
 import logging
@@ -20,33 +21,29 @@ from evenhand.errors import EvenhandError
 
 log = logging.getLogger(__name__)
 
+# Time for the reply to an order to stop to leave, before the process ends.
 _REPLY_SECONDS = 2.0
+# A process ends at once on SIGTERM, so one that takes this long is stuck.
 _STOP_SECONDS = 10.0
 
 
 def serve_coordinator(kit: Kit, end_with_input: bool = False) -> None:
-    _set_up(kit, end_with_input)
+    _set_up_process(kit, end_with_input)
     _check_port(kit)
 
-    from evenhand.deploy.coordinator.orders import Coordinator
+    from evenhand.deploy.coordinator.responder import Coordinator
     from evenhand.deploy.flare.server import Server
 
     server = Server(kit)
-    coordinator = Coordinator(kit.folder, server, on_quit=_end_soon)
+    coordinator = Coordinator(kit, server, on_quit=_end_soon)
     coordinator.resume_interrupted()
     log.info("Coordinating at %s:%d.", kit.host, kit.port)
     server.serve(coordinator.obey)
 
 
 def serve_site(kit: Kit, end_with_input: bool = False) -> None:
-    _set_up(kit, end_with_input)
-
-    from evenhand.deploy.site.readiness import check
-
-    holdings = check(kit)
-    for warning in (*holdings.warnings, *holdings.sites[0].warnings):
-        log.warning("%s", warning)
-    del holdings  # A run reads the data afresh.
+    _set_up_process(kit, end_with_input)
+    _check_site(kit)
     is_reached = kit.reaches_coordinator()
 
     from evenhand.deploy.flare.client import serve
@@ -84,13 +81,22 @@ def _end_with_input() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _set_up(kit: Kit, end_with_input: bool) -> None:
+def _set_up_process(kit: Kit, end_with_input: bool) -> None:
     occupy(kit)
     if end_with_input:
         _end_with_input()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: _end())
     if warning := kit.certificate_warning():
+        log.warning("%s", warning)
+
+
+def _check_site(kit: Kit) -> None:
+    from evenhand.deploy.site import readiness
+
+    holdings = readiness.check(kit)
+    (site,) = holdings.sites
+    for warning in (*holdings.warnings, *site.warnings):
         log.warning("%s", warning)
 
 
@@ -106,7 +112,6 @@ def _check_port(kit: Kit) -> None:
 
 
 def _end_soon() -> None:
-    """Leaves time for the reply to the order to stop."""
     threading.Timer(_REPLY_SECONDS, _end).start()
 
 

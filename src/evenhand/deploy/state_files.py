@@ -1,8 +1,9 @@
 """The small files that let a coordinator or a site go on after a crash."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,22 +12,27 @@ from evenhand.store.files import sync_folder, write_file
 from evenhand.store.folder import RunFolder
 from evenhand.store.tensors import pack, unpack
 
-# Not the run folder's, which changes for reasons of its own.
+# Separate from the run folder's format, which changes for reasons of its own.
 _FORMAT = 1
 
 
-def write_record(path: Path, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+class State(NamedTuple):
+    facts: dict[str, Any]  # JSON
+    arrays: dict[str, np.ndarray]
+
+
+def write_state(path: Path, facts: Mapping[str, object], arrays: Mapping[str, np.ndarray]) -> None:
     write_file(path, pack({"format": _FORMAT, "facts": facts}, arrays))
     sync_folder(path.parent)
 
 
-def read_record(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read_state(path: Path) -> State:
     header, arrays = unpack(RunFolder(path.parent), path.name)
-    return header["facts"], arrays
+    return State(header["facts"], arrays)
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_file(path, json.dumps(content | {"format": _FORMAT}, indent=1) + "\n")
+def write_json(path: Path, content: Mapping[str, object]) -> None:
+    write_file(path, json.dumps({**content, "format": _FORMAT}, indent=1) + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -1,10 +1,9 @@
-"""The messages that carry a method's own between machines.
+"""The messages between the coordinator and a site. A method's own requests travel inside them.
 
-A reply's docstring is what the site's ledger says of it.
+The names of these types and of their fields are sent, and are kept in sites' ledgers. A reply's
+docstring is what the ledger says of it.
 """
 
-import re
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from importlib.metadata import version
@@ -13,11 +12,16 @@ from typing import Any, cast
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter
 
-from evenhand.config.names import quoted
-from evenhand.errors import EvenhandError
 from evenhand.protocol.messages import Message, decode, encode
 
+# Bounds what a peer can have this process decode.
 _MAX_MESSAGE_BYTES = 1 << 30
+
+# The value of `rounds_done` until the first round can start.
+BEFORE_TRAINING = -1
+
+# The arrays of a message, each as [name, dtype, shape].
+Layout = list[list[Any]]
 
 # A refusal names one of these and nothing more, so it cannot carry a row, a path or a setting.
 REFUSALS = {
@@ -28,8 +32,8 @@ REFUSALS = {
     "settings": "cannot take part with its data and settings; its own log says why",
     "changed": "has changed its data or settings since this run began",
     "exists": "already holds another run of this name",
-    "unsafe": "refused a step that could expose a site's term of a sum",
-    "range": "has a term that is not finite or is too large to sum",
+    "unsafe": "refused a step that could expose a site's contribution to a sum",
+    "range": "has a contribution that is not finite or is too large to sum",
     "failed": "could not answer; its own log says why",
 }
 
@@ -52,7 +56,7 @@ class Refusal(Message):
 # Hello and Introduction must never change: any two versions have to be able to exchange them.
 @dataclass(frozen=True)
 class Hello(Message):
-    pass
+    """Asks whether the site is there."""
 
 
 @dataclass(frozen=True)
@@ -64,19 +68,24 @@ class Introduction(Message):
 
 @dataclass(frozen=True)
 class Quit(Message):
-    pass
+    """Ends the site's process."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class InRun(Message):
-    """`session` is new each time a site is let in, so a delayed request cannot act twice."""
+    """Base of the requests that belong to a run.
+
+    `session` is new each time a site is let in, so a delayed request cannot act twice.
+    """
 
     session: str = ""
-    rounds_done: int = -1  # -1 until the first round can start
+    rounds_done: int = BEFORE_TRAINING
 
 
 @dataclass(frozen=True)
 class OpenRun(InRun):
+    """Asks the site to take part in a run, or to come back to it."""
+
     run: str
     identity: str
     version: str
@@ -88,7 +97,7 @@ class OpenRun(InRun):
 
 @dataclass(frozen=True)
 class OpenedRun(Message):
-    """A public key for secure sums, and whether the site lets its own terms be known."""
+    """A public key for secure sums, and whether the site lets its own contributions be known."""
 
     key: np.ndarray
     shares_totals: bool
@@ -104,8 +113,10 @@ class Relay(InRun):
 
 @dataclass(frozen=True)
 class DealShares(InRun):
+    """The first step of a secure sum, among the sites in `members`."""
+
     members: list[str]
-    keys: np.ndarray
+    keys: np.ndarray  # each member's public key
 
 
 @dataclass(frozen=True)
@@ -118,7 +129,10 @@ class DealtShares(Message):
 
 @dataclass(frozen=True)
 class MaskTerm(InRun):
-    """Asks for the site's answer to `request`, less its answer in round `since`."""
+    """The second step: asks for the site's answer to `request`, less its answer in round `since`.
+
+    `mask_keys` and `sealed` have a row for each of `dealers`.
+    """
 
     request: np.ndarray
     since: int | None
@@ -129,15 +143,17 @@ class MaskTerm(InRun):
 
 @dataclass(frozen=True)
 class MaskedTerm(Message):
-    """The site's term of a secure sum, masked so that only the sum over sites can be read."""
+    """The site's contribution to a secure sum, masked so that only the total can be read."""
 
-    of: str
-    layout: list[list[Any]]  # each field's name, type and shape
-    masked: np.ndarray
+    of: str  # the type of the reply that is masked
+    layout: Layout
+    masked: np.ndarray  # that reply's arrays end to end, in fixed point
 
 
 @dataclass(frozen=True)
 class RevealShares(InRun):
+    """The last step: asks for the shares that open the sum over the sites in `counted`."""
+
     counted: list[str]
 
 
@@ -150,9 +166,10 @@ class RevealedShares(DealtShares):
 
 @dataclass(frozen=True)
 class CloseRun(InRun):
-    """`missed` has the rounds that went on without the site, counted from 1.
+    """Has the site write its run folder.
 
-    The site cannot know them all by itself: it may have answered too late to be counted.
+    `missed` has the rounds that went on without the site, counted from 1. The site cannot know them
+    all by itself: it may have answered too late to be counted.
     """
 
     missed: list[int]
@@ -171,6 +188,7 @@ def own_version() -> str:
 
 
 def packed(message: Message) -> np.ndarray:
+    """A message as an array, to travel inside another."""
     return np.frombuffer(encode(message), np.uint8)
 
 
@@ -179,50 +197,30 @@ def received(payload: bytes) -> Message:
     if len(payload) > _MAX_MESSAGE_BYTES:
         raise ValueError("the message is too large")
     message = decode(payload)
-    for name, expected in _field_types(type(message).__name__).items():
-        expected.validate_python(getattr(message, name), strict=True)
+    for name, validator in _field_validators(type(message).__name__).items():
+        validator.validate_python(getattr(message, name), strict=True)
     return message
 
 
 @cache
-def _field_types(kind: str) -> dict[str, TypeAdapter[Any]]:
+def _field_validators(type_name: str) -> dict[str, TypeAdapter[Any]]:
     config = ConfigDict(
         arbitrary_types_allowed=True, allow_inf_nan=False, hide_input_in_errors=True
     )
     return {
         field.name: TypeAdapter(cast(Any, field.type), config=config)
-        for field in fields(Message.types[kind])
+        for field in fields(Message.types[type_name])
     }
 
 
-def as_rows(rows: Iterable[bytes]) -> np.ndarray:
-    return np.stack([np.frombuffer(row, np.uint8) for row in rows])
-
-
-def by_site(sites: Sequence[str], rows: np.ndarray, width: int) -> dict[str, bytes]:
-    """Raises ValueError unless there is one row of `width` bytes for each site."""
-    if rows.dtype != np.uint8 or rows.shape != (len(sites), width):
-        raise ValueError("wrong shape")
-    return {site: row.tobytes() for site, row in zip(sites, rows, strict=True)}
-
-
-def layout_of(message: Message) -> list[list[Any]]:
+def layout_of(message: Message) -> Layout:
     return [[name, str(array.dtype), list(array.shape)] for name, array in message.arrays().items()]
 
 
 def round_of(request: Message) -> int | None:
+    """The round that a method's request belongs to, or None outside the rounds."""
     return getattr(request, "round", None)
 
 
 def is_finite(message: Message) -> bool:
     return all(np.isfinite(array).all() for array in message.arrays().values())
-
-
-def checked_run_name(name: str) -> str:
-    """A run's name becomes a folder on every machine."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
-        raise EvenhandError(
-            f"A run cannot be named {quoted(name)}. Use up to 64 letters, digits, '.', '_' and "
-            "'-', and start with a letter or a digit."
-        )
-    return name

@@ -1,1 +1,1 @@
-"""Secure sums and noise."""
+"""Secure sums, and the arithmetic that they rest on."""

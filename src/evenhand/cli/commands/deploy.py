@@ -15,7 +15,12 @@ group = typer.Typer(
     rich_markup_mode=None,
 )
 
-_TIMEOUT_SECONDS, _WAIT_SECONDS, _LONGEST_SECONDS = 120.0, 600.0, 1e7
+# Longer suits slower sites, and holds up a round for longer when one stalls.
+_TIMEOUT_SECONDS = 120.0
+# Time for someone to restart a site that the run needs.
+_WAIT_SECONDS = 600.0
+# About four months. It keeps out infinity, and waits that are too long for the system's timers.
+_LONGEST_SECONDS = 1e7
 
 Kits = Annotated[Path, typer.Argument(metavar="KITS", help="The folder that `provision` made.")]
 SiteKit = Annotated[Path, typer.Argument(metavar="KIT", help="The site's kit.")]
@@ -72,10 +77,13 @@ def check(kit: SiteKit) -> None:
     from evenhand.deploy.site import readiness
 
     opened = open_kit(kit, "site")
-    expiry = opened.certificate_warning()
+    expiry_warning = opened.certificate_warning()
     holdings = readiness.check(opened)
     (site,) = holdings.sites
-    warn([*holdings.warnings, *site.warnings, *filter(None, [expiry])])
+    warnings = [*holdings.warnings, *site.warnings]
+    if expiry_warning:
+        warnings.append(expiry_warning)
+    warn(warnings)
     constraints = ", ".join(f"{name} = {value}" for name, value in site.settings.fairness.items())
     say(
         f"{site.name} is ready: {len(site.train.source):,} training rows, "
@@ -155,11 +163,11 @@ def status(
     from evenhand.cli.deployment import operator_of, show_status
 
     with operator_of(kit) as operator:
-        now = operator.status()
+        answer = operator.status()
     if as_json:
-        print(json.dumps(now, indent=1))
+        print(json.dumps(answer, indent=1))
     else:
-        show_status(now)
+        show_status(answer)
 
 
 @group.command("add-site")
@@ -199,26 +207,38 @@ def stop(
     ] = False,
 ) -> None:
     """Stop the process that runs from a kit. With the operator's kit, stop every process."""
+    if run_only:
+        _stop_run(kit)
+        return
+
     from evenhand.deploy import services
     from evenhand.deploy.kits.kit import open_kit
 
-    opened = open_kit(kit, "operator", *(() if run_only else ("coordinator", "site")))
-    if opened.role != "operator":
-        say("Stopped." if services.stop(opened) else f"Nothing runs from {kit} on this machine.")
-        return
+    opened = open_kit(kit, "operator", "coordinator", "site")
+    if opened.role == "operator":
+        _stop_every_process(kit)
+    elif services.stop(opened):
+        say("Stopped.")
+    else:
+        say(f"Nothing runs from {kit} on this machine.")
 
+
+def _stop_run(operator_kit: Path) -> None:
     from evenhand.cli.deployment import operator_of
 
-    with operator_of(kit) as operator:
-        if run_only:
-            run = operator.cancel()
-            say(
-                f"Stopping {run}. `deploy train --resume` continues it." if run else "No run is on."
-            )
-            return
-        for name in operator.stop_all():
-            note(f"Warning: site {name} did not answer, so it may still be running.")
-        say("Stopped.")
+    with operator_of(operator_kit) as operator:
+        run = operator.cancel()
+    say(f"Stopping {run}. `deploy train --resume` continues it." if run else "No run is on.")
+
+
+def _stop_every_process(operator_kit: Path) -> None:
+    from evenhand.cli.deployment import operator_of
+
+    with operator_of(operator_kit) as operator:
+        unreached = operator.stop_all()
+    for name in unreached:
+        note(f"Warning: site {name} did not answer, so it may still be running.")
+    say("Stopped.")
 
 
 @group.command()

@@ -5,223 +5,225 @@ import secrets
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
 from evenhand.config.names import counted, quoted
 from evenhand.deploy import wire
+from evenhand.deploy.coordinator.greetings import Greeter
+from evenhand.deploy.coordinator.transport import Transport
+from evenhand.deploy.key_arrays import read_key
+from evenhand.deploy.run_report import Patience
 from evenhand.errors import EvenhandError
-from evenhand.privacy.secure_sum import KEY_BYTES
 from evenhand.protocol.messages import Done, Message, encode
 from evenhand.protocol.sites import Reply
 
 log = logging.getLogger(__name__)
 
-_HELLO_SECONDS = 3.0
+# One failure may be a restart. A site that fails twice in one step would likely do so again.
+_FAILURES_PER_STEP = 2
+# How soon a busy site is tried again. Each try adds lines to its ledger and its log.
 _BUSY_SECONDS = 2.0
-_PAUSE_SECONDS = 0.05
-_SILENT = "did not answer"
+# Between looks at who is present. Every run waits out a few of these at its start.
+_POLL_SECONDS = 0.05
+_NO_ANSWER = "did not answer"
 
-
-class Transport(Protocol):
-    def send(self, site: str, payload: bytes, timeout: float) -> bytes | None:
-        """The site's answer, or None if it gives none in time."""
-        ...
+_Content = TypeVar("_Content")
 
 
 class Rejected(ValueError):
     """A reply that must not be used. The message completes "site X ..."."""
 
 
-@dataclass(frozen=True)
-class Patience:
-    quorum: int
-    timeout: float  # for one answer
-    wait: float  # for sites without which the run cannot go on
-
-
 @dataclass
 class Attendance:
     """By site: the rounds that went on without it, counted from 1, and what last went wrong."""
 
-    missed: dict[str, list[int]] = field(default_factory=dict)
-    problems: dict[str, str] = field(default_factory=dict)
+    missed: dict[str, list[int]]
+    problems: dict[str, str]
 
 
-def greet(transport: Transport, site: str) -> wire.Introduction | None:
-    payload = transport.send(site, encode(wire.Hello()), _HELLO_SECONDS)
-    try:
-        reply = wire.received(payload or b"")
-    except ValueError:
-        return None
-    return reply if isinstance(reply, wire.Introduction) else None
+class _RollCall(NamedTuple):
+    present: list[str]
+    expected: list[str]  # those that are present, and those that may still come in this step
 
 
-class Roster:
-    """A step is one request of the method, with all its retries. Call `start` before each."""
+class Presence:
+    """The coordinator's sessions with the sites of one run.
+
+    A site is present while it has a session. It gets one by opening the run and catching up, and
+    loses it by refusing a request or not answering.
+
+    A step is one request of the method, with all its retries. Call `begin_step` before each.
+    """
 
     def __init__(
         self,
         transport: Transport,
-        opening: wire.OpenRun,
+        open_run: wire.OpenRun,
         patience: Patience,
         attendance: Attendance,
         cancelled: threading.Event,
     ) -> None:
-        self.names = tuple(opening.cohort)
-        self.patience = patience
+        self.cohort = tuple(open_run.cohort)
+        self.quorum = patience["quorum"]
         self.attendance = attendance
-        self.rounds_done = opening.rounds_done
-        # What a site that returns has to be told, in order, by site.
+        self.rounds_done = open_run.rounds_done
+        # What a site that returns has to be told, in order. Each entry is by site.
         self.catch_up: list[Mapping[str, Message]] = []
-        self.keys: dict[str, bytes] = {}
+        # What each site said when it last opened the run.
+        self.public_keys: dict[str, bytes] = {}
         self.shares_totals: dict[str, bool] = {}
+        # The sites that the run is waiting for, to show the operator.
         self.awaited: tuple[str, ...] = ()
-        self._transport, self._opening, self._cancelled = transport, opening, cancelled
-        self._pool = ThreadPoolExecutor(2 * len(self.names))
+
+        self._transport = transport
+        self._open_run = open_run
+        self._timeout = patience["timeout"]
+        self._wait = patience["wait"]
+        self._cancelled = cancelled
+        # Room for a request and a greeting to every site at once.
+        self._pool = ThreadPoolExecutor(2 * len(self.cohort))
+        self._greeter = Greeter(transport, self._pool)
         self._sessions: dict[str, str] = {}
-        self._greetings: dict[str, Future[wire.Introduction | None]] = {}
-        self._not_before: dict[str, float] = {}
         self._problems: dict[str, str] = {}
         self._failures: Counter[str] = Counter()
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
-    def start(self) -> None:
+    def begin_step(self) -> None:
         self._failures.clear()
 
-    def muster(self, fewest: int, among: Collection[str], done: Collection[str] = ()) -> list[str]:
-        """The sites that are `done` or can be asked, once there are enough. Raises otherwise."""
-        for present, hoped_for in self._arrivals(among, done, self.patience.wait):
-            if len(present) >= fewest:
-                return present
-            if len(hoped_for) < fewest:
-                present = hoped_for
-                break
+    def require(self, fewest: int, among: Collection[str], done: Collection[str] = ()) -> list[str]:
+        """Waits until `fewest` sites are present or `done`, and returns all that are.
+
+        Raises when the time is up, or as soon as too few can still come.
+        """
+
+        def is_decided(roll: _RollCall) -> bool:
+            return len(roll.present) >= fewest or len(roll.expected) < fewest
+
+        present, expected = self._wait_until(is_decided, among, done, self._wait)
+        if len(present) >= fewest:
+            return present
+        blameless = expected if len(expected) < fewest else present
         problems = "; ".join(
-            f"site {quoted(site)} {self.problem(site)}" for site in among if site not in present
+            f"site {quoted(site)} {self.problem(site)}" for site in among if site not in blameless
         )
         raise EvenhandError(f"The run needs {counted(fewest, 'site')} to go on, but {problems}.")
 
-    def gather(self, done: Collection[str] = ()) -> list[str]:
-        """Gives absent sites the time of one answer to come. Returns those not yet `done`."""
-        for present, hoped_for in self._arrivals(self.names, done, self.patience.timeout):
-            if present == hoped_for:
-                break
-        return [site for site in present if site not in done]
+    def wait_for_absent(self, done: Collection[str] = ()) -> list[str]:
+        """Gives absent sites the time of one answer to come. Returns those present, less `done`."""
 
-    def _arrivals(
-        self, among: Collection[str], done: Collection[str], seconds: float
-    ) -> Iterator[tuple[list[str], list[str]]]:
-        """Who is present and who may yet be, again and again until the time is up."""
-        deadline = None
-        try:
-            while True:
-                if self._cancelled.is_set():
-                    raise EvenhandError("The operator stopped the run.")
-                self._let_in()
-                # A site that fails twice in one step would only do so again.
-                hoped_for = [site for site in among if site in done or self._failures[site] < 2]
-                present = [site for site in hoped_for if site in done or site in self._sessions]
-                yield present, hoped_for
-                deadline = deadline or time.monotonic() + seconds
-                if time.monotonic() > deadline:
-                    return
-                self.awaited = tuple(site for site in hoped_for if site not in present)
-                time.sleep(_PAUSE_SECONDS)
-        finally:
-            self.awaited = ()
+        def is_complete(roll: _RollCall) -> bool:
+            return roll.present == roll.expected
+
+        roll = self._wait_until(is_complete, self.cohort, done, self._timeout)
+        return [site for site in roll.present if site not in done]
 
     def call(
         self,
         requests: Mapping[str, wire.InRun],
-        reply: type[Reply],
-        read: Callable[[str, Reply], Any] = lambda site, reply: reply,
-    ) -> dict[str, Any]:
-        """What `read` makes of each sound reply. It may raise on one that is not."""
-        sent = {
-            site: self._pool.submit(
-                self._transport.send,
-                site,
-                encode(replace(asked, session=self._sessions[site], rounds_done=self.rounds_done)),
-                self.patience.timeout,
-            )
-            for site, asked in requests.items()
+        reply_type: type[Reply],
+        read: Callable[[str, Reply], _Content],
+    ) -> dict[str, _Content]:
+        """Asks the sites at once, and returns what `read` makes of each sound reply.
+
+        `read` gets the site and its reply, and raises if the reply is not sound.
+        """
+        pending = {
+            site: self._send(site, request)
+            for site, request in requests.items()
             if site in self._sessions
         }
-        answers = {}
-        for site, future in sent.items():
+        contents = {}
+        for site, future in pending.items():
             if (payload := future.result()) is None:
-                self._drop(site, _SILENT)
+                self._end_session(site, _NO_ANSWER)
+                self._failures[site] += 1
                 continue
             try:
-                message = wire.received(payload)
-                if isinstance(message, wire.Refusal):
-                    self._refused(site, message.reason)
-                elif type(message) is reply:
-                    answers[site] = read(site, message)
+                reply = wire.received(payload)
+                if isinstance(reply, wire.Refusal):
+                    self._handle_refusal(site, reply.reason)
+                elif type(reply) is reply_type:
+                    contents[site] = read(site, reply)
                 else:
-                    raise TypeError(type(message))
+                    raise TypeError(type(reply))
             except Rejected as rejection:
                 self.reject(site, str(rejection))
             except (ValueError, TypeError, LookupError, AttributeError):
                 self.reject(site, "sent a malformed message")
-        return answers
+        return contents
 
-    def tell(self, requests: Mapping[str, Message]) -> Collection[str]:
+    def relay_silently(self, requests: Mapping[str, Message]) -> list[str]:
         """Has sites act on a method's request and keep their answers. Returns those that did."""
-        relays = {site: wire.Relay(wire.packed(one), silent=True) for site, one in requests.items()}
-        return self.call(relays, Done)
+        relays = {
+            site: wire.Relay(wire.packed(request), silent=True)
+            for site, request in requests.items()
+        }
+        return list(self.call(relays, Done, lambda site, done: done))
 
     def reject(self, site: str, problem: str) -> None:
         """Leaves the site out of this step."""
-        self._failures[site] += 2
-        self._note(site, problem)
+        self._failures[site] += _FAILURES_PER_STEP
+        self._note_problem(site, problem)
 
     def problem(self, site: str) -> str:
-        return self._problems.get(site, _SILENT)
+        return self._problems.get(site, _NO_ANSWER)
 
-    def went_on_without(self, sites: Collection[str]) -> None:
+    def record_missed(self, sites: Collection[str]) -> None:
+        """Notes that the current round goes on without these sites."""
+        this_round = self.rounds_done + 1
         for site in sites:
             self.attendance.problems[site] = self.problem(site)
             missed = self.attendance.missed.setdefault(site, [])
-            if self.rounds_done + 1 not in missed[-1:]:
-                missed.append(self.rounds_done + 1)
+            if not missed or missed[-1] != this_round:
+                missed.append(this_round)
 
-    def _refused(self, site: str, reason: str) -> None:
-        self._drop(site, wire.REFUSALS[reason])
-        if reason == "busy":
-            self._failures[site] -= 1
-            self._not_before[site] = time.monotonic() + _BUSY_SECONDS
-        elif reason != "closed":  # which only means that the site has restarted
-            self._failures[site] += 2
-            self._not_before[site] = time.monotonic() + self.patience.timeout
+    def _wait_until(
+        self,
+        is_over: Callable[[_RollCall], bool],
+        among: Collection[str],
+        done: Collection[str],
+        seconds: float,
+    ) -> _RollCall:
+        """The first roll call that satisfies `is_over`, or the last if the time runs out."""
+        roll = self._roll_call(among, done)
+        deadline = time.monotonic() + seconds
+        try:
+            while not is_over(roll) and time.monotonic() <= deadline:
+                self.awaited = tuple(site for site in roll.expected if site not in roll.present)
+                time.sleep(_POLL_SECONDS)
+                roll = self._roll_call(among, done)
+        finally:
+            self.awaited = ()
+        return roll
 
-    def _drop(self, site: str, problem: str) -> None:
-        del self._sessions[site]
-        self._failures[site] += 1
-        self._note(site, problem)
-
-    def _note(self, site: str, problem: str) -> None:
-        if self._problems.get(site) != problem:
-            log.warning("Site %s %s.", quoted(site), problem)
-        self._problems[site] = problem
-
-    def _let_in(self) -> None:
-        arrived = [
-            site for site in self.names if site not in self._sessions and self._is_back(site)
+    def _roll_call(self, among: Collection[str], done: Collection[str]) -> _RollCall:
+        if self._cancelled.is_set():
+            raise EvenhandError("The operator stopped the run.")
+        self._let_in_arrivals()
+        expected = [
+            site for site in among if site in done or self._failures[site] < _FAILURES_PER_STEP
         ]
+        present = [site for site in expected if site in done or site in self._sessions]
+        return _RollCall(present, expected)
+
+    def _let_in_arrivals(self) -> None:
+        absent = [site for site in self.cohort if site not in self._sessions]
+        arrived = [site for site in absent if self._has_arrived(site)]
         if not arrived:
             return
-        self._sessions |= {site: secrets.token_hex(8) for site in arrived}
-        ready: Collection[str] = self.call(
-            dict.fromkeys(arrived, self._opening), wire.OpenedRun, self._note_opened
-        )
+        for site in arrived:
+            self._sessions[site] = secrets.token_hex(8)
+        invitations = dict.fromkeys(arrived, self._open_run)
+        ready = list(self.call(invitations, wire.OpenedRun, self._note_opened))
         for requests in self.catch_up:
-            ready = self.tell({site: requests[site] for site in ready})
+            ready = self.relay_silently({site: requests[site] for site in ready})
         for site in arrived:
             if site in ready:
                 self._problems.pop(site, None)
@@ -229,26 +231,43 @@ class Roster:
             else:
                 self._sessions.pop(site, None)
 
-    def _note_opened(self, site: str, opened: wire.OpenedRun) -> None:
-        self.keys |= wire.by_site([site], opened.key[None], KEY_BYTES)
-        self.shares_totals[site] = opened.shares_totals
-
-    def _is_back(self, site: str) -> bool:
-        """Greets an absent site in the background, so that it does not hold up the others."""
-        if site not in self._greetings:
-            if time.monotonic() >= self._not_before.get(site, 0.0):
-                self._greetings[site] = self._pool.submit(greet, self._transport, site)
+    def _has_arrived(self, site: str) -> bool:
+        """Whether an absent site has answered a greeting, with the coordinator's version."""
+        if (version := self._greeter.poll(site)) is None:
             return False
-        if not self._greetings[site].done():
-            return False
-        if (introduction := self._greetings.pop(site).result()) is None:
-            return False
-        if introduction.version != self._opening.version:
-            self._not_before[site] = time.monotonic() + self.patience.timeout
+        if version != self._open_run.version:
+            self._greeter.postpone(site, self._timeout)
             self.reject(
                 site,
-                f"runs Evenhand {quoted(introduction.version)} and the coordinator "
-                f"{quoted(self._opening.version)}; install one version everywhere",
+                f"runs Evenhand {quoted(version)} and the coordinator "
+                f"{quoted(self._open_run.version)}; install one version everywhere",
             )
             return False
         return True
+
+    def _note_opened(self, site: str, opened: wire.OpenedRun) -> None:
+        self.public_keys[site] = read_key(opened.key)
+        self.shares_totals[site] = opened.shares_totals
+
+    def _send(self, site: str, request: wire.InRun) -> Future[bytes | None]:
+        stamped = replace(request, session=self._sessions[site], rounds_done=self.rounds_done)
+        return self._pool.submit(self._transport.send, site, encode(stamped), self._timeout)
+
+    def _handle_refusal(self, site: str, reason: str) -> None:
+        self._end_session(site, wire.REFUSALS[reason])
+        if reason == "busy":
+            self._greeter.postpone(site, _BUSY_SECONDS)
+        elif reason == "closed":  # which only means that the site has restarted
+            self._failures[site] += 1
+        else:
+            self._failures[site] += _FAILURES_PER_STEP
+            self._greeter.postpone(site, self._timeout)
+
+    def _end_session(self, site: str, problem: str) -> None:
+        del self._sessions[site]
+        self._note_problem(site, problem)
+
+    def _note_problem(self, site: str, problem: str) -> None:
+        if self._problems.get(site) != problem:
+            log.warning("Site %s %s.", quoted(site), problem)
+        self._problems[site] = problem

@@ -1,185 +1,188 @@
-"""The coordinator's side of secure sums over a run.
+"""The coordinator's side of secure sums over a run. `privacy/secure_sum.py` has the scheme.
 
-Two totals of one quantity over different sets of sites would give a site's term as their
+Two totals of one quantity over different sets of sites would give a site's contribution as their
 difference, and some quantities, such as a count of rows, are the same in every round. So every
 total covers the whole cohort. The first of each kind waits for all sites. After that, sites sum how
-their terms have changed since they were last counted, and an absent site's last term stands.
-
-A journal on disk lets a restarted coordinator reuse a sum that it has opened, and repeat one that
-it was opening over exactly the same sites.
+their contributions have changed since they were last counted, and an absent site's last one stands.
 """
 
-from collections import Counter
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Collection
 from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from evenhand.deploy import wire
-from evenhand.deploy.coordinator.presence import Rejected, Roster
-from evenhand.deploy.state_files import read_record, write_record
+from evenhand.deploy.coordinator.presence import Presence
+from evenhand.deploy.coordinator.reply_checks import check_contribution, commonest_layout
+from evenhand.deploy.coordinator.sum_journal import SumJournal
+from evenhand.deploy.key_arrays import as_rows, read_key, read_rows
 from evenhand.errors import EvenhandError
-from evenhand.privacy.fixed_point import LARGEST, LIMBS, OutOfRange, add, from_fixed
+from evenhand.privacy.fixed_point import LARGEST, OutOfRange, add, from_fixed
 from evenhand.privacy.secret_sharing import SHARE_BYTES
 from evenhand.privacy.secure_sum import (
-    KEY_BYTES,
     SEALED_BYTES,
-    Hand,
-    fewest_terms,
+    Dealing,
+    fewest_contributors,
     threshold,
     unmask,
 )
-from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Message
 from evenhand.protocol.sites import Reply
 
 
-@dataclass(frozen=True)
-class _Journal:
-    """What is known of one kind of sum."""
-
-    round: int | None = None  # of the last total
-    layout: list[list[Any]] | None = None
-    counted: dict[str, int | None] = field(default_factory=dict)  # each site's last round
-    opening: int | None = None  # a round whose shares were asked for, and the sites in it
-    opening_over: list[str] = field(default_factory=list)
-
-
 class SecureSums:
-    def __init__(self, roster: Roster, folder: Path) -> None:
-        self._roster = roster
-        self._folder = folder
+    def __init__(self, presence: Presence, journal_folder: Path) -> None:
+        self._presence = presence
+        self._cohort = presence.cohort
+        self._journal_folder = journal_folder
         # Sites deal for the next sum as they open this one, which saves a round trip.
-        self._hands: dict[str, Hand] = {}
-        self._dealt_for: dict[str, bytes] = {}
+        self._next_dealings: dict[str, Dealing] = {}
+        self._dealt_to: dict[str, bytes] = {}  # the holders of the shares, with their public keys
 
-    def total(self, request: Message, reply: type[Reply]) -> Reply:
-        roster, round_ = self._roster, wire.round_of(request)
-        # A sum outside the rounds is always over all sites, so it needs no journal.
-        path = None if round_ is None else self._folder / f"{type(request).__name__}.safetensors"
-        journal, total = _read(path)
+    def total(self, request: Message, reply_type: type[Reply]) -> Reply:
+        presence = self._presence
+        presence.begin_step()
+        round_ = wire.round_of(request)
+        journal = self._journal(request)
+        total = None
         asked: list[str] = []
-        while total is None or journal.round != round_:
-            if total is None:
-                among, needed = roster.names, len(roster.names)
-            elif journal.opening == round_:
-                among, needed = tuple(journal.opening_over), len(journal.opening_over)
-            else:
-                among = roster.names
-                needed = max(roster.patience.quorum, fewest_terms(roster.names))
-            asked = roster.muster(needed, among)
-            hands = self._deal(asked)
-            if len(hands) < needed:
-                continue
-            layout, masked = self._mask(request, reply, hands, journal)
-            if len(masked) < needed:
-                continue
-            journal = replace(journal, opening=round_, opening_over=list(masked))
-            _write(path, journal, total)
-            if (change := self._open(hands, masked)) is None:
-                continue
-            total = change if total is None else add(total, [change], [])
-            fields = _fields(total, layout, len(roster.names))
-            journal = _Journal(round_, layout, journal.counted | dict.fromkeys(masked, round_))
-            _write(path, journal, total)
-            break
-        else:
-            fields = _fields(total, journal.layout or [], len(roster.names))
-        bystanders = [site for site in roster.names if site not in asked]
-        roster.tell(dict.fromkeys(bystanders, request))
-        roster.went_on_without([site for site, last in journal.counted.items() if last != round_])
-        return reply(**fields)
+        if journal.total is not None and journal.round == round_:
+            # It was opened before a restart.
+            total = self._as_reply(journal.total, journal.layout or [], reply_type)
+        while total is None:
+            among, fewest = self._sites_needed(journal, round_)
+            asked = presence.require(fewest, among)
+            total = self._attempt(request, reply_type, journal, asked, fewest)
+        # A request may move a site's state, so the sites that were not asked must see it too.
+        presence.relay_silently({site: request for site in self._cohort if site not in asked})
+        presence.record_missed([site for site, last in journal.counted.items() if last != round_])
+        return total
 
-    def _deal(self, members: list[str]) -> dict[str, Hand]:
-        keys = {site: self._roster.keys[site] for site in members}
-        hands, self._hands = self._hands, {}
-        if keys == self._dealt_for and hands.keys() == keys.keys():
-            return hands
-        self._dealt_for = keys
-        request = wire.DealShares(members, wire.as_rows(keys.values()))
-        return self._roster.call(dict.fromkeys(members, request), wire.DealtShares, self._read_hand)
+    def _journal(self, request: Message) -> SumJournal:
+        if wire.round_of(request) is None:
+            # A sum outside the rounds is always over all sites, so it is safe to repeat.
+            return SumJournal(path=None)
+        return SumJournal.read(self._journal_folder / f"{type(request).__name__}.safetensors")
 
-    def _read_hand(self, site: str, dealt: wire.DealtShares) -> Hand:
-        mask_key = wire.by_site([site], dealt.mask_key[None], KEY_BYTES)[site]
-        return Hand(mask_key, wire.by_site(list(self._dealt_for), dealt.sealed, SEALED_BYTES))
+    def _sites_needed(self, journal: SumJournal, round_: int | None) -> tuple[Collection[str], int]:
+        """The sites that may take part, and the fewest of them that must."""
+        if journal.total is None:
+            return self._cohort, len(self._cohort)
+        if journal.opening == round_:
+            return journal.opening_over, len(journal.opening_over)
+        return self._cohort, max(self._presence.quorum, fewest_contributors(self._cohort))
+
+    def _attempt(
+        self,
+        request: Message,
+        reply_type: type[Reply],
+        journal: SumJournal,
+        sites: list[str],
+        fewest: int,
+    ) -> Reply | None:
+        """Deals, masks and reveals. None if too many sites fail on the way."""
+        dealings = self._deal(sites)
+        if len(dealings) < fewest:
+            return None
+        contributions = self._mask(request, reply_type, dealings, journal)
+        layouts = {site: contribution.layout for site, contribution in contributions.items()}
+        layout = journal.layout or commonest_layout(layouts)
+        masked = self._of_layout(contributions, layout)
+        if len(masked) < fewest:
+            return None
+        journal.record_opening(wire.round_of(request), masked)
+        if (change := self._reveal(dealings, masked)) is None:
+            return None
+        total = change if journal.total is None else add(journal.total, plus=[change])
+        # Before the journal is written, so that a total that is out of range is never kept.
+        reply = self._as_reply(total, layout, reply_type)
+        journal.record_total(total, layout)
+        return reply
+
+    def _deal(self, sites: list[str]) -> dict[str, Dealing]:
+        keys = {site: self._presence.public_keys[site] for site in sites}
+        dealings = self._next_dealings
+        self._next_dealings = {}
+        if keys == self._dealt_to and dealings.keys() == keys.keys():
+            return dealings
+        self._dealt_to = keys
+        requests = dict.fromkeys(sites, wire.DealShares(sites, as_rows(keys.values())))
+        return self._presence.call(requests, wire.DealtShares, self._read_dealing)
+
+    def _read_dealing(self, site: str, reply: wire.DealtShares) -> Dealing:
+        holders = list(self._dealt_to)
+        return Dealing(read_key(reply.mask_key), read_rows(holders, reply.sealed, SEALED_BYTES))
 
     def _mask(
-        self, request: Message, reply: type[Message], hands: dict[str, Hand], journal: _Journal
-    ) -> tuple[list[list[Any]], dict[str, np.ndarray]]:
-        def read(site: str, term: wire.MaskedTerm) -> wire.MaskedTerm:
-            reply(**{name: None for name, _, _ in term.layout})  # raises on other fields
-            is_sound = (
-                term.of == reply.__name__
-                and all(dtype in ("int64", "float64") for _, dtype, _ in term.layout)
-                and term.masked.dtype == np.uint32
-                and term.masked.shape == (sum(prod(shape) for *_, shape in term.layout), LIMBS)
-            )
-            if not is_sound:
-                raise Rejected("sent a malformed term")
-            return term
+        self,
+        request: Message,
+        reply_type: type[Message],
+        dealings: dict[str, Dealing],
+        journal: SumJournal,
+    ) -> dict[str, wire.MaskedTerm]:
+        def read(site: str, contribution: wire.MaskedTerm) -> wire.MaskedTerm:
+            check_contribution(contribution, reply_type)
+            return contribution
 
-        packed, mask_keys = wire.packed(request), wire.as_rows(h.mask_key for h in hands.values())
+        packed = wire.packed(request)
+        mask_keys = as_rows(dealing.mask_key for dealing in dealings.values())
         requests = {
             site: wire.MaskTerm(
-                packed,
-                journal.counted.get(site),
-                list(hands),
-                mask_keys,
-                wire.as_rows(hand.sealed[site] for hand in hands.values()),
+                request=packed,
+                since=journal.counted.get(site),
+                dealers=list(dealings),
+                mask_keys=mask_keys,
+                sealed=as_rows(dealing.sealed[site] for dealing in dealings.values()),
             )
-            for site in hands
+            for site in dealings
         }
-        terms = self._roster.call(requests, wire.MaskedTerm, read)
-        votes = Counter(str(term.layout) for term in terms.values())
-        layouts = [term.layout for term in terms.values()]
-        layout = journal.layout or max(layouts, key=lambda one: votes[str(one)], default=[])
-        for site in [site for site, term in terms.items() if term.layout != layout]:
-            self._roster.reject(site, "sent a term of another shape than the other sites")
-            del terms[site]
-        return layout, {site: term.masked for site, term in terms.items()}
+        return self._presence.call(requests, wire.MaskedTerm, read)
 
-    def _open(self, hands: dict[str, Hand], masked: dict[str, np.ndarray]) -> np.ndarray | None:
+    def _of_layout(
+        self, contributions: dict[str, wire.MaskedTerm], layout: wire.Layout
+    ) -> dict[str, np.ndarray]:
+        """The masked numbers of the contributions that have this layout. It rejects the others."""
+        masked = {}
+        for site, contribution in contributions.items():
+            if contribution.layout == layout:
+                masked[site] = contribution.masked
+            else:
+                problem = "sent a contribution of another shape than the other sites"
+                self._presence.reject(site, problem)
+        return masked
+
+    def _reveal(
+        self, dealings: dict[str, Dealing], masked: dict[str, np.ndarray]
+    ) -> np.ndarray | None:
+        """The sum of the masked contributions, or None if too few sites give their shares."""
+
         def read(site: str, reply: wire.RevealedShares) -> dict[str, bytes]:
-            self._hands[site] = self._read_hand(site, reply)
-            return wire.by_site(list(hands), reply.shares, SHARE_BYTES)
+            self._next_dealings[site] = self._read_dealing(site, reply)
+            return read_rows(list(dealings), reply.shares, SHARE_BYTES)
 
-        roster, request = self._roster, wire.RevealShares(list(masked))
-        revealed = roster.call(dict.fromkeys(masked, request), wire.RevealedShares, read)
-        if len(revealed) < threshold(roster.names):
+        requests = dict.fromkeys(masked, wire.RevealShares(list(masked)))
+        revealed = self._presence.call(requests, wire.RevealedShares, read)
+        if len(revealed) < threshold(self._cohort):
             return None
-        mask_keys = {site: hand.mask_key for site, hand in hands.items()}
-        return unmask(roster.names, mask_keys, masked, revealed)
+        mask_keys = {site: dealing.mask_key for site, dealing in dealings.items()}
+        return unmask(self._cohort, mask_keys, masked, revealed)
 
-
-def _fields(total: np.ndarray, layout: list[list[Any]], sites: int) -> dict[str, np.ndarray]:
-    fields, start = {}, 0
-    try:
-        for name, dtype, shape in layout:
-            values = from_fixed(total[start : start + prod(shape)], np.dtype(dtype))
-            if (np.abs(values) > sites * LARGEST).any():
-                raise OutOfRange("its masks did not cancel")
-            fields[name], start = values.reshape(shape), start + prod(shape)
-    except OutOfRange as error:
-        raise EvenhandError(
-            f"A secure sum is out of range: {error}. One site's term or shares are wrong, and the "
-            "masks hide which."
-        ) from None
-    return fields
-
-
-def _read(path: Path | None) -> tuple[_Journal, np.ndarray | None]:
-    if path is None or not path.exists():
-        return _Journal(), None
-    facts, arrays = read_record(path)
-    journal = _Journal(**facts)
-    if journal.layout:
-        layout = [[current_name(name), *rest] for name, *rest in journal.layout]
-        journal = replace(journal, layout=layout)
-    return journal, arrays.get("total")
-
-
-def _write(path: Path | None, journal: _Journal, total: np.ndarray | None) -> None:
-    if path is not None:
-        write_record(path, asdict(journal), {} if total is None else {"total": total})
+    def _as_reply(self, total: np.ndarray, layout: wire.Layout, reply_type: type[Reply]) -> Reply:
+        """Cuts a fixed-point total into the reply's arrays."""
+        fields = {}
+        start = 0
+        try:
+            for name, dtype, shape in layout:
+                end = start + prod(shape)
+                values = from_fixed(total[start:end], np.dtype(dtype))
+                if (np.abs(values) > len(self._cohort) * LARGEST).any():
+                    raise OutOfRange("its masks did not cancel")
+                fields[name] = values.reshape(shape)
+                start = end
+        except OutOfRange as error:
+            raise EvenhandError(
+                f"A secure sum is out of range: {error}. One site's contribution or shares are "
+                "wrong, and the masks hide which."
+            ) from None
+        return reply_type(**fields)

@@ -1,7 +1,7 @@
 """Keeps one run's totals from exposing a site beside another run's.
 
 Totals over {a, b, c} and later over {a, b, c, d} give d's own. In general, what totals can isolate
-is a group of sites that have always been summed together.
+is a set of sites that have always been summed together.
 """
 
 from collections import defaultdict
@@ -16,29 +16,44 @@ from evenhand.privacy.secure_sum import FEWEST_SITES
 
 
 def exposed(cohorts: Sequence[Collection[str]]) -> list[str]:
-    """The sites whose group is too small to hide them."""
-    groups = defaultdict(list)
-    for site in {site for cohort in cohorts for site in cohort}:
-        groups[tuple(site in cohort for cohort in cohorts)].append(site)
-    return sorted(site for group in groups.values() if len(group) < FEWEST_SITES for site in group)
+    """The sites that have always been summed together with too few others to hide them."""
+    sites_by_membership = defaultdict(list)
+    for site in set().union(*cohorts):
+        membership = tuple(site in cohort for cohort in cohorts)
+        sites_by_membership[membership].append(site)
+    exposed_sites = []
+    for sites in sites_by_membership.values():
+        if len(sites) < FEWEST_SITES:
+            exposed_sites += sites
+    return sorted(exposed_sites)
 
 
-def enter_cohort(path: Path, shares_totals: Mapping[str, bool]) -> None:
-    """Records that sums are about to be taken over these sites, or raises if that exposes one."""
-    past = read_json(path) if path.exists() else {"cohorts": [], "shares_totals": {}}
-    cohort, cohorts = sorted(shares_totals), past["cohorts"]
-    agreed = past["shares_totals"] | dict(shares_totals)
+def enter_cohort(history_file: Path, shares_totals: Mapping[str, bool]) -> None:
+    """Records that sums are about to be taken over some sites, or raises if that exposes one.
+
+    `shares_totals` says of each of these sites whether it consents to being exposed.
+    """
+    cohorts: list[list[str]] = []
+    consents = dict(shares_totals)
+    if history_file.exists():
+        history = read_json(history_file)
+        cohorts = history["cohorts"]
+        consents = history["shares_totals"] | consents
+    cohort = sorted(shares_totals)
     if cohort not in cohorts:
         cohorts.append(cohort)
-        if unwilling := [site for site in exposed(cohorts) if not agreed[site]]:
-            cause = (
-                f"A secure sum needs {FEWEST_SITES} sites, so agreeing on an encoding"
-                if len(cohort) < FEWEST_SITES
-                else "An earlier run summed over other sites, so comparing the two runs"
-            )
-            raise EvenhandError(
-                f"{cause} would show the coordinator the counts and histograms of "
-                f'{listed(unwilling)}. Each can allow that with share = ["totals"] in its '
-                f"{CONSENT_FILE}. A newcomer can instead get a model from `evenhand deploy join`."
-            )
-    write_json(path, {"cohorts": cohorts, "shares_totals": agreed})
+        if unwilling := [site for site in exposed(cohorts) if not consents[site]]:
+            raise _exposure_error(cohort, unwilling)
+    write_json(history_file, {"cohorts": cohorts, "shares_totals": consents})
+
+
+def _exposure_error(cohort: list[str], unwilling: list[str]) -> EvenhandError:
+    if len(cohort) < FEWEST_SITES:
+        cause = f"A secure sum needs {FEWEST_SITES} sites, so agreeing on an encoding"
+    else:
+        cause = "An earlier run summed over other sites, so comparing the two runs"
+    return EvenhandError(
+        f"{cause} would show the coordinator the counts and histograms of "
+        f'{listed(unwilling)}. Each can allow that with share = ["totals"] in its '
+        f"{CONSENT_FILE}. A newcomer can instead get a model from `evenhand deploy join`."
+    )

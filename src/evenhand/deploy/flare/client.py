@@ -25,6 +25,7 @@ from evenhand.errors import EvenhandError
 
 log = logging.getLogger(__name__)
 
+# Between logins. Shorter brings a site back sooner, and fills its log faster.
 _RETRY_SECONDS = 2.0
 _log_in_once = Communicator.client_registration
 
@@ -46,12 +47,12 @@ def serve(kit: Kit, answer: Callable[[bytes], bytes]) -> None:
         except EvenhandError as error:
             # FLARE calls this in a thread of its own, and would wait for the cell for ever.
             log.error("%s", error)
-            os._exit(2)
+            os._exit(2)  # the status of any other EvenhandError
         cell.register_request_cb(channel=CHANNEL, topic=TOPIC, cb=reply)
         return cell
 
     substitute(fed_client_base, "Cell", new_cell)
-    substitute(Communicator, "client_registration", _log_in)
+    substitute(Communicator, "client_registration", _log_in_until_accepted)
     # These deploy jobs and run shell commands, checking rights only if the server asks them to.
     ClientRequestProcessors.request_processors.clear()
     settings = ["secure_train=true", f"uid={kit.address}", f"org={ORGANISATION}"]
@@ -62,7 +63,7 @@ def serve(kit: Kit, answer: Callable[[bytes], bytes]) -> None:
     )
 
 
-def _log_in(*arguments: Any) -> Any:
+def _log_in_until_accepted(*arguments: Any) -> Any:
     """FLARE would end the process if one message of the login were lost or late."""
     while True:
         try:

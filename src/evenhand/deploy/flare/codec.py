@@ -8,7 +8,6 @@ to each other and say which they are.
 
 import struct
 from collections.abc import Callable
-from typing import Any
 
 import msgpack
 from nvflare.apis.shareable import ReservedHeaderKey, Shareable
@@ -19,12 +18,15 @@ from nvflare.fuel.utils import fobs
 
 from evenhand.deploy.flare.internals import expect, substitute
 
-_SECTION = struct.Struct(">BBQ")  # a section's kind, its handler and its size
+# A FOBS payload is a run of sections. The first, the main one, holds MessagePack.
+_SECTION_HEADER = struct.Struct(">BBQ")  # a section's kind, its handler and its size
 _MAIN_SECTION = 100
-_TYPE, _DATA = "__fobs_type__", "__fobs_data__"
+# FOBS writes an object as a dict with these keys.
+_TYPE_KEY = "__fobs_type__"
+_DATA_KEY = "__fobs_data__"
 # FLARE's login insists on this subclass of dict around its plain values.
 _SHAREABLE = {
-    _TYPE: "nvflare.apis.shareable.Shareable",
+    _TYPE_KEY: "nvflare.apis.shareable.Shareable",
     "__fobs_dc__": "nvflare.fuel.utils.fobs.decomposer.DictDecomposer",
 }
 
@@ -37,61 +39,72 @@ class NotPlain(ValueError):
 def install() -> None:
     substitute(fobs, "dumps", lambda payload, **_: encode(payload))
     substitute(fobs, "loads", lambda content, **_: decode(content))
-    # FOBS would take either of these, harmlessly.
-    a_set, a_set_encoded = {1}, _as_section({_TYPE: "builtins.set", _DATA: [1]})
+    _check_installed()
+
+
+def _check_installed() -> None:
+    """Has FLARE encode and decode a set, which FOBS takes harmlessly and this codec refuses."""
+    encoded_set = _as_section({_TYPE_KEY: "builtins.set", _DATA_KEY: [1]})
     for module in (cell, core_cell):
-        outgoing = Message({}, a_set)
-        incoming = Message({MessageHeaderKey.PAYLOAD_ENCODING: Encoding.FOBS}, a_set_encoded)
+        outgoing = Message({}, {1})
+        incoming = Message({MessageHeaderKey.PAYLOAD_ENCODING: Encoding.FOBS}, encoded_set)
         expect(_refuses(module.encode_payload, outgoing), "how it encodes payloads")
         expect(_refuses(module.decode_payload, incoming), "how it decodes payloads")
 
 
-def encode(payload: Any) -> bytes:
+def encode(payload: object) -> bytes:
     if type(payload) is Shareable:
-        return _as_section(_SHAREABLE | {_DATA: _checked(_without_context(payload))})
+        return _as_section({**_SHAREABLE, _DATA_KEY: _checked(_without_context(payload))})
     return _as_section(_checked(payload))
 
 
-def decode(content: bytes | list[bytes]) -> Any:
+def decode(content: bytes | list[bytes]) -> object:
     """A streamed payload comes as a list of chunks."""
     whole = b"".join(content) if isinstance(content, list) else bytes(content)
-    header, body = whole[: _SECTION.size], whole[_SECTION.size :]
+    body = whole[_SECTION_HEADER.size :]
     # Any further section would be a file, or something to fetch.
-    if header != _SECTION.pack(_MAIN_SECTION, 0, len(body)):
+    if whole[: _SECTION_HEADER.size] != _main_header(body):
         raise NotPlain
     payload = msgpack.unpackb(body)
-    if type(payload) is dict and payload.get(_TYPE) == _SHAREABLE[_TYPE]:
-        return Shareable(_checked(_without_context(payload.get(_DATA))))
+    if type(payload) is dict and payload.get(_TYPE_KEY) == _SHAREABLE[_TYPE_KEY]:
+        return Shareable(_checked(_without_context(payload.get(_DATA_KEY))))
     return _checked(payload)
 
 
-def is_plain(value: Any) -> bool:
+def is_plain(value: object) -> bool:
+    """Types are compared exactly, since a subclass could be any object."""
     if type(value) is dict:
-        return _TYPE not in value and all(map(is_plain, (*value, *value.values())))
+        if _TYPE_KEY in value:
+            return False
+        return all(is_plain(key) and is_plain(item) for key, item in value.items())
     if type(value) is list:
-        return all(map(is_plain, value))
+        return all(is_plain(item) for item in value)
     return value is None or type(value) in (bool, int, float, str, bytes)
 
 
-def _checked(value: Any) -> Any:
+def _checked(value: object) -> object:
     if not is_plain(value):
         raise NotPlain
     return value
 
 
-def _without_context(shareable: Any) -> dict[str, Any]:
+def _without_context(shareable: object) -> dict[str, object]:
     """Its headers hold the sender's context, into which FLARE copies parts of earlier replies."""
     if not isinstance(shareable, dict):
         raise NotPlain
     return {**shareable, ReservedHeaderKey.HEADERS: {}}
 
 
-def _as_section(value: Any) -> bytes:
+def _as_section(value: object) -> bytes:
     body: bytes = msgpack.packb(value)
-    return _SECTION.pack(_MAIN_SECTION, 0, len(body)) + body
+    return _main_header(body) + body
 
 
-def _refuses(convert: Callable[[Message], Any], message: Message) -> bool:
+def _main_header(body: bytes) -> bytes:
+    return _SECTION_HEADER.pack(_MAIN_SECTION, 0, len(body))
+
+
+def _refuses(convert: Callable[[Message], object], message: Message) -> bool:
     try:
         convert(message)
     except NotPlain:

@@ -2,7 +2,7 @@
 
 import logging
 import ssl
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import aiohttp
 from nvflare.fuel.f3.drivers import aio_http_driver, net_utils
@@ -17,10 +17,15 @@ def install() -> None:
     # To report its own address at login, FLARE connects a socket to a private address that is not
     # the coordinator's. The server only logs the answer.
     substitute(authenticator, "_get_client_ip", lambda: "127.0.0.1")
-    own_ssl = vars(ssl) | {"create_default_context": _context_without_roots}
-    substitute(net_utils, "ssl", SimpleNamespace(**own_ssl))
-    own_aiohttp = vars(aiohttp) | {"ClientSession": _session_without_redirects}
-    substitute(aio_http_driver, "aiohttp", SimpleNamespace(**own_aiohttp))
+    substitute(net_utils, "ssl", _copy_of(ssl, create_default_context=_context_without_roots))
+    substitute(
+        aio_http_driver, "aiohttp", _copy_of(aiohttp, ClientSession=_session_without_redirects)
+    )
+
+
+def _copy_of(module: ModuleType, **replaced: object) -> SimpleNamespace:
+    """A stand-in for the module, so that only FLARE sees the replacements."""
+    return SimpleNamespace(**(vars(module) | replaced))
 
 
 def _context_without_roots(purpose: ssl.Purpose) -> ssl.SSLContext:

@@ -60,6 +60,7 @@ AT_OPERATOR = Admitted(streamed=[_reply_to(_ORDER)])
 AT_COORDINATOR = Admitted(whole=_LOGIN, streamed=[_ORDER, _reply_to(_MESSAGE)])
 
 _STREAM_FRAME = streams.STREAM_CHANNEL, streams.STREAM_DATA_TOPIC
+# Every process takes these: a peer's farewell, and the control of streams.
 _HOUSEKEEPING = [
     (CellChannel.CELLNET, CellChannelTopic.Bye),
     (streams.STREAM_CHANNEL, streams.STREAM_ACK_TOPIC),
@@ -67,7 +68,7 @@ _HOUSEKEEPING = [
 ]
 # Any other header but a stream's is removed. One has FLARE connect to an address or a folder that
 # the peer names, and another has it stop jobs.
-_HEADERS = {
+_ALLOWED_HEADERS = {
     MessageHeaderKey.MSG_TYPE,
     MessageHeaderKey.REQ_ID,
     MessageHeaderKey.REPLY_EXPECTED,
@@ -93,9 +94,9 @@ _HEADERS = {
 
 
 def gated_cell(admitted: Admitted, **arguments: Any) -> Cell:
-    """FLARE's end of a connection, before it starts."""
+    """A `Cell`, which is FLARE's name for one end of its connections, with the gate before it."""
     # The internal listener is an open local port, meant for the processes of jobs.
-    cell = Cell(**arguments | {"create_internal_listener": False})
+    cell = Cell(**(arguments | {"create_internal_listener": False}))
     receivers = cell.core_cell.communicator.conn_manager.receivers
     expect(receivers == {CoreCell.APP_ID: cell.core_cell}, "how it receives messages")
     receivers[CoreCell.APP_ID] = _Gate(cell.core_cell, admitted)
@@ -104,43 +105,47 @@ def gated_cell(admitted: Admitted, **arguments: Any) -> Cell:
 
 class _Gate:
     def __init__(self, cell: CoreCell, admitted: Admitted) -> None:
-        self._cell, self._admitted = cell, admitted
+        self._cell = cell
+        self._admitted = admitted
 
     def process_message(
-        self, peer: Endpoint, connection: Any, app_id: int, message: Message
+        self, peer: Endpoint, connection: object, app_id: int, message: Message
     ) -> None:
         """FLARE calls it with each frame, whose payload is still bytes."""
         headers = {
             name: value
             for name, value in (message.headers or {}).items()
-            if name in _HEADERS or name.startswith(streams.STREAM_PREFIX)
+            if name in _ALLOWED_HEADERS or name.startswith(streams.STREAM_PREFIX)
         }
         if refusal := self._refusal(peer.name, headers):
             log.warning("Refused %s from %s.", refusal, quoted(peer.name))
         else:
             self._cell.process_message(peer, connection, app_id, Message(headers, message.payload))
 
-    def _refusal(self, peer: str, headers: dict[str, Any]) -> str | None:
-        """`peer` is the name that FLARE has checked against the connection's certificate."""
+    def _refusal(self, peer: str, headers: dict[str, object]) -> str | None:
+        """What is refused, in words for the log, or None if the message may pass.
+
+        `peer` is the name that FLARE has checked against the connection's certificate.
+        """
         own_name = self._cell.get_fqcn()
         if not is_plain(headers):
             return "headers that are more than plain values"
         # Any certificate of the federation may call itself an operator, even toward a site.
         if FQCN.ROOT_SERVER not in (own_name, peer):
             return "a message that is not the coordinator's"
-        for sender in (MessageHeaderKey.ORIGIN, MessageHeaderKey.FROM_CELL):
-            if headers.get(sender) != peer:
-                return f"a message in the name of {quoted(str(headers.get(sender)))}"
+        for header in (MessageHeaderKey.ORIGIN, MessageHeaderKey.FROM_CELL):
+            if (sender := headers.get(header)) != peer:
+                return f"a message in the name of {quoted(str(sender))}"
         if (destination := headers.get(MessageHeaderKey.DESTINATION)) != own_name:
             return f"to pass a message on to {quoted(str(destination))}"
         if headers.get(MessageHeaderKey.MSG_TYPE) == MessageType.REPLY:
             return None  # FLARE drops a reply that nobody waits for.
         return self._unwanted_request(headers)
 
-    def _unwanted_request(self, headers: dict[str, Any]) -> str | None:
+    def _unwanted_request(self, headers: dict[str, object]) -> str | None:
         subject = headers.get(MessageHeaderKey.CHANNEL), headers.get(MessageHeaderKey.TOPIC)
         if subject != _STREAM_FRAME:
-            is_admitted = subject in (*_HOUSEKEEPING, *self._admitted.whole)
+            is_admitted = subject in _HOUSEKEEPING or subject in self._admitted.whole
             return None if is_admitted else f"the request {_shown(subject)}"
         if headers.get(StreamHeaderKey.ERROR_MSG):
             return None  # Its sender gives up a stream, and does not say of what.
@@ -148,6 +153,6 @@ class _Gate:
         return None if subject in self._admitted.streamed else f"the stream {_shown(subject)}"
 
 
-def _shown(subject: tuple[Any, Any]) -> str:
+def _shown(subject: tuple[object, object]) -> str:
     channel, topic = subject
     return quoted(f"{channel}/{topic}")

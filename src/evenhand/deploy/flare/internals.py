@@ -15,7 +15,7 @@ def expect(holds: bool, part: str) -> None:
         )
 
 
-def substitute(owner: Any, name: str, value: Any) -> None:
+def substitute(owner: Any, name: str, value: object) -> None:
     """Plain assignment would succeed, and guard nothing, if FLARE had renamed the attribute."""
     expect(hasattr(owner, name), f"{owner.__name__}.{name}")
     setattr(owner, name, value)

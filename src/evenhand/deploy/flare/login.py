@@ -16,7 +16,7 @@ from evenhand.deploy.flare.gate import AT_OPERATOR, gated_cell
 from evenhand.deploy.flare.internals import substitute
 from evenhand.deploy.kits.kit import Kit
 
-_LOGIN_SECONDS = 20.0
+_LOGIN_SECONDS = 20.0  # for the whole login: twice the time of one of its messages
 _LOGIN_MESSAGE_SECONDS = 10.0  # FLARE's 2 are too few for a busy coordinator
 _ORDER_SECONDS = 30.0  # FLARE's 5 are too few to greet a site that stalls
 _FAILURES = (
@@ -39,7 +39,7 @@ class Login:
     def __init__(self, kit: Kit) -> None:
         self._session = Session(OPERATOR, str(kit.folder))
         self._session.api.authenticate_msg_timeout = _LOGIN_MESSAGE_SECONDS
-        chatter = io.StringIO()
+        chatter = io.StringIO()  # FLARE prints while it connects.
         try:
             with contextlib.redirect_stdout(chatter), contextlib.redirect_stderr(chatter):
                 self._session.try_connect(_LOGIN_SECONDS)
@@ -56,7 +56,8 @@ class Login:
             raise ConnectionError(str(error)) from error
         for item in reply.get("data") or []:
             if item["type"] == "dict":
-                return item["data"]
+                answer: dict[str, Any] = item["data"]
+                return answer
         raise ConnectionError(str(reply.get("details") or reply.get("data")))
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """FLARE's server, cut down to one operator's command and a way to send bytes to a site."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from nvflare.fuel.f3.cellnet.cell import Cell
@@ -20,10 +20,13 @@ from evenhand.deploy.flare.gate import AT_COORDINATOR, gated_cell
 from evenhand.deploy.flare.internals import substitute
 from evenhand.deploy.kits.kit import Kit, address_of
 
-Obey = Callable[[dict[str, Any]], dict[str, Any]]
+# Takes an order and returns its answer, both as JSON.
+Obey = Callable[[dict[str, Any]], Mapping[str, object]]
 
 
-class OperatorCommands(CommandModule):
+class OperatorCommands(CommandModule):  # type: ignore[misc]  # FLARE has no types.
+    """The one command of FLARE's console. Kits name this class, so it must keep its path."""
+
     def __init__(self, obey: Obey) -> None:
         self._obey = obey
 
@@ -41,10 +44,10 @@ class OperatorCommands(CommandModule):
         connection.append_dict(self._obey(connection.get_prop(ConnProps.CMD_PROPS)))
 
 
-class _NoCommands(CommandModule):
+class _NoCommands(CommandModule):  # type: ignore[misc]
     """Replaces the commands that probe, load-test and redirect FLARE's network."""
 
-    def __init__(self, *unused: Any) -> None:
+    def __init__(self, *unused: object) -> None:
         pass
 
     def get_spec(self) -> CommandModuleSpec:
@@ -52,6 +55,8 @@ class _NoCommands(CommandModule):
 
 
 class Server:
+    """The coordinator's `Transport`."""
+
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
         self._cell: Cell | None = None
@@ -100,7 +105,8 @@ class _Disconnected:
     """FLARE polls this while it waits, so a site that dies does not cost a whole timeout."""
 
     def __init__(self, server: Server, site: str) -> None:
-        self._server, self._site = server, site
+        self._server = server
+        self._site = site
 
     @property
     def triggered(self) -> bool:

@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from nvflare.lighter.constants import CtxKey, PropKey
@@ -20,8 +19,10 @@ from nvflare.lighter.utils import serialize_cert, serialize_pri_key
 from evenhand.deploy.flare import COMMAND, OPERATOR, ORGANISATION
 from evenhand.deploy.kits.kit import MAX_DEPLOYED_SITES, Kit
 
+# Long, since a new root means new kits for everyone. Other certificates are renewed under it.
 _ROOT_DAYS = 3650
-_ROOT_CERTIFICATE, _ROOT_KEY = "rootCA.pem", "rootCA.key"
+_ROOT_CERTIFICATE = "rootCA.pem"
+_ROOT_KEY = "rootCA.key"
 # No job may run, so the list names one class that no job can be built from.
 _ALLOWED_CLASSES = ["evenhand.deploy.flare.server.OperatorCommands"]
 _NO_RIGHTS = dict.fromkeys(
@@ -50,15 +51,20 @@ def issue(authority: Kit, kits: Sequence[Kit], *, with_settings: bool) -> None:
     with tempfile.TemporaryDirectory(dir=authority.folder) as scratch:
         built = _provision(authority, [kit for kit in kits if kit.role == "site"], scratch)
         for kit in kits:
-            others = {"coordinator": _coordinator_name(kit.host), "operator": OPERATOR}
-            name = others.get(kit.role, kit.address)
+            source = built / _certificate_name(kit)
             # FLARE's scripts would start it without Evenhand's guards.
             scripts = shutil.ignore_patterns("*.sh", "readme.txt", "*.ipynb")
             shutil.copytree(
-                built / name / "startup", kit.folder / "startup", ignore=scripts, dirs_exist_ok=True
+                source / "startup", kit.folder / "startup", ignore=scripts, dirs_exist_ok=True
             )
             if with_settings:
-                _harden(built / name / "local", kit.folder / "local", kit)
+                _harden(source / "local", kit.folder / "local", kit)
+
+
+def _certificate_name(kit: Kit) -> str:
+    if kit.role == "coordinator":
+        return _coordinator_name(kit.host)
+    return OPERATOR if kit.role == "operator" else kit.address
 
 
 def _coordinator_name(host: str) -> str:
@@ -67,7 +73,9 @@ def _coordinator_name(host: str) -> str:
 
 
 def _provision(authority: Kit, sites: list[Kit], scratch: str) -> Path:
-    certificate, key = authority.folder / _ROOT_CERTIFICATE, authority.folder / _ROOT_KEY
+    """Runs FLARE's provisioner. Returns the folder in which it made one for each participant."""
+    certificate = authority.folder / _ROOT_CERTIFICATE
+    key = authority.folder / _ROOT_KEY
     has_root = key.exists()
     address = {PropKey.DEFAULT_HOST: authority.host, PropKey.FED_LEARN_PORT: authority.port}
     project = Project(
@@ -82,19 +90,20 @@ def _provision(authority: Kit, sites: list[Kit], scratch: str) -> Path:
         root_private_key=load_pem_private_key(key.read_bytes(), None) if has_root else None,
     )
     builders = [WorkspaceBuilder(), StaticFileBuilder("config"), CertBuilder(_ROOT_DAYS)]
-    made = Provisioner(scratch, builders).provision(project, logger=logging.getLogger(__name__))
-    if made.get(CtxKey.BUILD_ERROR):
+    context = Provisioner(scratch, builders).provision(project, logger=logging.getLogger(__name__))
+    if context.get(CtxKey.BUILD_ERROR):
         raise OSError(f"{authority.folder}: FLARE could not issue certificates.")
     if not has_root:
-        certificate.write_bytes(serialize_cert(made[CtxKey.ROOT_CERT]))
+        certificate.write_bytes(serialize_cert(context[CtxKey.ROOT_CERT]))
         key.touch(mode=0o600)
-        key.write_bytes(serialize_pri_key(made[CtxKey.ROOT_PRI_KEY]))
-    return Path(made[CtxKey.CURRENT_PROD_DIR])
+        key.write_bytes(serialize_pri_key(context[CtxKey.ROOT_PRI_KEY]))
+    return Path(context[CtxKey.CURRENT_PROD_DIR])
 
 
 def _harden(defaults: Path, local: Path, kit: Kit) -> None:
+    """Writes FLARE's default settings into `local`, less everything that runs a job."""
     resources = json.loads((defaults / "resources.json.default").read_text())
-    files: dict[str, Any] = {"resources.json": resources}
+    files: dict[str, object] = {"resources.json": resources}
     if kit.role != "operator":
         # Gone with the components: the job launcher, the job store and the streaming of logs.
         resources |= {"class_allow_list": _ALLOWED_CLASSES, "components": []}

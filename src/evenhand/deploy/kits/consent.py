@@ -14,7 +14,7 @@ CONSENT_TEMPLATE = """\
 # What the coordinator may learn beyond what training needs. Any of:
 #   "accuracy"  held-out accuracy and AUC
 #   "verdict"   the site's worst verdict as one word, without its definitions, tolerances or gaps
-#   "totals"    the site's own terms of sums, where too few sites would hide them
+#   "totals"    the site's own contributions to sums, where too few sites would hide them
 share = []
 
 # The methods that the site takes part in; all of them if this is left out. Under fhn and
@@ -22,16 +22,24 @@ share = []
 # methods = ["fairfed", "fedavg-finish"]
 """
 
-_FIGURES = ("accuracy", "majority_accuracy", "auc")
+_ACCURACY_FIGURES = ("accuracy", "majority_accuracy", "auc")
 
 
 class Consent(Table):
+    """The keys of consent.toml."""
+
     share: tuple[Literal["accuracy", "verdict", "totals"], ...] = ()
     methods: tuple[MethodName, ...] = get_args(MethodName)
 
+    @property
+    def shares_totals(self) -> bool:
+        return "totals" in self.share
+
     def shared(self, results: dict[str, Any]) -> dict[str, Any]:
         """What may leave of one site's entry in results.json."""
-        shared = {name: results[name] for name in _FIGURES if "accuracy" in self.share}
+        shared: dict[str, Any] = {}
+        if "accuracy" in self.share:
+            shared |= {name: results[name] for name in _ACCURACY_FIGURES}
         if "verdict" in self.share and (verdict := worst_verdict(results)):
             shared["verdict"] = verdict
         return shared
@@ -44,9 +52,10 @@ def read_consent(folder: Path) -> Consent:
 
 def is_shareable(results: dict[str, Any]) -> bool:
     """Whether what a site sent is something that `Consent.shared` could have made."""
-    return all(
-        value in VERDICTS
-        if name == "verdict"
-        else name in _FIGURES and (value is None or 0 <= value <= 1)
-        for name, value in results.items()
-    )
+    return all(_is_shareable_value(name, value) for name, value in results.items())
+
+
+def _is_shareable_value(name: str, value: Any) -> bool:
+    if name == "verdict":
+        return value in VERDICTS
+    return name in _ACCURACY_FIGURES and (value is None or 0 <= value <= 1)

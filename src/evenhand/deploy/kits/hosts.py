@@ -13,7 +13,7 @@ _LONGEST_PART = 63
 
 
 def check_host(host: str) -> None:
-    if fault := _fault(host):
+    if fault := _what_is_wrong(host):
         raise EvenhandError(
             f"--host cannot be {quoted(host)}: {fault}. Give the name or IPv4 address at which the "
             "sites reach the coordinator, without a port."
@@ -26,7 +26,7 @@ def listening_address(host: str) -> str:
     return str(address) if address and address.is_loopback else ""
 
 
-def _fault(host: str) -> str | None:
+def _what_is_wrong(host: str) -> str | None:
     parts = host.split(".")
     if stray := re.search(r"[^A-Za-z0-9.-]", host):
         return f"it holds {quoted(stray[0])}, and may hold only A to Z, digits, '-' and '.'"

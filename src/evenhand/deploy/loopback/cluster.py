@@ -1,4 +1,4 @@
-"""A whole federation as processes on this machine, for the demo and for benchmarks."""
+"""Provisions a federation, and starts and ends a process for its coordinator and each site."""
 
 import os
 import socket
@@ -15,7 +15,8 @@ from evenhand.deploy.kits.provisioning import provision
 from evenhand.errors import EvenhandError
 
 LOOPBACK = "127.0.0.1"
-_OUTPUT = "output.txt"
+_OUTPUT_FILE = "output.txt"
+# Generous, since every process imports its libraries at once, on shared cores.
 _START_SECONDS = 120.0
 
 
@@ -28,7 +29,9 @@ class Cluster:
     """Use it in a `with` block, which ends every process that it started."""
 
     def __init__(self, federation: Federation, folder: Path, host: str = LOOPBACK) -> None:
-        self.coordinator, self.operator, *sites = provision(federation, folder, host, free_port())
+        coordinator, operator, *sites = provision(federation, folder, host, free_port())
+        self.coordinator = coordinator
+        self.operator = operator
         self.sites = {kit.site: kit for kit in sites}
         self.processes: dict[Kit, subprocess.Popen[bytes]] = {}
 
@@ -36,6 +39,7 @@ class Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:
+        # All are killed before any is waited for, so that they end together.
         for process in self.processes.values():
             process.kill()
         for kit in list(self.processes):
@@ -44,7 +48,7 @@ class Cluster:
     def start(self, kit: Kit, under: Sequence[str] = ()) -> None:
         """`under` is a command to run it with, such as `ip netns exec NAME`."""
         command = [sys.executable, "-m", "evenhand", "deploy", kit.role, str(kit.folder)]
-        with (kit.folder / _OUTPUT).open("ab") as output:
+        with (kit.folder / _OUTPUT_FILE).open("ab") as output:
             self.processes[kit] = subprocess.Popen(
                 [*under, *command, "--end-with-input"],
                 # Idle BLAS threads spin, and these processes share the cores.
@@ -76,7 +80,9 @@ class Cluster:
     def check_alive(self) -> None:
         for kit, process in self.processes.items():
             if process.poll() is not None:
-                raise EvenhandError(f"{kit.folder.name} ended early. {self.last_words(kit)}")
+                raise EvenhandError(f"{kit.folder.name} ended early. {_last_output(kit)}")
 
-    def last_words(self, kit: Kit) -> str:
-        return "".join((kit.folder / _OUTPUT).read_text(errors="replace").splitlines()[-1:])
+
+def _last_output(kit: Kit) -> str:
+    lines = (kit.folder / _OUTPUT_FILE).read_text(errors="replace").splitlines()
+    return lines[-1] if lines else ""

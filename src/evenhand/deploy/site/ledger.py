@@ -10,8 +10,9 @@ from evenhand.protocol.messages import Message
 LEDGER = "ledger.jsonl"
 
 
-def record(ledger: Path, reply: Message, size: int, **context: object) -> None:
+def record_reply(ledger: Path, reply: Message, size: int, **context: object) -> None:
     """Call it before sending, so that nothing leaves unrecorded."""
+    docstring = getdoc(type(reply)) or ""
     entry = {
         "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
         **context,
@@ -19,7 +20,7 @@ def record(ledger: Path, reply: Message, size: int, **context: object) -> None:
         "bytes": size,
         "shapes": {name: list(array.shape) for name, array in reply.arrays().items()},
         "values": reply.plain(),
-        "meaning": " ".join((getdoc(type(reply)) or "").split()),
+        "meaning": " ".join(docstring.split()),
     }
     with ledger.open("a", encoding="utf-8") as file:
         file.write(json.dumps(entry) + "\n")

@@ -27,6 +27,7 @@ def check(kit: Kit) -> Holdings:
 
 
 def own_federation(kit: Kit) -> Federation:
+    """The kit's federation file, which must describe this site alone."""
     federation = load_federation(kit.federation_file)
     if list(federation.sites) != [kit.site] or federation.site_column is not None:
         raise EvenhandError(

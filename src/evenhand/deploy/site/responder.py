@@ -8,7 +8,7 @@ from evenhand.config.names import quoted
 from evenhand.deploy import wire
 from evenhand.deploy.kits.consent import read_consent
 from evenhand.deploy.kits.kit import Kit
-from evenhand.deploy.site.ledger import LEDGER, record
+from evenhand.deploy.site.ledger import LEDGER, record_reply
 from evenhand.deploy.site.participation import Participation
 from evenhand.deploy.site.readiness import own_federation
 from evenhand.errors import EvenhandError
@@ -18,32 +18,40 @@ from evenhand.protocol.messages import Done, Message, encode
 
 log = logging.getLogger(__name__)
 
-_REASONS: dict[type, str] = {UnsafeSum: "unsafe", OutOfRange: "range", EvenhandError: "settings"}
+_REASON_BY_ERROR: dict[type[Exception], str] = {
+    UnsafeSum: "unsafe",
+    OutOfRange: "range",
+    EvenhandError: "settings",
+}
 
 
 class Site:
     def __init__(self, kit: Kit, on_quit: Callable[[], None]) -> None:
-        self._kit, self._on_quit = kit, on_quit
-        self._run: Participation | None = None
+        self._kit = kit
+        self._on_quit = on_quit
+        self._participation: Participation | None = None
         self._busy = threading.Lock()
 
     def answer(self, payload: bytes) -> bytes:
+        """Every message that leaves the site passes through here."""
         context: dict[str, object] = {}
         try:
             request = wire.received(payload)
-            context = self._context(request)
+            context = self._ledger_context(request)
             reply = self._reply(request)
         except Exception as error:
             reply = _refusal(error)
         sent = encode(reply)
-        record(self._kit.folder / LEDGER, reply, len(sent), **context)
+        record_reply(self._kit.folder / LEDGER, reply, len(sent), **context)
         return sent
 
-    def _context(self, request: Message) -> dict[str, object]:
+    def _ledger_context(self, request: Message) -> dict[str, object]:
         if not isinstance(request, wire.InRun):
             return {}
-        run = request if isinstance(request, wire.OpenRun) else self._run
-        return {"run": run and run.run, "rounds_done": max(request.rounds_done, 0)}
+        run_name = self._participation.run_name if self._participation else None
+        if isinstance(request, wire.OpenRun):
+            run_name = request.run
+        return {"run": run_name, "rounds_done": max(request.rounds_done, 0)}
 
     def _reply(self, request: Message) -> Message:
         match request:
@@ -57,47 +65,51 @@ class Site:
                 if not self._busy.acquire(blocking=False):
                     raise wire.Refused("busy")
                 try:
-                    return self._open(request)
+                    return self._open_run(request)
                 finally:
                     self._busy.release()
             case wire.InRun():
                 with self._busy:
-                    return self._continue(request)
+                    return self._continue_run(request)
         raise ValueError(f"{type(request).__name__} is no request")
 
-    def _open(self, request: wire.OpenRun) -> Message:
+    def _open_run(self, request: wire.OpenRun) -> wire.OpenedRun:
         if request.version != wire.own_version():
             raise EvenhandError(f"The coordinator runs Evenhand {quoted(request.version)}.")
-        kit, self._run = self._kit, None
-        consent = read_consent(kit.folder)
-        self._run = Participation(kit.site, own_federation(kit), consent, kit.folder, request)
-        log.info("Taking part in run %s.", self._run.run)
-        return wire.OpenedRun(self._run.terms.public_key(), "totals" in consent.share)
+        self._participation = None  # The earlier session ends even if this one is refused.
+        consent = read_consent(self._kit.folder)
+        participation = Participation(self._kit, own_federation(self._kit), consent, request)
+        self._participation = participation
+        log.info("Taking part in run %s.", participation.run_name)
+        return wire.OpenedRun(participation.contributions.public_key(), consent.shares_totals)
 
-    def _continue(self, request: wire.InRun) -> Message:
-        run = self._run
-        if run is None or run.session != request.session:
+    def _continue_run(self, request: wire.InRun) -> Message:
+        participation = self._participation
+        if participation is None or participation.session != request.session:
             raise wire.Refused("closed")
         match request:
             case wire.Relay():
-                return run.relay(request)
+                return participation.relay(request)
             case wire.DealShares():
-                return run.terms.deal(request)
+                return participation.contributions.deal(request)
             case wire.MaskTerm():
-                return run.mask(request)
+                return participation.mask(request)
             case wire.RevealShares():
-                return run.terms.reveal(request)
+                return participation.contributions.reveal(request)
             case wire.CloseRun():
-                shared, self._run = run.close(request), None
-                log.info("The site's model and report are in %s.", self._kit.runs / run.run)
+                shared = participation.close(request)
+                self._participation = None
+                run_folder = self._kit.runs / participation.run_name
+                log.info("The site's model and report are in %s.", run_folder)
                 return shared
         raise ValueError(f"{type(request).__name__} is no request")
 
 
 def _refusal(error: Exception) -> wire.Refusal:
     """The error's own words may quote rows, so they go to the site's log alone."""
-    reason = (
-        error.reason if isinstance(error, wire.Refused) else _REASONS.get(type(error), "failed")
-    )
+    if isinstance(error, wire.Refused):
+        reason = error.reason
+    else:
+        reason = _REASON_BY_ERROR.get(type(error), "failed")
     log.warning("Refused the coordinator: %s", error, exc_info=reason == "failed")
     return wire.Refusal(reason)

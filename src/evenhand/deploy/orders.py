@@ -1,0 +1,124 @@
+"""What the operator can order, and what the coordinator answers. Both travel as plain JSON."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, TypedDict
+
+from evenhand.config.names import quoted
+from evenhand.deploy.run_report import RunReport
+from evenhand.deploy.wire import own_version
+from evenhand.errors import EvenhandError
+
+
+@dataclass(frozen=True)
+class Train:
+    """Starts a run. The coordinator chooses a name and a quorum where they are None."""
+
+    run: str | None
+    label: str
+    plan: dict[str, Any]
+    sites: list[str]
+    quorum: int | None
+    timeout: float
+    wait: float
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Goes on with a run: by default the latest, with the quorum that it had."""
+
+    run: str | None
+    quorum: int | None
+    timeout: float
+    wait: float
+
+
+@dataclass(frozen=True)
+class Join:
+    """Gives a new site a model from a finished run: by default the latest."""
+
+    run: str | None
+    site: str
+    timeout: float
+    wait: float
+
+
+@dataclass(frozen=True)
+class GetProgress:
+    run: str
+
+
+@dataclass(frozen=True)
+class GetStatus:
+    sites: list[str]
+
+
+@dataclass(frozen=True)
+class Cancel:
+    """Stops the run that is under way, so that it can be resumed."""
+
+
+@dataclass(frozen=True)
+class StopAll:
+    """Ends the processes of these sites, and then the coordinator's."""
+
+    sites: list[str]
+
+
+Order = Train | Resume | Join | GetProgress | GetStatus | Cancel | StopAll
+
+_ORDER_BY_VERB: dict[str, type[Order]] = {
+    "train": Train,
+    "resume": Resume,
+    "join": Join,
+    "progress": GetProgress,
+    "status": GetStatus,
+    "cancel": Cancel,
+    "quit": StopAll,
+}
+_VERB_BY_ORDER = {order: verb for verb, order in _ORDER_BY_VERB.items()}
+
+
+def order_to_json(order: Order) -> dict[str, Any]:
+    return {"version": own_version(), "do": _VERB_BY_ORDER[type(order)], "with": asdict(order)}
+
+
+def order_from_json(sent: dict[str, Any]) -> Order:
+    """Raises if another version of Evenhand sent it."""
+    if sent["version"] != own_version():
+        raise EvenhandError(
+            f"The coordinator runs Evenhand {quoted(own_version())} and this is "
+            f"{quoted(sent['version'])}. Install one version everywhere."
+        )
+    return _ORDER_BY_VERB[sent["do"]](**sent["with"])
+
+
+class Started(TypedDict):
+    run: str
+
+
+class Progress(TypedDict):
+    run: RunReport
+    busy: bool  # whether the coordinator is working on this run
+    awaited: list[str]  # the sites that it is waiting for
+
+
+class Status(TypedDict):
+    sites: dict[str, str | None]  # each site's version, or None if it does not answer
+    runs: list[Progress]
+
+
+class Cancelled(TypedDict):
+    run: str | None  # None if no run was under way
+
+
+class Stopped(TypedDict):
+    unreached: list[str]  # the sites that could not be told to stop
+
+
+class Mistake(TypedDict):
+    """The answer to any order that cannot be carried out."""
+
+    error: str
+
+
+Answer = Started | Progress | Status | Cancelled | Stopped | Mistake
