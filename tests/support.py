@@ -80,10 +80,13 @@ def _toml(value):
 def fitted_model(encoding, table, *, bias=(0.0,), output=(), threshold=0.0, offsets=None):
     """A model with these parameters. `offsets` maps each group to what it adds."""
     from evenhand.models.fitted import FittedModel
+    from evenhand.models.model import Model
+    from evenhand.models.parameters import Parameters
 
     groups = tuple(offsets or ())
     by_group = np.reshape([offsets[group] for group in groups], (len(groups), len(bias)))
-    return FittedModel(table, np.array(bias), np.array(output), threshold, groups, by_group)
+    parameters = Parameters(table, np.array(bias), np.array(output))
+    return FittedModel(Model(encoding, len(output)), parameters, threshold, groups, by_group)
 
 
 def cli(*arguments):

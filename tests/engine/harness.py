@@ -40,7 +40,8 @@ def accuracy(outcome, part="test", sites=None):
 
 
 def weights(outcome):
-    return np.array([np.vstack([site.model.table, site.model.bias]) for site in outcome.sites])
+    parameters = [site.model.parameters for site in outcome.sites]
+    return np.array([np.vstack([each.table, each.bias]) for each in parameters])
 
 
 class Scripted:

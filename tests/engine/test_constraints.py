@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evenhand.constraints.bounds import constraints_of
+from evenhand.constraints.strata import constraints_of
 from evenhand.fairness.counts import confusion, rates
 from evenhand.fairness.definitions import DEFINITIONS
 from tests.engine.harness import inputs
@@ -42,7 +42,9 @@ def test_the_excess_along_a_series_of_flips(definition, favourable, flips):
     rows = random.permutation(len(decided))[:flips]
 
     signs = np.where(decided[rows], -1.0, 1.0)
-    found = constraints.excess_along(constraints.positives(decided), constraints.cell[rows], signs)
+    found = constraints.excess_along(
+        constraints.positives(decided), constraints.stratum[rows], signs
+    )
 
     expected = []
     for row in rows:

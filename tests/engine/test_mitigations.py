@@ -15,6 +15,7 @@ from sklearn.metrics import precision_score
 from evenhand import EvenhandError
 from evenhand.encoding.design import Design
 from evenhand.mitigations import fairbatch, fairrep, reweighing
+from evenhand.mitigations.compared_rates import ComparedRates
 from tests.engine.harness import accuracy, judged, train
 from tests.support import people
 
@@ -28,24 +29,24 @@ TABLES = {name: people(2_000, seed) for seed, name in enumerate("abc")}
 def test_reweighing_three_groups_gives_six_weights():
     counts = np.array([[10, 30], [20, 20], [15, 5]])
     expected = [[1.8, 22 / 30], [0.9, 1.1], [0.6, 2.2]]  # n(a) · n(y) / (100 · n(a, y))
-    assert_allclose(reweighing.cell_weights(counts), expected)
+    assert_allclose(reweighing.stratum_weights(counts), expected)
 
 
 @given(arrays(int, st.tuples(st.integers(2, 6), st.just(2)), elements=st.integers(1, 500)))
 def test_reweighed_groups_have_one_share_of_positives(counts):
-    weighed = counts * reweighing.cell_weights(counts)
+    weighed = counts * reweighing.stratum_weights(counts)
     assert_allclose(weighed[:, 1] / weighed.sum(axis=1), counts[:, 1].sum() / counts.sum())
 
 
 @pytest.mark.parametrize(
-    ("definition", "hits", "strength"),
+    ("definition", "hits", "power"),
     [("equal_opportunity", 9, 0.8), ("equal_opportunity", 5, 1), ("demographic_parity", 9, 1)],
 )
-def test_reweighing_weakens_only_when_it_overshoots_an_error_rate(definition, hits, strength):
+def test_reweighing_weakens_only_when_it_overshoots_an_error_rate(definition, hits, power):
     counts, selected = np.array([[[40, 10], [20, 30]]]), np.array([[[0, hits], [0, 21]]])
-    aims = np.array([fairbatch.aim([definition])])
+    compared = ComparedRates.of([[definition]])
     # The first group is lifted. Its rate is 0.9 or 0.5, against 0.7.
-    assert_allclose(reweighing.step(np.ones(1), selected, counts, aims, 1), strength)
+    assert_allclose(reweighing.step(np.ones(1), selected, counts, compared, rate=1), power)
 
 
 @pytest.mark.parametrize(
@@ -58,9 +59,9 @@ def test_reweighing_weakens_only_when_it_overshoots_an_error_rate(definition, hi
 )
 def test_fairbatch_steps_one_label(definition, change):
     counts, selected = np.array([[[40, 10], [20, 30]]]), np.array([[[4, 5], [10, 21]]])
-    aims, shares = np.array([fairbatch.aim([definition])]), fairbatch.true_shares(counts)
-    losses = fairbatch.losses(selected, counts, aims[:, 0])
-    moved = fairbatch.step(shares, losses, counts, aims, 0.02) - shares
+    compared, shares = ComparedRates.of([[definition]]), fairbatch.true_shares(counts)
+    losses = fairbatch.losses(selected, counts, compared)
+    moved = fairbatch.step(shares, losses, counts, compared, rate=1) - shares
     assert_allclose(moved[0], [change, np.negative(change)], atol=1e-12)
 
 
@@ -81,7 +82,7 @@ def unmitigated():
     return judged(train(TABLES, method="fedavg", use_sensitive=True))
 
 
-STEERED = [
+ADAPTIVE = [
     ("fair-fedavg", "lagrangian"),
     ("fair-fedavg", "thresholds"),
     ("fairfed", "reweighing"),
@@ -93,7 +94,7 @@ BLIND = [("fairfed-exp", "fairrep"), ("global-reweighing", None)]  # These aim a
 
 @pytest.mark.parametrize(
     ("method", "mitigation", "definition"),
-    [(*pair, definition) for pair in STEERED for definition in GAPS]
+    [(*pair, definition) for pair in ADAPTIVE for definition in GAPS]
     + [(*pair, "demographic_parity") for pair in BLIND],
 )
 def test_the_federations_gap_falls(method, mitigation, definition):

@@ -203,7 +203,7 @@ def test_the_same_favourable_label_and_groups_are_pooled_however_they_were_given
 
 def test_the_effects_drawn_add_up_to_the_models_logit():
     model = scorer(east=0.7)
-    model.table[4] = 0.5
+    model.parameters.table[4] = 0.5
     plan, holdings, outcome = build({"north": Site(model=model)})
     drawn = details(plan, holdings, outcome)
     rows, total = holdings.features.filter(abs(holdings.features["noise"]) < 2), 0

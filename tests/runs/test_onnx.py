@@ -12,6 +12,8 @@ from evenhand.dataset.groups import GroupFinder
 from evenhand.dataset.holdings import LabelValues
 from evenhand.encoding.features import CategoryFeature, CurveFeature, Encoding, LinearFeature
 from evenhand.models.fitted import FittedModel
+from evenhand.models.model import Model
+from evenhand.models.parameters import Parameters
 from evenhand.serving.onnx.cells import TEXT, position
 from evenhand.serving.onnx.export import onnx_bytes
 from evenhand.serving.onnx.graph import Graph
@@ -74,7 +76,9 @@ def site_model(frame, kind, labels=("yes", "no"), **keys):
         rng.normal(size=shape).astype(np.float32)
         for shape in [(encoding.width, 1 + hidden), 1 + hidden, hidden, (len(groups), 1 + hidden)]
     )
-    fitted = FittedModel(table, bias, output, 0.25, groups, offsets)
+    fitted = FittedModel(
+        Model(encoding, hidden), Parameters(table, bias, output), 0.25, groups, offsets
+    )
     return SiteModel("north", settings, LabelValues(*labels), encoding, fitted, np.zeros(4), None)
 
 

@@ -1,10 +1,22 @@
 """Where a site cuts its logits into decisions."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from evenhand.dataset.holdings import SiteData
 
-_APART = 1e-6  # Logits closer than this are one value, which no threshold should split.
+_DISTINCT = 1e-6  # Logits closer than this are one value, which no threshold should split.
+# With `decision.share`, a search may miss the number to flag by one row and this part of the
+# smaller side, for a constraint's sake.
+_SHARE_LEEWAY = 0.02
+# Further rows count this many times an equal excess, so that a search keeps to the share first.
+_SHARE_PRIORITY = 4
+
+
+class Cuts(NamedTuple):
+    thresholds: np.ndarray  # descending
+    flagged: np.ndarray  # how many rows each decides positive
 
 
 def fixed_threshold(site: SiteData) -> float:
@@ -16,23 +28,29 @@ def threshold(site: SiteData, logits: np.ndarray) -> float:
     share = site.settings.decision.share
     if share is None:
         return fixed_threshold(site)
-    cuts, flagged = cuts_between(logits)
-    return float(cuts[np.abs(flagged - share * len(logits)).argmin()])
+    cuts = cuts_between(logits)
+    return float(cuts.thresholds[np.abs(cuts.flagged - share * len(logits)).argmin()])
 
 
-def cuts_between(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every threshold that decides differently, descending, and how many rows each flags."""
-    ordered = np.sort(logits)[::-1]
-    ordered = np.concatenate([ordered[:1] + 1, ordered, ordered[-1:] - 1])
-    (flagged,) = np.nonzero(ordered[:-1] - ordered[1:] > _APART)
-    return (ordered[flagged] + ordered[flagged + 1]) / 2, flagged
+def cuts_between(logits: np.ndarray) -> Cuts:
+    """One threshold for each way of deciding these rows, from flagging none to flagging all."""
+    descending = np.sort(logits)[::-1]
+    padded = np.concatenate([descending[:1] + 1, descending, descending[-1:] - 1])
+    flagged = np.flatnonzero(padded[:-1] - padded[1:] > _DISTINCT)
+    return Cuts((padded[flagged] + padded[flagged + 1]) / 2, flagged)
 
 
-def share_leeway(share: float, rows: int) -> float:
-    """By how many rows the number flagged may miss `share` so that a constraint can hold."""
-    return 1 + 0.02 * min(share, 1 - share) * rows
+def share_excess(extra_flagged: np.ndarray, share: float, rows: int) -> np.ndarray:
+    """What flagging more or fewer rows than `share` asks adds to the constraints' excess."""
+    leeway = 1 + _SHARE_LEEWAY * min(share, 1 - share) * rows
+    excess: np.ndarray = _SHARE_PRIORITY * np.maximum(np.abs(extra_flagged) - leeway, 0) / rows
+    return excess
 
 
 def error_costs(label: np.ndarray, threshold: float) -> np.ndarray:
-    """What deciding each row positive adds to the cost of errors that the threshold implies."""
-    return 1 / (1 + np.exp(-np.clip(threshold, -30, 30))) - label
+    """What deciding each row positive adds to the cost of errors that the threshold implies.
+
+    With t = sigmoid(threshold), a false positive costs t and a false negative 1 − t (Elkan, 2001).
+    """
+    costs: np.ndarray = 1 / (1 + np.exp(-np.clip(threshold, -30, 30))) - label
+    return costs

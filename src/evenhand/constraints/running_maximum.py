@@ -1,45 +1,56 @@
-"""The largest of many counters at each step, where a step changes one of them.
+"""The largest of many counters after each step, where a step changes one of them.
 
-A table of every counter at every step would cost their product. Each value that a counter takes
-lasts for a span of steps, and there are only as many spans as counters and steps together.
+A table of every counter at every step would cost their product. But each value that a counter
+takes lasts for a span of steps, and there are only as many spans as counters and steps together.
+The spans are laid into a sparse table, which is the usual structure for range maxima, in reverse.
 """
 
 import numpy as np
 
 
-class Spans:
+class Counters:
     def __init__(self, counters: np.ndarray, changed: np.ndarray) -> None:
         """`changed` says which of the `counters` each step changes."""
         steps = len(changed)
         self._counters, self._steps = counters, steps
-        # Small integers sort in linear time.
-        owner = np.concatenate([counters, changed]).astype(np.min_scalar_type(counters.max()))
-        self._order = np.argsort(owner, kind="stable")
-        owner = owner[self._order]
-        self._first = np.searchsorted(owner, owner)  # the span that opens each span's counter
+
+        # A span opens for each counter at the start, and for one at each step. They are sorted by
+        # counter, and small integers sort in linear time.
+        counter = np.concatenate([counters, changed]).astype(np.min_scalar_type(counters.max()))
+        self._order = np.argsort(counter, kind="stable")
+        counter = counter[self._order]
+        self._first_span = np.searchsorted(counter, counter)  # of each span's counter
+
+        # A span ends where its counter's next one begins.
         begin = np.concatenate([np.zeros_like(counters), np.arange(steps)])[self._order]
-        is_last = np.append(owner[1:] != owner[:-1], True)
+        is_last = np.append(counter[1:] != counter[:-1], True)
         end = np.where(is_last, steps, np.roll(begin, -1))
-        self._lasting = end > begin
-        begin, end = begin[self._lasting], end[self._lasting]
+        self._is_seen = end > begin  # The first step replaces one starting value at once.
+        begin, end = begin[self._is_seen], end[self._is_seen]
+
         # Two blocks of 2 ** level steps, one at each end, cover a span.
         level = np.log2(end - begin).astype(np.intp)
         self._blocks = level * steps + begin, level * steps + end - 2**level
 
-    def totals(self, start: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """Each span's value. `start` is indexed by counter."""
-        terms = np.concatenate([start[self._counters], changes])[self._order]
-        running = terms.cumsum()
-        return (running - (running - terms)[self._first])[self._lasting]
+    def values(self, start: np.ndarray, changes: np.ndarray) -> np.ndarray:
+        """Each span's value. `start` is indexed by counter, and `changes` by step."""
+        added = np.concatenate([start[self._counters], changes])[self._order]
+        running_total = added.cumsum()
+        of_earlier_counters = (running_total - added)[self._first_span]
+        by_span: np.ndarray = (running_total - of_earlier_counters)[self._is_seen]
+        return by_span
 
     def largest(self, values: np.ndarray) -> np.ndarray:
         """At each step, the largest of the spans' values. A NaN among them gives NaN."""
-        blocks = np.full((self._steps.bit_length(), self._steps), -np.inf)
+        # (level, step): the largest value that lasts for 2 ** level steps from that one.
+        table = np.full((self._steps.bit_length(), self._steps), -np.inf)
         with np.errstate(invalid="ignore"):
             for places in self._blocks:
-                np.maximum.at(blocks.ravel(), places, values)
-        for level in range(len(blocks) - 1, 0, -1):
-            half, whole, halves = 2 ** (level - 1), blocks[level], blocks[level - 1]
-            np.maximum(halves, whole, out=halves)
-            np.maximum(halves[half:], whole[:-half], out=halves[half:])
-        return blocks[0]
+                np.maximum.at(table.ravel(), places, values)
+        # Each block hands its value down to its two halves.
+        for level in range(len(table) - 1, 0, -1):
+            half, blocks, halves = 2 ** (level - 1), table[level], table[level - 1]
+            np.maximum(halves, blocks, out=halves)
+            np.maximum(halves[half:], blocks[:-half], out=halves[half:])
+        by_step: np.ndarray = table[0]
+        return by_step

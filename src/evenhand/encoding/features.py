@@ -1,9 +1,10 @@
 """The encoding that all sites share: from a row's cells to the slots of a model's weights."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -116,18 +117,27 @@ class CategoryFeature:
         return [(slots[found.codes], 1.0)]
 
 
-Feature = CurveFeature | LinearFeature | CategoryFeature
-_KINDS: dict[str, Any] = {
+NumericFeature = CurveFeature | LinearFeature
+Feature = NumericFeature | CategoryFeature
+_KINDS: dict[str, Callable[..., Feature]] = {
     "curve": CurveFeature,
     "linear": LinearFeature,
     "category": CategoryFeature,
 }
 
 
+class ExtraTerm(NamedTuple):
+    """A term of the model besides the one that each feature has."""
+
+    kind: str
+    features: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Encoding:
     features: tuple[Feature, ...]
     warnings: tuple[str, ...] = ()
+    extra_terms: tuple[ExtraTerm, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -161,6 +171,11 @@ class Encoding:
                 design.value[:, entry] = values
         return design
 
+    def part(self, design: Design, feature: Feature) -> Design:
+        """One feature's entries, with its slots counted from its own first."""
+        span = self.spans[self.features.index(feature)]
+        return Design(design.index[:, span] - feature.start, design.value[:, span])
+
     def unreadable(self, frame: pl.DataFrame) -> dict[str, int]:
         """For each numeric feature that has any, the cells of text that count as missing."""
         counts = {
@@ -180,17 +195,32 @@ class Encoding:
         return {name: found for name, found in rows.items() if found.size}
 
     def to_json(self) -> dict[str, Any]:
-        features = [
-            {"kind": feature.kind}
-            | {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(feature).items()}
-            for feature in self.features
-        ]
-        return {"features": features, "warnings": list(self.warnings)}
+        stored: dict[str, Any] = {
+            "features": [_feature_to_json(feature) for feature in self.features],
+            "warnings": list(self.warnings),
+        }
+        if self.extra_terms:
+            stored["extra_terms"] = [[kind, list(names)] for kind, names in self.extra_terms]
+        return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Encoding":
-        features = []
-        for entry in stored["features"]:
-            fields = {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()}
-            features.append(_KINDS[str(fields.pop("kind"))](**fields))
-        return cls(tuple(features), tuple(stored["warnings"]))
+        features = tuple(map(_feature_from_json, stored["features"]))
+        terms = (ExtraTerm(kind, tuple(names)) for kind, names in stored.get("extra_terms", ()))
+        return cls(features, tuple(stored["warnings"]), tuple(terms))
+
+
+def _feature_to_json(feature: Feature) -> dict[str, Any]:
+    stored: dict[str, Any] = {"kind": feature.kind}
+    for name, value in asdict(feature).items():
+        stored[name] = list(value) if isinstance(value, tuple) else value
+    return stored
+
+
+def _feature_from_json(stored: dict[str, Any]) -> Feature:
+    fields = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in stored.items()
+        if name != "kind"
+    }
+    return _KINDS[stored["kind"]](**fields)

@@ -5,19 +5,16 @@ import numpy as np
 from evenhand.dataset.holdings import Grouping, Rows
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import (
-    CategoryFeature,
-    CurveFeature,
     Encoding,
-    Feature,
     LinearFeature,
 )
 from evenhand.evidence.judging import Json
 from evenhand.models.fitted import FittedModel
+from evenhand.models.model import Model
 
 _SAMPLE_CELLS = 400_000
 _LEAST_SAMPLE_ROWS = 2_000
 _EFFECTS_KEPT = 36
-_CATEGORIES_KEPT = 8
 _PROXIES_KEPT = 6
 _LINEAR_CUTS = np.array([-1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5])  # in standard deviations
 
@@ -32,11 +29,10 @@ class FeatureLayout:
 
     def __init__(self, encoding: Encoding) -> None:
         self._features = encoding.features
-        self._width = encoding.width
+        self._encoding = encoding
         self._first_entry = np.array([span.start for span in encoding.spans], dtype=np.intp)
         self._start = np.array([feature.start for feature in self._features], dtype=np.intp)
         bins = np.array([feature.slots for feature in self._features], dtype=np.intp)
-        self._feature_of_slot = np.repeat(np.arange(len(bins)), bins)
         self._linear = np.flatnonzero([isinstance(f, LinearFeature) for f in self._features])
         bins[self._linear] = len(_LINEAR_CUTS) + 2
         self._first_bin = np.cumsum(bins) - bins
@@ -44,12 +40,8 @@ class FeatureLayout:
 
     def to_json(self) -> Json:
         """Where each number's curve is drawn. A straight line is drawn across two deviations."""
-        points = {}
-        for feature in self._features:
-            if isinstance(feature, CurveFeature):
-                points[feature.name] = list(feature.knots)
-            elif isinstance(feature, LinearFeature):
-                points[feature.name] = [feature.centre + k * feature.scale for k in (-2, 2)]
+        terms = Model(self._encoding).terms
+        points = {term.name: term.points for term in terms if term.points is not None}
         return {"features": len(self._features), "points": points}
 
     def describe(self, model: FittedModel, design: Design, rows: Rows) -> Json:
@@ -63,27 +55,9 @@ class FeatureLayout:
         # A strong stand-in for one column looks weak against the many groups of an intersection.
         groupings = [one for whole in rows.groupings for one in (*whole.by_column(), whole)]
         return {
-            "effects": [] if model.output.size else self._effects(model.table[:, 0], sample),
+            "effects": _effects(model, sample),
             "proxies": {g.name: self._proxies(bins, g) for g in groupings if g.groups},
         }
-
-    def _effects(self, weights: np.ndarray, sample: Design) -> list[Json]:
-        """Each feature's part of the logit, relative to its mean, most influential first."""
-        parts = np.add.reduceat(weights[sample.index] * sample.value, self._first_entry, axis=1)
-        means = parts.mean(axis=0)
-        influence = np.abs(parts - means).mean(axis=0)
-        held = np.bincount(sample.index.ravel(), minlength=self._width)
-        centred = (weights - means[self._feature_of_slot]).astype(np.float64).round(3).tolist()
-        effects = []
-        for position in np.argsort(-influence, kind="stable")[:_EFFECTS_KEPT].tolist():
-            feature = self._features[position]
-            slots = slice(feature.start, feature.start + feature.slots)
-            shown = centred[slots]
-            if isinstance(feature, LinearFeature):
-                ends = np.array([-2, 2]) * weights[feature.start] - means[position]
-                shown = [*ends.round(3).tolist(), shown[-1]]
-            effects.append({"feature": feature.name} | _shape(feature, shown, held[slots]))
-        return effects
 
     def _binned(self, sample: Design) -> np.ndarray:
         """[row, feature]: a category, or the band that a number falls in."""
@@ -115,12 +89,8 @@ class FeatureLayout:
         ]
 
 
-def _shape(feature: Feature, effects: list[float], held: np.ndarray) -> Json:
-    """A number's effect at each of its points, or that of the site's commonest categories."""
-    if not isinstance(feature, CategoryFeature):
-        return {"curve": effects[:-1], "missing": effects[-1] if held[-1] else None}
-    names = (*feature.categories, "(any other)", "(missing)")
-    present = int(np.count_nonzero(held))
-    commonest = (-held).argsort(kind="stable")[: min(present, _CATEGORIES_KEPT)].tolist()
-    shown = [(names[slot], effects[slot]) for slot in commonest]
-    return {"categories": shown, "more": present - len(shown)}
+def _effects(fitted: FittedModel, sample: Design) -> list[Json]:
+    if not fitted.model.is_additive:
+        return []
+    shapes = fitted.shapes(sample, _EFFECTS_KEPT)
+    return [{"feature": name, **shape._asdict()} for name, shape in shapes.items()]

@@ -2,60 +2,72 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.federation.trained import Basis
 from evenhand.federation.unconstrained import free_site, is_constrained
-from evenhand.learning import finish
-from evenhand.learning.learner import Learner, Schedule, Steering
+from evenhand.learning.learner import Learner, MitigationStates
 from evenhand.learning.refit import refit
-from evenhand.methods import local, mitigation_of, refusal
+from evenhand.learning.schedule import Schedule
+from evenhand.methods import METHODS, local, mitigation_of, refusal
 from evenhand.methods.base import SiteContext
+from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.fitted import FittedModel
 from evenhand.runtime import stages
 
 
+class Unconstrained(NamedTuple):
+    models: Sequence[FittedModel | None]
+    basis: Basis = "retrained"
+
+
 def alone(site: SiteContext, models: list[FittedModel]) -> Sequence[FittedModel | None]:
-    """What the method `local` gives a site, or None if it could not honour the site's settings."""
-    if site.plan.method == "local":
+    """What the method `local` gives each site, or None if it cannot honour the site's settings."""
+    if not METHODS[site.plan.method].federates:
         return models
     stages.begin("Training each site alone, to compare")
     plan = site.plan.model_copy(update={"method": "local"})
-    settings = [data.settings for data in site.learner.cohort.sites]
-    solo = site.learner.variant(
-        [mitigation_of(plan, one) for one in settings], _solo_schedule(site)
-    )
-    trained = local.train_alone(solo, site.at_every_site(site.initial_weights))
-    return [
-        None if refusal(plan, settings[i]) else finish.conclude(solo, i, trained[i], exact=True)[0]
-        for i in stages.counting(range(len(trained)), "sites")
-    ]
+    settings = [data.settings for data in site.learner.sites.sites]
+    mitigations = [mitigation_of(plan, of_site) for of_site in settings]
+    learner = site.learner.variant(mitigations, _schedule_alone(site))
+    weights = local.train_alone(learner, site.at_every_site(site.initial_weights))
+
+    def final_model(position: int) -> FittedModel | None:
+        if refusal(plan, settings[position]):
+            return None
+        return learner.repaired(position, weights[position], may_move_weights=True).fitted
+
+    return [final_model(position) for position in stages.counting(range(len(weights)), "sites")]
 
 
 def unconstrained(
-    site: SiteContext, steering: Steering, handed: np.ndarray, models: list[FittedModel]
-) -> tuple[list[FittedModel], Basis]:
-    """For where the federation cannot be trained again with no constraints."""
-    cohort, plan = site.learner.cohort, site.plan
-    # Under any other method, other sites' constraints may have shaped the weights.
-    unshaped = plan.method in ("local", "fedavg")
-    if unshaped and not any(is_constrained(plan, data) for data in cohort.sites):
-        return models, "retrained"
+    site: SiteContext, states: MitigationStates, handed: np.ndarray, models: list[FittedModel]
+) -> Unconstrained:
+    """For where the federation cannot be trained again with no constraints.
+
+    `handed` are the weights that the coordinator handed over, and `models` the sites' final ones.
+    """
+    sites, traits = site.learner.sites, METHODS[site.plan.method]
+    has_own_constraints = any(is_constrained(site.plan, data) for data in sites.sites)
+    if not has_own_constraints and not traits.shares_constraints:
+        return Unconstrained(models)
+
     stages.begin("Refitting with no constraints, to compare")
-    schedule = _solo_schedule(site)
-    free = replace(cohort, sites=tuple(map(free_site, cohort.sites)))
-    plain = Learner(free, ["none"] * len(cohort), schedule)
-    basis: Basis = "retrained" if plan.method == "local" else "refitted"
-    if plan.method == "local":
-        weights = local.train_alone(plain, site.at_every_site(site.initial_weights))
+    schedule = _schedule_alone(site)
+    free_sites = replace(sites, sites=tuple(map(free_site, sites.sites)))
+    plain = Learner(TrainingProblem(free_sites, site.model), ["none"] * len(sites), schedule)
+    if traits.federates:
+        mitigated = site.learner.variant(site.learner.mitigation_names, schedule)
+        weights = refit(mitigated, plain, handed, states)
     else:
-        steered = site.learner.variant(site.learner.mitigations.tolist(), schedule)
-        weights = refit(steered, plain, handed, steering)
-    return [finish.as_trained(plain, i, own) for i, own in enumerate(weights)], basis
+        weights = local.train_alone(plain, site.at_every_site(site.initial_weights))
+    free_models = [plain.as_trained(position, own) for position, own in enumerate(weights)]
+    return Unconstrained(free_models, "refitted" if traits.federates else "retrained")
 
 
-def _solo_schedule(site: SiteContext) -> Schedule:
-    """`fhn-paper` counts its rounds and rates on another scale, which would not suit `local`."""
-    is_paper = site.plan.method == "fhn-paper"
-    return local.METHOD.defaults if is_paper else local.METHOD.schedule(site.plan)
+def _schedule_alone(site: SiteContext) -> Schedule:
+    if METHODS[site.plan.method].one_site_a_round:
+        return local.METHOD.defaults
+    return local.METHOD.schedule(site.plan)

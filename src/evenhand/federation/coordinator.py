@@ -1,7 +1,11 @@
-"""The round loop, which is the same on one machine and across a network."""
+"""The coordinator's side of a run, which is the same on one machine and across a network.
+
+agree on the encoding → Begin → the method's rounds → Finish → Repair
+"""
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,18 +13,20 @@ import numpy as np
 from evenhand.config.plan import Plan
 from evenhand.encoding.agreement import agree_encoding
 from evenhand.encoding.features import Encoding
-from evenhand.federation.messages import Begin, Finish
+from evenhand.federation.messages import Begin, Finish, Repair
 from evenhand.federation.trained import Checkpoint
+from evenhand.learning.finish import check_finite
 from evenhand.limits import check_limit
 from evenhand.methods.base import Context, Method, method_of
-from evenhand.models.model import Architecture, check_finite
+from evenhand.models.model import Model, with_proposed_terms
+from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
 
 # Gets the rounds done, the rounds in all, and a function that makes a checkpoint.
 OnRound = Callable[[int, int, Callable[[], Checkpoint]], None]
 
-MAX_WEIGHTS = 150_000_000
+MAX_WEIGHTS = 150_000_000  # 600 MB for each copy, and training holds several
 PREFIX = "coordinator."
 
 
@@ -32,9 +38,12 @@ def coordinate(
     on_round: OnRound | None = None,
     encoding: Encoding | None = None,
 ) -> Checkpoint:
-    """Trains to the last round and hands each site its weights."""
+    """Trains until every site has its model. `encoding` saves agreeing on one."""
     method = method_of(plan)
-    encoding = resume.encoding if resume else encoding or agree_encoding(plan, sites)
+    if resume:
+        encoding = resume.encoding
+    elif encoding is None:
+        encoding = with_proposed_terms(agree_encoding(plan, sites))
     first = resume.round if resume else 0
     context = _begin(plan, sites, encoding, first, len(sites.names))
     state = _restored(method, resume) if resume else method.start(context, sites)
@@ -49,7 +58,7 @@ def coordinate(
             on_round(done, rounds, partial(checkpoint, done, state))
         if done < rounds:
             state = method.advance(context, state, sites, done)
-    _hand_over(sites, method.weights(context, state))
+    _close(sites, method.weights(context, state))
     return checkpoint(rounds, state)
 
 
@@ -61,25 +70,27 @@ def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
     weights = (
         method.admit(context, state, sites) if method.admit else method.weights(context, state)
     )
-    _hand_over(sites, weights)
+    _close(sites, weights)
 
 
-def _begin(plan: Plan, sites: Sites, encoding: Encoding, done: int, members: int) -> Context:
-    architecture = Architecture(encoding, plan.hidden)
-    weights = len(sites.names) * int(np.prod(architecture.shape))
+def _begin(plan: Plan, sites: Sites, encoding: Encoding, done: int, site_count: int) -> Context:
+    model = Model(encoding, plan.hidden)
+    weights = len(sites.names) * prod(model.weights_shape)
     fix = "Use fewer sites or categories, or a smaller model."
     check_limit("The federation", weights, "weights over all sites", MAX_WEIGHTS, fix)
-    sites.broadcast(Begin(plan.model_dump(), encoding.to_json(), done, members), Done)
-    return Context(plan, architecture, method_of(plan).schedule(plan), members)
+    sites.broadcast(Begin(plan.model_dump(), encoding.to_json(), done, site_count), Done)
+    return Context(plan, model, method_of(plan).schedule(plan), site_count)
 
 
 def _restored(method: Method[Any], checkpoint: Checkpoint) -> Any:
-    return method.state(*(checkpoint.arrays[PREFIX + name] for name in method.state._fields))
+    arrays = {current_name(name): array for name, array in checkpoint.arrays.items()}
+    return method.state(*(arrays[PREFIX + name] for name in method.state._fields))
 
 
-def _hand_over(sites: Sites, weights: np.ndarray) -> None:
+def _close(sites: Sites, weights: np.ndarray) -> None:
+    """`weights` are for each site, or one for all."""
     check_finite(weights)
     everyone = np.arange(len(sites.names))
-    sites.exchange(
-        Finish(np.broadcast_to(weights, (len(everyone), *weights.shape[1:]))), Done, everyone
-    )
+    for_each_site = np.broadcast_to(weights, (len(everyone), *weights.shape[1:]))
+    sites.exchange(Finish(for_each_site), Done, everyone)
+    sites.broadcast(Repair(), Done)

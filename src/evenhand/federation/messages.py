@@ -25,6 +25,11 @@ class ClosingStep(Message):
 
 @dataclass(frozen=True)
 class Finish(ClosingStep):
-    """The federation's last weights for the site, from which it makes its model."""
+    """The federation's last weights for the site, from which it trains its own."""
 
     weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Repair(ClosingStep):
+    """Asks each site for its mitigation's last change, which makes its model final."""

@@ -1,6 +1,6 @@
 """The same federation with nothing done for fairness, against which a constraint's cost is told.
 
-That is more than `fairness = {}`. Reweighing, `fairrep` and the methods that pool groups act with
+That is more than `fairness = {}`. Some mitigations, and the methods that pool groups, act with
 no tolerance to meet, and a guarantee keeps half of a site's rows from training.
 """
 
@@ -14,6 +14,7 @@ from evenhand.dataset.holdings import Grouping, Holdings, Rows, SiteData
 from evenhand.encoding.features import Encoding
 from evenhand.federation.trained import Checkpoint
 from evenhand.methods import METHODS, mitigation_of
+from evenhand.mitigations import mitigation_class
 
 _NO_CONSTRAINTS: dict[str, object] = {"fairness": {}, "mitigation": "none", "guarantee": None}
 _PREFIX = "unconstrained."
@@ -22,12 +23,12 @@ _HEADER = _PREFIX + "header"
 
 def is_constrained(plan: Plan, site: SiteData) -> bool:
     """Whether anything that the site does in training is done for fairness."""
-    mitigation = mitigation_of(plan, site.settings)
+    mitigation = mitigation_class(mitigation_of(plan, site.settings))
     return (
         METHODS[plan.method].pools_groups
         or site.reserved is not None
-        or mitigation in ("reweighing", "fairrep")
-        or (mitigation != "none" and bool(site.settings.fairness))
+        or mitigation.acts_without_constraint
+        or (mitigation.acts and bool(site.settings.fairness))
     )
 
 

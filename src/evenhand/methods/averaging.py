@@ -1,18 +1,26 @@
-"""What the averaging methods share: one model, moved by a weighted sum of the sites' copies."""
+"""What the averaging methods share: one model, moved by a weighted mean of the sites' copies.
+
+weights ← Σ ω_k · weights_k / Σ ω_k,    where ω_k is site k's aggregation weight
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from evenhand.methods.base import Context, SiteContext, SiteState, noted
+from evenhand.learning.learner import MitigationStates
+from evenhand.methods.base import Context, SiteContext, SiteState
+from evenhand.mitigations import mitigation_class
+from evenhand.mitigations.problem import Samples
+from evenhand.models.penalties import Regularisation
 from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Sites
-from evenhand.solvers.momentum import Lesson, Prior
 
 
 @dataclass(frozen=True)
 class Shared(SumRequest):
+    """Asks each site to train its copy of the shared weights."""
+
     round: int
     weights: np.ndarray
 
@@ -25,9 +33,10 @@ class WeightedSum(Message):
     aggregation_weight: np.ndarray
 
     @classmethod
-    def of(cls, weights: np.ndarray, say: np.ndarray) -> "WeightedSum":
-        say = say.astype(np.float64)
-        return cls(np.einsum("s,s...->...", say, weights), say.sum(keepdims=True))
+    def of(cls, weights: np.ndarray, aggregation_weights: np.ndarray) -> "WeightedSum":
+        """Both are stacked by site."""
+        by_site = aggregation_weights.astype(np.float64)
+        return cls(np.einsum("s,s...->...", by_site, weights), by_site.sum(keepdims=True))
 
     def mean(self, otherwise: np.ndarray) -> np.ndarray:
         total = self.aggregation_weight
@@ -48,25 +57,29 @@ def start(context: Context, sites: Sites) -> State:
 
 
 def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
-    return State(sites.total(Shared(round_, state.weights), WeightedSum).mean(state.weights))
+    total = sites.total(Shared(round_, state.weights), WeightedSum)
+    return State(total.mean(otherwise=state.weights))
 
 
 def weights(context: Context, state: HasWeights) -> np.ndarray:
     return state.weights[None]
 
 
-def assess(site: SiteContext, state: SiteState, request: Shared) -> tuple[SiteState, np.ndarray]:
-    """The shared model's logits on each site's rows. They are what the training curves show."""
-    logits = site.learner.descent.logits(site.at_every_site(request.weights))
-    return noted(site, state, request.round, logits), logits
+def shared_logits(site: SiteContext, request: Shared) -> np.ndarray:
+    return site.learner.logits(site.at_every_site(request.weights))
 
 
-def train_copies(site: SiteContext, request: Shared, lesson: Lesson) -> np.ndarray:
+def with_reading(site: SiteContext, state: SiteState, request: Shared) -> SiteState:
+    """The training curves show the shared model, since that is the one that a site will get."""
+    return state.with_reading(site, request.round, shared_logits(site, request))
+
+
+def train_copies(site: SiteContext, request: Shared, samples: Samples) -> np.ndarray:
     copies = site.at_every_site(request.weights)
-    prior = Prior(copies, np.zeros(len(copies)), 1 / site.sites)
+    regularisation = Regularisation(copies, proximal_strength=0, share=1 / site.site_count)
     # Steps shrink over the last third of the run, or the model would keep its last batches' noise.
-    pace = min(1, 3 * (1 - request.round / site.schedule.rounds))
-    return site.learner.train(copies, lesson, prior, request.round, float(pace))
+    rate_scale = float(min(1, 3 * (1 - request.round / site.schedule.rounds)))
+    return site.learner.train(copies, samples, regularisation, request.round, rate_scale)
 
 
 def train_mitigated(
@@ -74,13 +87,18 @@ def train_mitigated(
 ) -> tuple[SiteState, np.ndarray]:
     """Local steps under each site's own mitigation.
 
-    Cell weights follow the shared model, which is the one that the site will get. Multipliers
-    follow the site's own copy: no shared model may meet every site's bound, and they would soar.
+    One that judges the shared model takes its step before them, and any other after them.
     """
-    learner, steering = site.learner, state.steering
-    if learner.weighs_cells:
-        shared = learner.descent.logits(site.at_every_site(request.weights))
-        steering = learner.steer_cells(steering, shared)
-    trained = train_copies(site, request, learner.lesson(steering))
-    logits = learner.descent.logits(trained)
-    return state._replace(steering=learner.steer_multipliers(steering, logits)), trained
+    learner = site.learner
+    judging_shared, judging_copy = _by_model_judged(state.mitigations)
+    if judging_shared:
+        judging_shared = learner.update(judging_shared, shared_logits(site, request))
+    trained = train_copies(site, request, learner.samples({**judging_shared, **judging_copy}))
+    if judging_copy:
+        judging_copy = learner.update(judging_copy, learner.logits(trained))
+    return state._replace(mitigations={**judging_shared, **judging_copy}), trained
+
+
+def _by_model_judged(states: MitigationStates) -> tuple[MitigationStates, MitigationStates]:
+    shared = {name: states[name] for name in states if mitigation_class(name).judges_shared_model}
+    return shared, {name: states[name] for name in states if name not in shared}

@@ -13,11 +13,15 @@ from evenhand.methods.base import Method, SiteContext, SiteState
 def site_round(
     site: SiteContext, state: SiteState, request: Shared, _: np.ndarray
 ) -> tuple[SiteState, WeightedSum]:
-    state, _logits = averaging.assess(site, state, request)
+    state = averaging.with_reading(site, state, request)
     state, trained = averaging.train_mitigated(site, state, request)
-    return state, WeightedSum.of(trained, site.learner.cohort.sizes)
+    return state, WeightedSum.of(trained, site.learner.sites.sizes)
 
 
 METHOD = Method(
-    averaging.State, averaging.start, averaging.advance, averaging.weights, {Shared: site_round}
+    state=averaging.State,
+    start=averaging.start,
+    advance=averaging.advance,
+    weights=averaging.weights,
+    site_steps={Shared: site_round},
 )

@@ -1,4 +1,4 @@
-"""FairFed (Ezzeldin et al., 2023): a site whose gap is unlike the federation's loses say.
+"""FairFed (Ezzeldin et al., 2023): a site whose gap is unlike the federation's loses weight.
 
     ω_k ← max(0, ω_k − β · (Δ_k − mean Δ)),    starting from n_k / n
 
@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.methods import averaging, pooled_groups, tracking
+from evenhand.methods import averaging, global_gap, group_roster
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
-from evenhand.methods.tracking import Standing, State
+from evenhand.methods.global_gap import Standing, State
 from evenhand.protocol.messages import Message
 from evenhand.protocol.sites import Sites
 
@@ -27,11 +27,13 @@ class Mismatch(Message):
 
 @dataclass(frozen=True)
 class Reweigh(Shared, Standing):
+    """Asks each site to update its aggregation weight, and to train."""
+
     mean_mismatch: float
 
 
 def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
-    tallies = tracking.measure(state, sites, round_)
+    tallies = global_gap.measure(state, sites, round_)
     total = sites.total(Standing(round_, tallies.confusion, tallies.outcomes), Mismatch)
     request = Reweigh(
         round=round_,
@@ -43,38 +45,43 @@ def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
     return state._replace(weights=sites.total(request, WeightedSum).mean(state.weights))
 
 
-def next_say(say: np.ndarray, mismatch: np.ndarray, mean: float, beta: float) -> np.ndarray:
-    return np.maximum(say - beta * (mismatch - mean), 0)
+def next_aggregation_weight(
+    last: np.ndarray, mismatch: np.ndarray, mean_mismatch: float, beta: float
+) -> np.ndarray:
+    by_site: np.ndarray = np.maximum(last - beta * (mismatch - mean_mismatch), 0)
+    return by_site
 
 
 def site_mismatch(
     site: SiteContext, state: SiteState, request: Standing, _: np.ndarray
 ) -> tuple[SiteState, Mismatch]:
-    mismatch = tracking.site_mismatch(site, state.memory, request)
+    mismatch = global_gap.site_mismatch(site, state.memory, request)
     return state, Mismatch(mismatch.sum(keepdims=True), np.array([len(mismatch)], np.int64))
 
 
 def site_round(
     site: SiteContext, state: SiteState, request: Reweigh, _: np.ndarray
 ) -> tuple[SiteState, WeightedSum]:
-    by_size = site.learner.cohort.sizes / request.outcomes[1]
-    say = np.where(np.isnan(state.memory.say), by_size, state.memory.say)
-    mismatch = tracking.site_mismatch(site, state.memory, request)
-    say = next_say(say, mismatch, request.mean_mismatch, site.plan.training.beta)
+    _correct, federation_rows = request.outcomes
+    last = state.memory.aggregation_weight
+    last = np.where(np.isnan(last), site.learner.sites.sizes / federation_rows, last)
+    mismatch = global_gap.site_mismatch(site, state.memory, request)
+    weight = next_aggregation_weight(last, mismatch, request.mean_mismatch, site.plan.training.beta)
     state, trained = averaging.train_mitigated(site, state, request)
-    return state._replace(memory=state.memory._replace(say=say)), WeightedSum.of(trained, say)
+    state = state._replace(memory=state.memory._replace(aggregation_weight=weight))
+    return state, WeightedSum.of(trained, weight)
 
 
 METHOD = Method(
-    State,
-    tracking.start,
-    advance,
-    averaging.weights,
-    {
-        pooled_groups.FindGroups: pooled_groups.site_marks,
-        tracking.Measure: tracking.site_measure,
+    state=State,
+    start=global_gap.start,
+    advance=advance,
+    weights=averaging.weights,
+    site_steps={
+        group_roster.FindGroups: group_roster.site_marks,
+        global_gap.Measure: global_gap.site_measure,
         Standing: site_mismatch,
         Reweigh: site_round,
     },
-    memory=tracking.memory,
+    memory=global_gap.memory,
 )

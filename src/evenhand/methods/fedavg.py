@@ -10,11 +10,15 @@ from evenhand.methods.base import Method, SiteContext, SiteState
 def site_round(
     site: SiteContext, state: SiteState, request: Shared, _: np.ndarray
 ) -> tuple[SiteState, WeightedSum]:
-    state, _logits = averaging.assess(site, state, request)
-    trained = averaging.train_copies(site, request, site.learner.plain_lesson())
-    return state, WeightedSum.of(trained, site.learner.cohort.sizes)
+    state = averaging.with_reading(site, state, request)
+    trained = averaging.train_copies(site, request, site.learner.problem.samples())
+    return state, WeightedSum.of(trained, site.learner.sites.sizes)
 
 
 METHOD = Method(
-    averaging.State, averaging.start, averaging.advance, averaging.weights, {Shared: site_round}
+    state=averaging.State,
+    start=averaging.start,
+    advance=averaging.advance,
+    weights=averaging.weights,
+    site_steps={Shared: site_round},
 )

@@ -1,14 +1,14 @@
 """`fhn` without its hypernetwork: one averaged base, then the same finish at each site.
 
 It is the rival that shows what the hypernetwork adds, and the personalised method that can run on
-secure sums. Sites count equally, because the pull toward the base already quiets the small ones.
+secure sums. Sites count equally, because the proximal term already quiets the small ones.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.methods import anchored, averaging
+from evenhand.methods import averaging, personalised
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
 from evenhand.protocol.sites import Sites
@@ -25,7 +25,7 @@ def start(context: Context, sites: Sites) -> State:
 
 def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
     mean = sites.total(Shared(round_, state.weights), WeightedSum).mean(state.weights)
-    momentum = anchored.momentum(round_, context.schedule.rounds)
+    momentum = personalised.server_momentum(round_, context.schedule.rounds)
     velocity = momentum * state.velocity + mean - state.weights
     return State(state.weights + velocity, velocity)
 
@@ -34,10 +34,15 @@ def site_round(
     site: SiteContext, state: SiteState, request: Shared, _: np.ndarray
 ) -> tuple[SiteState, WeightedSum]:
     anchor = site.at_every_site(request.weights)
-    state, trained = anchored.train_near(site, state, anchor, request.round)
+    state, trained = personalised.train_near(site, state, anchor, request.round)
     return state, WeightedSum.of(trained, np.ones(len(trained)))
 
 
 METHOD = Method(
-    State, start, advance, averaging.weights, {Shared: site_round}, finish=anchored.finish
+    state=State,
+    start=start,
+    advance=advance,
+    weights=averaging.weights,
+    site_steps={Shared: site_round},
+    finish=personalised.finish,
 )

@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.learning.learner import FAIRBATCH_STEP
-from evenhand.methods import averaging, pooled_groups
+from evenhand.methods import averaging, group_roster
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
 from evenhand.mitigations import fairbatch
+from evenhand.mitigations.compared_rates import ComparedRates
 from evenhand.protocol.messages import Message
 from evenhand.protocol.sites import Sites
 
 
 @dataclass(frozen=True)
 class SumLosses(Shared):
+    """Asks for the shared model's `CellLosses`."""
+
     roster: np.ndarray
 
 
@@ -33,8 +35,10 @@ class CellLosses(Message):
 
 @dataclass(frozen=True)
 class Rebalanced(Shared):
+    """Asks each site to train with these sample weights, by group and label."""
+
     roster: np.ndarray
-    cell_weights: np.ndarray
+    stratum_weights: np.ndarray
 
 
 class State(NamedTuple):
@@ -44,57 +48,56 @@ class State(NamedTuple):
 
 
 def start(context: Context, sites: Sites) -> State:
-    return State(context.initial_weights, pooled_groups.find(context, sites), np.zeros((0, 2)))
+    return State(context.initial_weights, group_roster.agree(context, sites), np.zeros((0, 2)))
 
 
 def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
-    cells = sites.total(SumLosses(round_, state.weights, state.roster), CellLosses)
-    shares = fairbatch.true_shares(cells.counts)
+    pooled = sites.total(SumLosses(round_, state.weights, state.roster), CellLosses)
+    shares = fairbatch.true_shares(pooled.counts)
     if state.shares.size:
-        size = FAIRBATCH_STEP * context.schedule.multiplier_rate
-        (shares,) = fairbatch.step(
-            state.shares[None], cells.losses[None], cells.counts[None], _aims(context), size
-        )
-    cell_weights = fairbatch.cell_weights(shares, cells.counts)
-    total = sites.total(Rebalanced(round_, state.weights, state.roster, cell_weights), WeightedSum)
-    return State(total.mean(state.weights), state.roster, shares)
+        # To FairBatch, the whole federation is one site.
+        as_one_site = state.shares[None], pooled.losses[None], pooled.counts[None]
+        rate = context.schedule.multiplier_rate
+        (shares,) = fairbatch.step(*as_one_site, _tracked_rates(context), rate)
+    stratum_weights = fairbatch.stratum_weights(shares, pooled.counts)
+    request = Rebalanced(round_, state.weights, state.roster, stratum_weights)
+    return State(sites.total(request, WeightedSum).mean(state.weights), state.roster, shares)
 
 
 def site_losses(
     site: SiteContext, state: SiteState, request: SumLosses, _: np.ndarray
 ) -> tuple[SiteState, CellLosses]:
-    learner, cohort = site.learner, site.learner.cohort
-    state, logits = averaging.assess(site, state, request)
-    parity = np.repeat(_aims(site)[:, 0], len(cohort))
-    selected = learner.selected(learner.decisions(logits, learner.thresholds(logits)))
-    losses = fairbatch.losses(selected, cohort.cell_counts, parity)
-    pooled = (
-        pooled_groups.to_roster(cohort, request.roster, t) for t in (cohort.cell_counts, losses)
+    sites, logits = site.learner.sites, averaging.shared_logits(site, request)
+    selected = sites.selected(site.learner.problem.decide(logits).positive)
+    losses = fairbatch.losses(selected, sites.stratum_sizes, _tracked_rates(site))
+    reply = CellLosses(
+        counts=group_roster.to_roster(sites, request.roster, sites.stratum_sizes).sum(axis=0),
+        losses=group_roster.to_roster(sites, request.roster, losses).sum(axis=0),
     )
-    return state, CellLosses(*(table.sum(axis=0) for table in pooled))
+    return state.with_reading(site, request.round, logits), reply
 
 
 def site_round(
     site: SiteContext, state: SiteState, request: Rebalanced, _: np.ndarray
 ) -> tuple[SiteState, WeightedSum]:
-    cohort = site.learner.cohort
-    own = pooled_groups.from_roster(cohort, request.roster, request.cell_weights)
-    trained = averaging.train_copies(site, request, site.learner.plain_lesson(own))
-    return state, WeightedSum.of(trained, cohort.sizes)
+    sites = site.learner.sites
+    stratum_weights = group_roster.from_roster(sites, request.roster, request.stratum_weights)
+    trained = averaging.train_copies(site, request, site.learner.problem.samples(stratum_weights))
+    return state, WeightedSum.of(trained, sites.sizes)
 
 
-def _aims(context: Context) -> np.ndarray:
+def _tracked_rates(context: Context) -> ComparedRates:
     assert context.plan.track is not None
-    return np.array([fairbatch.aim([context.plan.track])])
+    return ComparedRates.of([[context.plan.track]])
 
 
 METHOD = Method(
-    State,
-    start,
-    advance,
-    averaging.weights,
-    {
-        pooled_groups.FindGroups: pooled_groups.site_marks,
+    state=State,
+    start=start,
+    advance=advance,
+    weights=averaging.weights,
+    site_steps={
+        group_roster.FindGroups: group_roster.site_marks,
         SumLosses: site_losses,
         Rebalanced: site_round,
     },

@@ -11,19 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.learning.learner import Schedule
-from evenhand.methods import anchored
+from evenhand.learning.schedule import Schedule
+from evenhand.methods import hypernetwork, personalised
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
-from evenhand.models import hypernetwork
-from evenhand.models.hypernetwork import Hypernetwork
+from evenhand.methods.hypernetwork import Hypernetwork
 from evenhand.protocol.messages import Message
 from evenhand.protocol.sites import Sites
 
-_JOINING_ROUNDS = 12
+_JOINING_ROUNDS = 12  # fewer than a run's, since only an embedding is fitted
 
 
 @dataclass(frozen=True)
 class Personal(Message):
+    """Asks a site to train from the weights that the hypernetwork made for it."""
+
     round: int
     weights: np.ndarray
 
@@ -50,6 +51,14 @@ class State(NamedTuple):
         return Hypernetwork(self.inner, self.bias, self.outer, self.head)
 
 
+class Replies(NamedTuple):
+    """One round, with each site's weights flattened into a row."""
+
+    offsets: np.ndarray  # from the base, as sent
+    changes: np.ndarray  # that its training made; 0 at a site that did not answer
+    answered: np.ndarray  # positions
+
+
 def start(context: Context, sites: Sites) -> State:
     base, seed = context.initial_weights, context.plan.seed
     embeddings = hypernetwork.initial_embeddings(seed, sites.names)
@@ -59,37 +68,30 @@ def start(context: Context, sites: Sites) -> State:
 
 def weights(context: Context, state: State) -> np.ndarray:
     offsets = hypernetwork.offsets(state.network, state.embeddings)
-    return state.base + offsets.reshape(-1, *state.base.shape)
+    by_site: np.ndarray = state.base + offsets.reshape(-1, *state.base.shape)
+    return by_site
 
 
 def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
-    offsets, changes, heard = _hear(context, state, sites, round_)
-    return update(context, state, offsets, changes, heard, round_)
+    return update(context, state, _ask_to_train(context, state, sites, round_), round_)
 
 
-def update(
-    context: Context,
-    state: State,
-    offsets: np.ndarray,
-    changes: np.ndarray,
-    heard: np.ndarray,
-    round_: int,
-) -> State:
-    common = changes[heard].mean(axis=0)
-    changes[heard] -= common
-    drift = offsets.mean(axis=0)  # What all offsets share belongs in the base.
-    penalty = hypernetwork.noise_level(changes[heard])
+def update(context: Context, state: State, replies: Replies, round_: int) -> State:
+    # What all the sites share belongs in the base, whether it is in their changes or their offsets.
+    mean_change = replies.changes[replies.answered].mean(axis=0)
+    mean_offset = replies.offsets.mean(axis=0)
+    own_changes = replies.changes  # in place, since there may be thousands of sites
+    own_changes[replies.answered] -= mean_change
+
+    penalty = hypernetwork.noise_level(own_changes[replies.answered])
+    targets = replies.offsets - mean_offset + own_changes
     network, embeddings = hypernetwork.fit(
-        state.network,
-        state.embeddings,
-        offsets - drift + changes,
-        penalty,
-        context.schedule.hypernetwork_rate,
+        state.network, state.embeddings, targets, penalty, context.schedule.hypernetwork_rate
     )
-    shape = state.base.shape
-    momentum = anchored.momentum(round_, context.schedule.rounds)
-    velocity = momentum * state.velocity + common.reshape(shape)
-    base = state.base + velocity + drift.reshape(shape)
+
+    momentum = personalised.server_momentum(round_, context.schedule.rounds)
+    velocity = momentum * state.velocity + mean_change.reshape(state.base.shape)
+    base = state.base + velocity + mean_offset.reshape(state.base.shape)
     return State(base, velocity, embeddings, np.array([penalty]), *network)
 
 
@@ -99,39 +101,38 @@ def admit(context: Context, state: State, sites: Sites) -> np.ndarray:
     state = state._replace(embeddings=np.repeat(centre, len(sites.names), axis=0))
     rate, penalty = context.schedule.hypernetwork_rate, float(state.penalty[0])
     for round_ in range(_JOINING_ROUNDS):
-        offsets, changes, _ = _hear(context, state, sites, round_)
+        replies = _ask_to_train(context, state, sites, round_)
+        targets = replies.offsets + replies.changes
         _, embeddings = hypernetwork.fit(
-            state.network, state.embeddings, offsets + changes, penalty, rate, frozen=True
+            state.network, state.embeddings, targets, penalty, rate, frozen=True
         )
         state = state._replace(embeddings=embeddings)
     return weights(context, state)
 
 
-def _hear(
-    context: Context, state: State, sites: Sites, round_: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each site's offset, how its training changed its weights, and which sites answered."""
+def _ask_to_train(context: Context, state: State, sites: Sites, round_: int) -> Replies:
     sent = weights(context, state)
-    heard, reply = sites.exchange(Personal(round_, sent), Trained, np.arange(len(sent)))
+    answered, reply = sites.exchange(Personal(round_, sent), Trained, np.arange(len(sent)))
     changes = np.zeros_like(sent)
-    changes[heard] = reply.weights - sent[heard]
-    return (sent - state.base).reshape(len(sent), -1), changes.reshape(len(sent), -1), heard
+    changes[answered] = reply.weights - sent[answered]
+    offsets = sent - state.base
+    return Replies(offsets.reshape(len(sent), -1), changes.reshape(len(sent), -1), answered)
 
 
 def site_round(
     site: SiteContext, state: SiteState, request: Personal, _: np.ndarray
 ) -> tuple[SiteState, Trained]:
-    state, trained = anchored.train_near(site, state, request.weights, request.round)
+    state, trained = personalised.train_near(site, state, request.weights, request.round)
     return state, Trained(trained)
 
 
 METHOD = Method(
-    State,
-    start,
-    advance,
-    weights,
-    {Personal: site_round},
-    finish=anchored.finish,
+    state=State,
+    start=start,
+    advance=advance,
+    weights=weights,
     admit=admit,
+    site_steps={Personal: site_round},
+    finish=personalised.finish,
     defaults=Schedule(hypernetwork_rate=0.1),
 )

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.methods import averaging, pooled_groups
+from evenhand.methods import averaging, group_roster
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
 from evenhand.mitigations import reweighing
+from evenhand.privacy.noise import two_sided_geometric
 from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Sites
 from evenhand.runtime.randomness import generator
@@ -20,6 +21,8 @@ from evenhand.runtime.randomness import generator
 
 @dataclass(frozen=True)
 class CountCells(SumRequest):
+    """Asks for `NoisyCounts`."""
+
     roster: np.ndarray
 
 
@@ -32,66 +35,64 @@ class NoisyCounts(Message):
 
 @dataclass(frozen=True)
 class Reweighed(Shared):
+    """Asks each site to train with these sample weights, by group and label."""
+
     roster: np.ndarray
-    cell_weights: np.ndarray
+    stratum_weights: np.ndarray
 
 
 class State(NamedTuple):
     weights: np.ndarray
     roster: np.ndarray
-    cell_weights: np.ndarray
+    stratum_weights: np.ndarray
 
 
 def start(context: Context, sites: Sites) -> State:
-    roster = pooled_groups.find(context, sites)
+    roster = group_roster.agree(context, sites)
     counts = sites.total(CountCells(roster), NoisyCounts).counts
-    return State(context.initial_weights, roster, cell_weights(counts))
+    return State(context.initial_weights, roster, stratum_weights(counts))
 
 
-def cell_weights(noisy_counts: np.ndarray) -> np.ndarray:
+def stratum_weights(noisy_counts: np.ndarray) -> np.ndarray:
     """Noise can take a small count to zero or below, where a weight would be infinite."""
-    return reweighing.cell_weights(np.maximum(noisy_counts, 1))
+    return reweighing.stratum_weights(np.maximum(noisy_counts, 1))
 
 
 def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
-    total = sites.total(Reweighed(round_, *state), WeightedSum)
+    request = Reweighed(round_, state.weights, state.roster, state.stratum_weights)
+    total = sites.total(request, WeightedSum)
     return state._replace(weights=total.mean(state.weights))
-
-
-def noise(random: np.random.Generator, epsilon: float, shape: tuple[int, ...]) -> np.ndarray:
-    """P(k) ∝ exp(−ε · |k|), as the difference of two geometric draws."""
-    return np.subtract(*random.geometric(-np.expm1(-epsilon), (2, *shape)))
 
 
 def site_counts(
     site: SiteContext, state: SiteState, request: CountCells, _: np.ndarray
 ) -> tuple[SiteState, NoisyCounts]:
-    cohort, plan = site.learner.cohort, site.plan
-    counts = pooled_groups.to_roster(cohort, request.roster, cohort.cell_counts).astype(np.int64)
-    for own, data in zip(counts, cohort.sites, strict=True):
+    sites, plan = site.learner.sites, site.plan
+    by_site = group_roster.to_roster(sites, request.roster, sites.stratum_sizes).astype(np.int64)
+    for counts, data in zip(by_site, sites.sites, strict=True):
         seeded = generator(plan.seed, "noise", data.name)
         random = np.random.default_rng() if site.private_noise else seeded
-        own += noise(random, plan.training.epsilon, own.shape)
-    return state, NoisyCounts(counts.sum(axis=0))
+        counts += two_sided_geometric(random, plan.training.epsilon, counts.shape)
+    return state, NoisyCounts(by_site.sum(axis=0))
 
 
 def site_round(
     site: SiteContext, state: SiteState, request: Reweighed, _: np.ndarray
 ) -> tuple[SiteState, WeightedSum]:
-    cohort = site.learner.cohort
-    state, _logits = averaging.assess(site, state, request)
-    own = pooled_groups.from_roster(cohort, request.roster, request.cell_weights)
-    trained = averaging.train_copies(site, request, site.learner.plain_lesson(own))
-    return state, WeightedSum.of(trained, cohort.sizes)
+    sites = site.learner.sites
+    state = averaging.with_reading(site, state, request)
+    by_stratum = group_roster.from_roster(sites, request.roster, request.stratum_weights)
+    trained = averaging.train_copies(site, request, site.learner.problem.samples(by_stratum))
+    return state, WeightedSum.of(trained, sites.sizes)
 
 
 METHOD = Method(
-    State,
-    start,
-    advance,
-    averaging.weights,
-    {
-        pooled_groups.FindGroups: pooled_groups.site_marks,
+    state=State,
+    start=start,
+    advance=advance,
+    weights=averaging.weights,
+    site_steps={
+        group_roster.FindGroups: group_roster.site_marks,
         CountCells: site_counts,
         Reweighed: site_round,
     },

@@ -1,24 +1,28 @@
 """Each site alone, under its own constraints: the FHN paper's DFL.
 
-Sites share the encoding and nothing else. The coordinator only counts the rounds.
+Sites share the encoding and nothing else. The coordinator only counts the rounds, and each site's
+memory is its own weights.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.learning.finish import settle
-from evenhand.learning.learner import Learner, Schedule
+from evenhand.learning.finish import fine_tune
+from evenhand.learning.learner import Learner
+from evenhand.learning.schedule import Schedule
 from evenhand.methods import averaging
-from evenhand.methods.base import Context, Method, SiteContext, SiteState, noted
+from evenhand.methods.base import Context, Method, SiteContext, SiteState
+from evenhand.models.penalties import Regularisation
 from evenhand.protocol.messages import Done, Message
 from evenhand.protocol.sites import Sites
 from evenhand.runtime import stages
-from evenhand.solvers.momentum import Prior
 
 
 @dataclass(frozen=True)
 class GoOn(Message):
+    """Asks each site to train for one more round."""
+
     round: int
 
 
@@ -36,37 +40,39 @@ def admit(context: Context, state: averaging.State, sites: Sites) -> np.ndarray:
 def site_round(
     site: SiteContext, state: SiteState, request: GoOn, _: np.ndarray
 ) -> tuple[SiteState, Done]:
-    weights, logits, steering = site.learner.train_and_steer(
-        state.memory, state.steering, _unaided(state.memory), request.round
+    weights = state.memory
+    trained = site.learner.train_mitigated(
+        weights, state.mitigations, _unanchored(weights), request.round
     )
-    state = state._replace(steering=steering, memory=weights)
-    return noted(site, state, request.round, logits), Done()
+    state = state._replace(mitigations=trained.states, memory=trained.weights)
+    return state.with_reading(site, request.round, trained.logits), Done()
 
 
 def finish(site: SiteContext, state: SiteState, _: np.ndarray) -> np.ndarray:
-    return settle(site.learner, state.memory, _unaided(state.memory), state.steering)
+    return fine_tune(site.learner, state.memory, _unanchored(state.memory), state.mitigations)
 
 
 def train_alone(learner: Learner, initial: np.ndarray) -> np.ndarray:
     """The whole method in one call, for other methods' reports to compare with."""
-    weights, steering = initial, learner.start()
+    weights, states = initial, learner.start()
     for round_ in stages.counting(range(learner.schedule.rounds), "rounds"):
-        weights, _, steering = learner.train_and_steer(weights, steering, _unaided(weights), round_)
-    return settle(learner, weights, _unaided(weights), steering)
+        weights, _, states = learner.train_mitigated(weights, states, _unanchored(weights), round_)
+    return fine_tune(learner, weights, _unanchored(weights), states)
 
 
-def _unaided(weights: np.ndarray) -> Prior:
-    return Prior(weights, np.zeros(len(weights)), 1)
+def _unanchored(weights: np.ndarray) -> Regularisation:
+    """No proximal term, and the whole of the model's own penalties."""
+    return Regularisation(weights, proximal_strength=0, share=1)
 
 
 METHOD = Method(
-    averaging.State,
-    averaging.start,
-    advance,
-    averaging.weights,
-    {GoOn: site_round},
+    state=averaging.State,
+    start=averaging.start,
+    advance=advance,
+    weights=averaging.weights,
+    admit=admit,
+    site_steps={GoOn: site_round},
     memory=lambda site: site.at_every_site(site.initial_weights),
     finish=finish,
-    admit=admit,
-    defaults=Schedule(rounds=6),
+    defaults=Schedule(rounds=6),  # The finish adds its own, and there is no one to wait for.
 )

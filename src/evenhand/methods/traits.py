@@ -1,35 +1,48 @@
-"""What each method can honour. This loads no training code, so a refusal is quick."""
+"""What each method is and can honour. This loads no JAX, so a refusal is quick."""
 
 from dataclasses import dataclass
 from typing import get_args
 
 from evenhand.config import SiteSettings
-from evenhand.config.plan import Mitigation, Plan
+from evenhand.config.plan import MitigationName, Plan
 from evenhand.fairness.definitions import DEFINITIONS
-from evenhand.mitigations import fairbatch
-
-_ANY: tuple[str, ...] = get_args(Mitigation)
+from evenhand.mitigations import mitigation_class
 
 
 @dataclass(frozen=True)
 class Traits:
-    mitigations: tuple[str, ...] = _ANY  # that a site may choose; the first is the default
-    tracks: bool = False  # it steers by the federation-wide definition `track`
-    pools_groups: bool = False  # it needs every site to protect the same groups
-    exact: bool = False  # each site finishes alone, and meets its constraints on its training rows
+    # Those that a site may choose. The first is the default.
+    mitigations: tuple[str, ...] = get_args(MitigationName)
+    # Each site's weights are its own to repair, so it meets its constraints on its training rows.
+    exact: bool = False
+    # Sites learn from each other.
+    federates: bool = True
+    # It pursues the federation-wide definition `track`.
+    tracks: bool = False
+    # It needs every site to protect the same groups.
+    pools_groups: bool = False
+    # The coordinator runs the mitigation for all the sites together.
+    pools_mitigation: bool = False
+    # A round trains one site at a fixed threshold, so rounds and rates are on a scale of their own.
+    one_site_a_round: bool = False
+
+    @property
+    def shares_constraints(self) -> bool:
+        """Whether one site's constraints can shape another's weights."""
+        return self.federates and any(mitigation_class(name).acts for name in self.mitigations)
 
 
 METHODS = {
     "fhn": Traits(exact=True),
-    "fhn-paper": Traits(("lagrangian", "none")),
-    "local": Traits(exact=True),
+    "fhn-paper": Traits(("lagrangian", "none"), one_site_a_round=True),
+    "local": Traits(exact=True, federates=False),
     "fedavg": Traits(("none",)),
     "fedavg-finish": Traits(exact=True),
     "fair-fedavg": Traits(),
     "fairfed": Traits(tracks=True, pools_groups=True),
     "fairfed-exp": Traits(tracks=True, pools_groups=True),
-    "global-reweighing": Traits(("reweighing",), pools_groups=True),
-    "fedfb": Traits(("fairbatch",), tracks=True, pools_groups=True),
+    "global-reweighing": Traits(("reweighing",), pools_groups=True, pools_mitigation=True),
+    "fedfb": Traits(("fairbatch",), tracks=True, pools_groups=True, pools_mitigation=True),
 }
 
 
@@ -42,6 +55,15 @@ def refusal(plan: Plan, settings: SiteSettings) -> str | None:
     return _method_refusal(plan, settings) or _mitigation_refusal(plan, settings)
 
 
+def cautions(plan: Plan, settings: SiteSettings) -> tuple[str, ...]:
+    """What the plan's method accepts of a site's settings, but does not pursue."""
+    traits, others = METHODS[plan.method], set(settings.fairness) - {plan.track}
+    if not (traits.tracks and traits.pools_mitigation and others):
+        return ()
+    names = " and ".join(sorted(others))
+    return (f"{plan.method} steers by {plan.track} alone, so {names} is judged but not pursued.",)
+
+
 def _method_refusal(plan: Plan, settings: SiteSettings) -> str | None:
     method, traits = plan.method, METHODS[plan.method]
     if settings.mitigation and settings.mitigation not in traits.mitigations:
@@ -50,44 +72,44 @@ def _method_refusal(plan: Plan, settings: SiteSettings) -> str | None:
             f"{method} cannot apply the mitigation {settings.mitigation}, only {allowed}. "
             "Remove `mitigation`, or use fhn or fair-fedavg."
         )
-    if traits.tracks and plan.track is None:
-        return (
-            f"{method} steers by one federation-wide definition, and the sites do not share one. "
-            'Name it, as in track = "equal_opportunity".'
-        )
-    if method == "fedfb" and plan.track and fairbatch.aim([plan.track]) is None:
-        return f"fedfb has no rule for {plan.track}. Set `track` to another definition."
+    if traits.tracks:
+        if plan.track is None:
+            return (
+                f"{method} steers by one federation-wide definition, and the sites do not share "
+                'one. Name it, as in track = "equal_opportunity".'
+            )
+        mitigation = mitigation_class(mitigation_of(plan, settings))
+        if traits.pools_mitigation and not mitigation.has_rule_for([plan.track]):
+            return f"{method} has no rule for {plan.track}. Set `track` to another definition."
     if traits.pools_groups and not settings.sensitive:
         return f"{method} counts the groups of every site. Set `sensitive`."
     if traits.pools_groups and len(settings.sensitive) > 1 and not settings.intersect:
         return f"{method} follows one set of groups. Remove `intersect = false`, or use fhn."
-    if method == "fhn-paper" and settings.decision.share:
-        return "fhn-paper cannot enforce a constraint at `decision.share`. Use fhn."
+    if traits.one_site_a_round and settings.decision.share:
+        return f"{method} cannot enforce a constraint at `decision.share`. Use fhn."
     return None
 
 
 def _mitigation_refusal(plan: Plan, settings: SiteSettings) -> str | None:
-    mitigation = mitigation_of(plan, settings)
-    if mitigation in ("thresholds", "fairrep") and not plan.use_sensitive:
+    name = mitigation_of(plan, settings)
+    mitigation = mitigation_class(name)
+    if mitigation.reads_group and not plan.use_sensitive:
         return (
-            f"the mitigation {mitigation} reads a person's group when it predicts. "
+            f"the mitigation {name} reads a person's group when it predicts. "
             "Set use_sensitive = true, or choose another mitigation."
         )
-    nonlinear = [name for name in settings.fairness if not DEFINITIONS[name].is_linear]
-    if nonlinear and mitigation not in ("thresholds", "none"):
+    nonlinear = [each for each in settings.fairness if not DEFINITIONS[each].is_linear]
+    if nonlinear and mitigation.needs_linear:
         return (
-            f"{nonlinear[0]} is not a linear constraint, so {mitigation} cannot enforce it. "
+            f"{nonlinear[0]} is not a linear constraint, so {name} cannot enforce it. "
             'Set mitigation = "thresholds" and use_sensitive = true, with a method such as fhn.'
         )
-    if mitigation in ("reweighing", "fairbatch", "fairrep") and not settings.sensitive:
-        return f"the mitigation {mitigation} needs groups. Set `sensitive`."
-    if (
-        mitigation == "fairbatch"
-        and plan.method != "fedfb"
-        and not fairbatch.aim(settings.fairness)
-    ):
+    if mitigation.needs_groups and not settings.sensitive:
+        return f"the mitigation {name} needs groups. Set `sensitive`."
+    runs_at_the_site = not METHODS[plan.method].pools_mitigation
+    if runs_at_the_site and not mitigation.has_rule_for(settings.fairness):
         return (
-            f"fairbatch has no rule for {' with '.join(settings.fairness)}. "
+            f"{name} has no rule for {' with '.join(settings.fairness)}. "
             'Set mitigation = "lagrangian".'
         )
     return None

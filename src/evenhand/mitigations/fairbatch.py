@@ -1,75 +1,104 @@
 """FairBatch (Roh et al., 2021), for any number of groups.
 
-`shares[..., group, label]` is the group's share of that label's rows in a batch. Rows are weighted
-to those shares, which gives the gradient that sampling them would on average. Labels are ordered
-(unfavourable, favourable).
+Each group has a share of each label's rows in a batch. Every round, a little of one label's share
+moves from the group with the lowest loss to the group with the highest. Rows are weighted to those
+shares, which gives the gradient that sampling them would give on average.
+
+Arrays are shaped (site, group, label), with the unfavourable label first.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.fairness.counts import divide
-from evenhand.fairness.definitions import (
-    DEFINITIONS,
-    FALSE_POSITIVE_RATE,
-    SHARE_SELECTED,
-    TRUE_POSITIVE_RATE,
-)
+from evenhand.mitigations.base import Mitigation
+from evenhand.mitigations.compared_rates import ComparedRates, is_selection_or_errors
+from evenhand.mitigations.problem import Decisions, Samples, TrainingProblem
 
-_FULL_STEP_GAP = 0.1  # Steps shorten below this gap, so that the shares come to rest.
-_ERROR_RATES = (FALSE_POSITIVE_RATE, TRUE_POSITIVE_RATE)
+_STEP = 0.02  # of a label's rows, so that 30 rounds can move more than half of them
+_FULL_STEP_GAP = 0.1  # Steps shorten below this gap in loss, so that the shares come to rest.
+_UNFAVOURABLE = 0
 
 
-def aim(definitions: Iterable[str]) -> tuple[bool, bool, bool] | None:
-    """(evens selection, may move the unfavourable label, the favourable); None with no rule."""
-    rates = {rate for name in definitions for rate in DEFINITIONS[name].rates}
-    if rates == {SHARE_SELECTED}:
-        return True, True, True
-    if rates <= set(_ERROR_RATES):
-        return False, FALSE_POSITIVE_RATE in rates, TRUE_POSITIVE_RATE in rates
-    return None
+class State(NamedTuple):
+    shares: np.ndarray
+
+
+class FairBatch(Mitigation[State]):
+    needs_groups = True
+    judges_shared_model = True
+
+    def __init__(self, problem: TrainingProblem) -> None:
+        super().__init__(problem)
+        self._compared = ComparedRates.of(site.settings.fairness for site in problem.sites.sites)
+
+    @classmethod
+    def has_rule_for(cls, definitions: Collection[str]) -> bool:
+        return is_selection_or_errors(definitions)
+
+    def start(self) -> State:
+        return State(true_shares(self.problem.sites.stratum_sizes))
+
+    def samples(self, state: State) -> Samples:
+        return self.problem.samples(stratum_weights(state.shares, self.problem.sites.stratum_sizes))
+
+    def update(self, state: State, decisions: Decisions, rate: float) -> State:
+        sites = self.problem.sites
+        wrong = losses(sites.selected(decisions.positive), sites.stratum_sizes, self._compared)
+        return State(step(state.shares, wrong, sites.stratum_sizes, self._compared, rate))
 
 
 def true_shares(counts: np.ndarray) -> np.ndarray:
-    return counts / np.maximum(counts.sum(axis=-2, keepdims=True), 1)
+    shares: np.ndarray = counts / np.maximum(counts.sum(axis=-2, keepdims=True), 1)
+    return shares
 
 
-def cell_weights(shares: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    return np.divide(shares, true_shares(counts), out=np.ones(counts.shape), where=counts > 0)
+def stratum_weights(shares: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    weights: np.ndarray = np.divide(
+        shares, true_shares(counts), out=np.ones(counts.shape), where=counts > 0
+    )
+    return weights
 
 
-def losses(selected: np.ndarray, counts: np.ndarray, parity: np.ndarray) -> np.ndarray:
-    """Wrong decisions by site, group and label. Parity wants every row selected.
+def losses(selected: np.ndarray, counts: np.ndarray, compared: ComparedRates) -> np.ndarray:
+    """Wrong decisions. Where selection is compared, every row counts as one to select.
 
     The paper takes the log loss, but groups with equal log loss can differ widely in decisions.
     """
-    wanted = np.array([False, True]) | parity[:, None, None]
-    return np.where(wanted, counts - selected, selected)
+    should_be_selected = np.array([False, True]) | compared.selection[:, None, None]
+    return np.where(should_be_selected, counts - selected, selected)
 
 
 def step(
-    shares: np.ndarray, losses: np.ndarray, counts: np.ndarray, aims: np.ndarray, size: float
+    shares: np.ndarray, losses: np.ndarray, counts: np.ndarray, compared: ComparedRates, rate: float
 ) -> np.ndarray:
-    """Moves `size` of one label's share to the group with the highest loss from the lowest.
-
-    All are stacked by site, and `losses` are sums. The label whose losses differ most moves. Under
-    parity the unfavourable label moves the other way, since fewer such rows raise selection.
-    """
+    """The next shares. At each site, only the label whose mean losses differ most moves."""
     if not counts.size:
         return shares
-    parity, movable = aims[:, 0], aims[:, 1:]
-    rows = np.where(parity[:, None, None], counts.sum(axis=-1, keepdims=True), counts)
-    mean = divide(losses, np.where(counts > 0, rows, 0))
-    high, low = np.nan_to_num(mean, nan=-np.inf), np.nan_to_num(mean, nan=np.inf)
-    spread = np.where(movable, np.maximum(high.max(axis=1) - low.min(axis=1), 0), 0)
-    site, label = np.arange(len(shares)), spread.argmax(axis=1)
-    worst, best = high.argmax(axis=1)[site, label], low.argmin(axis=1)[site, label]
-    reverse = parity & (label == 0)
-    taker, giver = np.where(reverse, best, worst), np.where(reverse, worst, best)
-    pace = np.minimum(spread[site, label] / _FULL_STEP_GAP, 1)
-    moved = np.minimum(size * pace, shares[site, giver, label])
+    group_rows = counts.sum(axis=-1, keepdims=True)
+    rows = np.where(compared.selection[:, None, None], group_rows, counts)
+    mean_loss = divide(losses, np.where(counts > 0, rows, 0))
+    # An empty stratum is never the highest, nor the lowest.
+    for_highest = np.nan_to_num(mean_loss, nan=-np.inf)
+    for_lowest = np.nan_to_num(mean_loss, nan=np.inf)
+
+    may_move = compared.errors | compared.selection[:, None]
+    gap = np.where(may_move, np.maximum(for_highest.max(axis=1) - for_lowest.min(axis=1), 0), 0)
+    site, label = np.arange(len(shares)), gap.argmax(axis=1)
+    highest = for_highest.argmax(axis=1)[site, label]
+    lowest = for_lowest.argmin(axis=1)[site, label]
+
+    # It takes fewer unfavourable rows, not more, to raise a group's selection.
+    is_reversed = compared.selection & (label == _UNFAVOURABLE)
+    taker, giver = np.where(is_reversed, lowest, highest), np.where(is_reversed, highest, lowest)
+    size = _STEP * rate * np.minimum(gap[site, label] / _FULL_STEP_GAP, 1)
+    moved = np.minimum(size, shares[site, giver, label])
     shares = shares.copy()
     shares[site, giver, label] -= moved
     shares[site, taker, label] += moved
     return shares
+
+
+MITIGATION = FairBatch

@@ -1,120 +1,153 @@
-"""Multipliers for linear constraints, after Agarwal et al. (2018).
+"""Dual ascent on Lagrange multipliers, after the reductions of Agarwal et al. (2018).
 
-Every ordered pair of groups has a multiplier λ ≥ 0, which rises while the pair's **hard**
-decisions break their bound. The multipliers put a price on deciding each row positive. Adding
-that price to the row's cost of error gives a weighted classification problem whose best answer is
-the best fair classifier, and which stays convex for the linear models.
+    min over weights, max over λ ≥ 0:    cost of errors + Σ λ · violation
+
+Each ordered pair of groups has a multiplier λ, which rises while the pair's **hard** decisions
+break their bound. The multipliers put a price on deciding each row positive. With that price added
+to the cost of error, the inner problem is cost-sensitive classification: new targets, with sample
+weights. It stays convex for additive models. The repair then closes what gap is left.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.constraints.bounds import Constraints
-from evenhand.learning.cohort import Cohort
-from evenhand.solvers.momentum import Lesson
+from evenhand.constraints.repair import RepairProblem, repair
+from evenhand.constraints.strata import constraints_of
+from evenhand.mitigations.base import Mitigation, Repaired
+from evenhand.mitigations.problem import Decisions, Samples, TrainingProblem
+from evenhand.models.fitted import FittedModel
 
-# How strongly one pair may reweigh a row. Past this the model would only be fitting noise.
+# How far apart one pair may price its two groups. Past this the model would only be fitting noise.
 _HIGHEST_PRICE = 6.0
-_FASTER, _SLOWER = 1.25, 0.6
-_GAINS = (0.05, 8.0)
-_LONGEST_STEP = 0.3
-_MARGIN = 0.25  # in standard errors
-_GIVE, _SMALL_SITE = 0.25, 450  # gap allowed for each unit of price; rows at which that halves
+_LONGEST_STEP = 0.3  # in the same units, so that one round cannot swing a gap far past zero
+# How much a price moves a gap differs from site to site, so each multiplier adapts its step as in
+# Rprop (Riedmiller and Braun, 1993): longer while its violation keeps its sign, else shorter.
+_LONGER, _SHORTER = 1.25, 0.6
+_LEAST_GAIN, _MOST_GAIN = 0.05, 8.0
+
+_SELECTION_MARGIN = 0.25  # in standard errors of the gap
+_SOFTNESS = 0.25  # the gap in error rates that a tiny site allows for each unit of price
+_SMALL_SITE = 450  # the rows at which that is halved
+
+_SIZEABLE = 10  # rows; a rate of fewer moves by more than a tenth with each decision
+_REPAIR_STREAM = 2**32  # keeps the repair's random numbers apart from the site's others
 
 
-class Multipliers(NamedTuple):
-    value: np.ndarray
-    gain: np.ndarray  # scales the step: how much a price moves a gap differs from site to site
+class State(NamedTuple):
+    multipliers: np.ndarray  # by pair, like the next two
+    gain: np.ndarray
     violation: np.ndarray  # at the last step
+    threshold: np.ndarray  # by site, at the last step
 
 
-class Lagrangian:
-    """The linear constraints of a cohort's sites, as flat arrays over cells, rates and pairs."""
+class Lagrangian(Mitigation[State]):
+    meets_tolerance = True
+    # No shared model may meet every site's bound, and multipliers that judged it would soar.
+    judges_shared_model = False
 
-    def __init__(self, cohort: Cohort, constraints: Sequence[Constraints | None]) -> None:
-        self._cohort = cohort
-        self._cell = np.zeros(len(cohort.site), np.intp)  # Cell 0 is the unconstrained rows.
-        terms, by_rate, by_pair = [np.zeros((3, 0))], [np.zeros((3, 0))], [np.zeros((7, 0))]
-        cells, rates = 1, 0
-        for position, site in enumerate(constraints):
-            if site is None or site.denominator.slope.any():
-                continue
-            self._cell[cohort.spans[position]] = site.cell + cells
-            rows = site.denominator.intercept
-            cell, rate, slope = site.numerator.terms()
-            terms.append(np.array([cell + cells, rate + rates, slope / rows[rate]]))
-            size = np.full(len(rows), cohort.sizes[position])
-            by_rate.append(np.array([site.numerator.intercept / rows, rows, size]))
-            higher, lower = site.pairs()
-            family = site.family[higher]
-            rivals = np.bincount(site.family)[family] - 1
-            bounds = site.scale[family], site.slack[family], site.of_errors[family]
-            owner = np.full(len(higher), position)
-            by_pair.append(np.array([higher + rates, lower + rates, owner, rivals, *bounds]))
-            cells, rates = cells + len(site.cell_size), rates + len(rows)
-        self._cells = cells
-        *places, self._slope = np.hstack(terms)
-        self._term_cell, self._term_rate = np.array(places, np.intp)
-        self._intercept, self._rows, size = np.hstack(by_rate)
-        *places, self._scale, self._slack, self._of_errors = np.hstack(by_pair)
-        self._higher, self._lower, self.site, rivals = np.array(places, np.intp)
-        # A multiplier of `unit` moves the two groups' prices apart by 1.
-        reach = size / self._rows
-        self._unit = 1 / (reach[self._higher] + reach[self._lower])
-        self._step = self._unit / np.sqrt(rivals)
-        self._size = size[self._term_rate]
+    def __init__(self, problem: TrainingProblem) -> None:
+        super().__init__(problem)
+        self._constraints = problem.pairwise
+        rates, pairs = self._constraints.rates, self._constraints.pairs
+        # A multiplier of one `unit` moves the prices of the pair's two groups apart by 1.
+        price_per_multiplier = rates.site_rows / rates.rows
+        self._unit = 1 / (price_per_multiplier[pairs.higher] + price_per_multiplier[pairs.lower])
 
-    def start(self) -> Multipliers:
-        zeros = np.zeros(len(self.site))
-        return Multipliers(zeros, zeros + 1, zeros)
+    def start(self) -> State:
+        zeros = np.zeros(len(self._unit))
+        return State(zeros, np.ones_like(zeros), zeros, self.problem.fixed_thresholds)
 
-    def violations(self, decisions: np.ndarray) -> np.ndarray:
-        return self._violations(self._rates(decisions))
+    def samples(self, state: State) -> Samples:
+        """A row's target is the cheaper decision, and its weight how much cheaper that is."""
+        sites = self.problem.sites
+        # A false positive costs the threshold as a probability, and a false negative the rest.
+        by_site = 1 / (1 + np.exp(-np.clip(state.threshold, -6, 6)))
+        cut = by_site.astype(np.float32)[sites.site]
+        # So scaled, a price shifts a logit alike at every operating point.
+        price = self._constraints.prices(state.multipliers) * 2 * cut * (1 - cut)
+        cost_of_positive = cut - sites.label + price
+        target = cost_of_positive < 0
+        return Samples(target, np.abs(cost_of_positive) / np.where(target, 1 - cut, cut))
 
-    def misses(self, decisions: np.ndarray, multipliers: Multipliers) -> np.ndarray:
-        """How far each pair is from where its multiplier aims, which is not quite its bound.
+    def update(self, state: State, decisions: Decisions, rate: float) -> State:
+        """Projected ascent: λ ← clip(λ + step · violation)."""
+        violation = self._violation_of_aim(decisions, state.multipliers)
+        is_active = (state.multipliers > 0) | (violation > 0)
+        violation = np.where(is_active, violation, 0)
 
-        A gap in selection is met partly by learning the rows by heart, so it opens again on new
-        rows: aim inside the bound. A small site's gap in error rates is mostly luck, which a high
-        price would build into the model: give way as the price rises, and leave it to `repair`.
-        """
-        rates = self._rates(decisions)
-        smoothed = (rates * self._rows + 1) / (self._rows + 2)
-        variance = smoothed * (1 - smoothed) / self._rows
-        error = np.sqrt(variance[self._higher] + variance[self._lower])
-        room = self._slack + (1 - self._scale) * rates[self._higher]
-        margin = np.minimum(_MARGIN * error, room)
-        firmness = 1 + (self._cohort.sizes / _SMALL_SITE) ** 4
-        give = multipliers.value / self._unit * _GIVE / firmness[self.site]
-        return self._violations(rates) + np.where(self._of_errors, -give, margin)
+        agreement = violation * state.violation
+        change = np.select([agreement > 0, agreement < 0], [_LONGER, _SHORTER], 1)
+        gain = np.clip(state.gain * change, _LEAST_GAIN, _MOST_GAIN)
 
-    def ascend(self, multipliers: Multipliers, violation: np.ndarray, rate: float) -> Multipliers:
-        violation = np.where((multipliers.value > 0) | (violation > 0), violation, 0)
-        trend = violation * multipliers.violation
-        change = np.select([trend > 0, trend < 0], [_FASTER, _SLOWER], 1)
-        gain = np.clip(multipliers.gain * change, *_GAINS)
         step = np.clip(rate * gain * violation, -_LONGEST_STEP, _LONGEST_STEP)
-        value = multipliers.value + self._step * step
-        return Multipliers(np.clip(value, 0, _HIGHEST_PRICE * self._unit), gain, violation)
+        # With many groups, many pairs push on each one at once.
+        per_step = self._unit / np.sqrt(self._constraints.pairs.other_groups)
+        multipliers = np.clip(state.multipliers + per_step * step, 0, _HIGHEST_PRICE * self._unit)
+        return State(multipliers, gain, violation, decisions.threshold)
 
-    def lesson(self, multipliers: Multipliers, cut: np.ndarray) -> Lesson:
-        """`cut` is a site's threshold as a probability: a false alarm costs it, a miss the rest."""
-        rates = len(self._rows)
-        by_rate = np.bincount(self._higher, multipliers.value * self._scale, rates)
-        by_rate -= np.bincount(self._lower, multipliers.value, rates)
-        terms = by_rate[self._term_rate] * self._slope * self._size
-        price = np.bincount(self._term_cell, terms, self._cells).astype(np.float32)[self._cell]
-        cut = cut.astype(np.float32)[self._cohort.site]
-        # Prices are in units that shift a logit alike at every operating point.
-        cost = cut - self._cohort.label + price * 2 * cut * (1 - cut)
-        return Lesson(cost < 0, np.abs(cost) / np.where(cost < 0, 1 - cut, cut))
+    def repair(self, position: int, fitted: FittedModel, *, may_move_weights: bool) -> Repaired:
+        if not may_move_weights or (aimed := self.problem.to_repair(position)) is None:
+            return Repaired(fitted)
+        sites = self.problem.sites
+        random = np.random.default_rng([sites.random_keys[position], _REPAIR_STREAM])
+        closest = repair(fitted, aimed, random)
+        judged = self.problem.as_judged(position, aimed)
+        if judged.holds(closest):
+            return Repaired(closest)
 
-    def _violations(self, rates: np.ndarray) -> np.ndarray:
-        return self._scale * rates[self._higher] - rates[self._lower] - self._slack
+        # A near miss can cost much and meets nothing, so meet a slightly easier problem instead.
+        if eased := self._without_tiny_groups(position, aimed):
+            repaired = repair(fitted, eased, random)
+            if eased.holds(repaired):
+                how = f"this one meets them only among the rates of {_SIZEABLE} rows or more"
+                return Repaired.falling_short(repaired, how)
+        if within_a_row := judged.constraints.give_or_take_a_row():
+            eased = judged.under(within_a_row)
+            repaired = repair(fitted, eased, random)
+            if eased.holds(repaired) and judged.cost(repaired) < judged.cost(closest):
+                return Repaired.falling_short(repaired, "this one misses them by one row at most")
+        return Repaired.falling_short(closest)
 
-    def _rates(self, decisions: np.ndarray) -> np.ndarray:
-        positives = np.bincount(self._cell, decisions, self._cells)
-        terms = positives[self._term_cell] * self._slope
-        return np.bincount(self._term_rate, terms, len(self._rows)) + self._intercept
+    def _violation_of_aim(self, decisions: Decisions, multipliers: np.ndarray) -> np.ndarray:
+        """How far each pair is from where its multiplier aims, which is not quite its bound."""
+        rates = self._constraints.rates_of(decisions.positive)
+        shift = np.where(
+            self._constraints.pairs.is_error_rate,
+            -self._allowance(multipliers),
+            self._margin(rates),
+        )
+        by_pair: np.ndarray = self._constraints.violations(rates) + shift
+        return by_pair
+
+    def _margin(self, rates: np.ndarray) -> np.ndarray:
+        """A gap in selection is closed partly by overfitting, so aim inside its bound."""
+        pairs, rows = self._constraints.pairs, self._constraints.rates.rows
+        smoothed = (rates * rows + 1) / (rows + 2)  # Laplace's rule, so that no variance is 0
+        variance = smoothed * (1 - smoothed) / rows
+        standard_error = np.sqrt(variance[pairs.higher] + variance[pairs.lower])
+        room = pairs.slack + (1 - pairs.scale) * rates[pairs.higher]
+        margin: np.ndarray = np.minimum(_SELECTION_MARGIN * standard_error, room)
+        return margin
+
+    def _allowance(self, multipliers: np.ndarray) -> np.ndarray:
+        """A small site's gap in error rates is mostly luck, which a high price would build in.
+
+        So its bound is soft, as under a quadratic penalty, and the repair is left to meet it.
+        """
+        firmness = 1 + (self.problem.sites.sizes / _SMALL_SITE) ** 4
+        allowance: np.ndarray = (
+            multipliers / self._unit * _SOFTNESS / firmness[self._constraints.pairs.site]
+        )
+        return allowance
+
+    def _without_tiny_groups(self, position: int, problem: RepairProblem) -> RepairProblem | None:
+        """None if the site has no tiny group, or nothing else to compare."""
+        sites = self.problem.sites
+        sizeable = constraints_of(sites.sites[position], sites.rows[position], least_rows=_SIZEABLE)
+        if sizeable is None or len(sizeable.family) == len(problem.constraints.family):
+            return None
+        return problem.under(sizeable)
+
+
+MITIGATION = Lagrangian

@@ -1,104 +1,141 @@
 """One threshold for each group, after Hardt, Price and Srebro (2016), without their coin flips.
 
-Constraints hold when every group's rates fall in one window as wide as the tolerance. Once the
+The constraints hold when every group's rates fall in one window as wide as the tolerance. Once the
 window is fixed, each group can take its cheapest threshold inside it alone. So the search is over
-windows, placed around the rates that the smallest group can reach.
+windows, placed around the rates that the group with the fewest thresholds can reach.
 """
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.constraints.bounds import tolerances
-from evenhand.constraints.operating_point import cuts_between, error_costs, share_leeway
+from evenhand.constraints.bounds import Bound, bounds_of, tolerances
+from evenhand.constraints.operating_point import cuts_between, error_costs, share_excess
 from evenhand.dataset.holdings import Rows, SiteData
 from evenhand.fairness.counts import rates
-from evenhand.fairness.definitions import DEFINITIONS, Rate
+from evenhand.mitigations.base import Mitigation, Repaired
+from evenhand.models.fitted import FittedModel
 
-_CUTS = 1000
-_ANCHORS = 250
-_ROUNDING = 1e-9
+# These two bound the time at a large site, at a resolution of 0.1% and 0.4% of a group's rows.
+_MOST_THRESHOLDS = 1000
+_MOST_ANCHORS = 250
+_ROUNDING = 1e-9  # keeps rates inside their window in floating point
+_TIE_BREAK = 1e-6  # Of two thresholds that cost the same, the one nearer the site's own wins.
+
+
+class Thresholds(Mitigation[None]):
+    meets_tolerance = True
+    needs_linear = False
+    reads_group = True
+
+    def repair(self, position: int, fitted: FittedModel, *, may_move_weights: bool) -> Repaired:
+        if (aimed := self.problem.to_repair(position)) is None:
+            return Repaired(fitted)
+        site, rows = self.problem.sites.sites[position], self.problem.sites.rows[position]
+        offsets = group_offsets(site, rows, aimed.logits(fitted), fitted.threshold)
+        closest = fitted.with_logit_offsets(rows.joint.groups, offsets)
+        if self.problem.as_judged(position, aimed).holds(closest):
+            return Repaired(closest)
+        return Repaired.falling_short(closest)
+
+
+class _Options(NamedTuple):
+    """The thresholds that one group could take."""
+
+    threshold: np.ndarray
+    flagged: np.ndarray
+    cost: np.ndarray
+    rates: np.ndarray  # (thresholds, bounds)
+
+
+class _Windows(NamedTuple):
+    bottom: np.ndarray  # (windows, bounds), like the next
+    top: np.ndarray
 
 
 def group_offsets(site: SiteData, rows: Rows, logits: np.ndarray, threshold: float) -> np.ndarray:
-    """What to add to each joint group's logits."""
-    codes = rows.joint.codes
-    offsets = np.zeros(len(rows.joint.groups))
+    """What to add to each joint group's logits, so that the site's threshold acts as its own."""
+    codes, offsets = rows.joint.codes, np.zeros(len(rows.joint.groups))
     present = np.unique(codes[codes >= 0])
-    bounds = [
-        (rate, *((tolerance, 0.0) if DEFINITIONS[name].is_ratio else (1.0, tolerance)))
-        for name, tolerance in tolerances(site, rows.joint.name).items()
-        for rate in DEFINITIONS[name].rates
-    ]
+    bounds = bounds_of(tolerances(site, rows.joint.name))
     if len(present) < 2 or not bounds:
         return offsets
-    compared = [rate for rate, _, _ in bounds]
-    scale, slack = np.array([bound[1:] for bound in bounds]).T
-    options = [
-        _Options(site, logits[codes == g], rows.label[codes == g], threshold, compared)
-        for g in present
+
+    by_group = [
+        _options(logits[codes == group], rows.label[codes == group], threshold, site, bounds)
+        for group in present
     ]
-    tops = _windows(min(options, key=lambda option: len(option.cuts)), scale, slack)
-    choices, misses = zip(*(o.choose(scale * tops - slack, tops) for o in options), strict=True)
-    miss = np.sum(misses, axis=0)
-    cost = sum(o.cost[choice] for o, choice in zip(options, choices, strict=True))
+    windows = _windows(min(by_group, key=lambda options: len(options.threshold)), bounds)
+    excess, cost, flagged = np.zeros((3, len(windows.top)))
+    thresholds = []
+    for options in by_group:
+        chosen, miss = _choose(options, windows)
+        excess += miss
+        cost += options.cost[chosen]
+        flagged += options.flagged[chosen]
+        thresholds.append(options.threshold[chosen])
     if share := site.settings.decision.share:
-        flagged = sum(o.flagged[choice] for o, choice in zip(options, choices, strict=True))
-        drift = np.abs(flagged - share * (codes >= 0).sum()) - share_leeway(share, len(codes))
-        miss += 4 * np.maximum(drift, 0) / len(codes)
-    best = np.lexsort([cost, miss])[0]
-    offsets[present] = [threshold - o.cuts[c[best]] for o, c in zip(options, choices, strict=True)]
+        excess += share_excess(flagged - share * (codes >= 0).sum(), share, len(codes))
+
+    best = np.lexsort([cost, excess])[0]  # the cheapest of those with the least excess
+    offsets[present] = threshold - np.array(thresholds)[:, best]
     return offsets
 
 
-class _Options:
-    """The thresholds that one group could take."""
+def _options(
+    logits: np.ndarray, label: np.ndarray, threshold: float, site: SiteData, bounds: list[Bound]
+) -> _Options:
+    cuts = cuts_between(logits)
+    kept = _evenly_spaced(len(cuts.thresholds), _MOST_THRESHOLDS)
+    thresholds, flagged = cuts.thresholds[kept], cuts.flagged[kept]
 
-    def __init__(
-        self,
-        site: SiteData,
-        logits: np.ndarray,
-        label: np.ndarray,
-        threshold: float,
-        compared: list[Rate],
-    ) -> None:
-        cuts, flagged = cuts_between(logits)
-        kept = _spaced(len(cuts), _CUTS)
-        self.cuts, self.flagged = cuts[kept], flagged[kept]
-        ordered = label[np.argsort(-logits, kind="stable")]
-        # The slight pull toward the common threshold only breaks ties.
-        cost = np.append(0, error_costs(ordered, threshold).cumsum())[self.flagged]
-        self.cost = cost + 1e-6 * np.abs(self.cuts - threshold)
-        hits = np.append(0, ordered.cumsum())[self.flagged]
-        positive = np.stack([self.flagged - hits, hits], axis=-1)
-        counts = np.stack([positive[-1] - positive, positive], axis=-1)
-        if not site.favours_positive:
-            counts = counts[:, ::-1, ::-1]
-        self.rates = np.column_stack([rates(rate, counts[:, None])[:, 0] for rate in compared])
-        # A rate that no threshold defines is left out. One that a threshold undefines is a miss.
-        self._judged = ~np.isnan(self.rates).all(axis=0)
-
-    def choose(self, bottoms: np.ndarray, tops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each window, the cheapest threshold among those that miss it least, and the miss."""
-        miss = np.zeros((len(tops), len(self.cuts)))
-        for column in np.flatnonzero(self._judged):
-            values = np.nan_to_num(self.rates[:, column], nan=-1)
-            outside = np.maximum(values - tops[:, column, None], bottoms[:, column, None] - values)
-            miss += np.maximum(outside + _ROUNDING / 4, 0)
-        least = miss.min(axis=1)
-        return np.where(miss <= least[:, None], self.cost, np.inf).argmin(axis=1), least
+    ranked_label = label[np.argsort(-logits, kind="stable")]
+    cost = np.append(0, error_costs(ranked_label, threshold).cumsum())[flagged]
+    true_positives = np.append(0, ranked_label.cumsum())[flagged]
+    flagged_by_label = np.stack([flagged - true_positives, true_positives], axis=-1)
+    by_label = flagged_by_label[-1]  # The lowest threshold flags every row.
+    confusion = np.stack([by_label - flagged_by_label, flagged_by_label], axis=-1)
+    if not site.favours_positive:
+        confusion = confusion[:, ::-1, ::-1]
+    return _Options(
+        thresholds,
+        flagged,
+        cost + _TIE_BREAK * np.abs(thresholds - threshold),
+        np.column_stack([rates(bound.rate, confusion) for bound in bounds]),
+    )
 
 
-def _windows(anchor: _Options, scale: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    """The top of each window, by rate."""
-    reached = anchor.rates[_spaced(len(anchor.rates), _ANCHORS)]
-    sweep = np.linspace(0, 1, len(reached))[:, None]
-    lowest = np.where(np.isnan(reached), sweep, reached) + _ROUNDING
-    highest = (lowest + slack - 2 * _ROUNDING) / np.maximum(scale, _ROUNDING)
-    places = (0, 0.5, 1) if len(scale) <= 2 else (0, 1)
-    shifts = np.array(list(product(places, repeat=len(scale))))[:, None]
-    return (lowest + shifts * (highest - lowest)).reshape(-1, len(scale))
+def _windows(anchor: _Options, bounds: list[Bound]) -> _Windows:
+    """Around each of the anchor's rates, the windows that have it at an end or in the middle."""
+    scale = np.array([bound.scale for bound in bounds])
+    slack = np.array([bound.slack for bound in bounds])
+    reached = anchor.rates[_evenly_spaced(len(anchor.rates), _MOST_ANCHORS)]
+    if_undefined = np.linspace(0, 1, len(reached))[:, None]
+    lowest_top = np.where(np.isnan(reached), if_undefined, reached) + _ROUNDING
+    highest_top = (lowest_top + slack - 2 * _ROUNDING) / np.maximum(scale, _ROUNDING)
+    # Every combination is tried, so many bounds must do without the middle.
+    places = (0, 0.5, 1) if len(bounds) <= 2 else (0, 1)
+    combinations = np.array(list(product(places, repeat=len(bounds))))[:, None]
+    top = (lowest_top + combinations * (highest_top - lowest_top)).reshape(-1, len(bounds))
+    return _Windows(bottom=scale * top - slack, top=top)
 
 
-def _spaced(count: int, most: int) -> np.ndarray:
+def _choose(options: _Options, windows: _Windows) -> tuple[np.ndarray, np.ndarray]:
+    """For each window, the cheapest threshold among those that miss it least, and that miss."""
+    miss = np.zeros((len(windows.top), len(options.threshold)))
+    for bound, by_threshold in enumerate(options.rates.T):
+        if np.isnan(by_threshold).all():
+            continue  # The group never has this rate, so it is not compared.
+        rate = np.nan_to_num(by_threshold, nan=-1)  # To leave a rate undefined is a miss.
+        above, below = rate - windows.top[:, bound, None], windows.bottom[:, bound, None] - rate
+        miss += np.maximum(np.maximum(above, below) + _ROUNDING / 4, 0)
+    least = miss.min(axis=1)
+    return np.where(miss <= least[:, None], options.cost, np.inf).argmin(axis=1), least
+
+
+def _evenly_spaced(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+MITIGATION = Thresholds

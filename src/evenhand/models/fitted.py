@@ -1,43 +1,65 @@
 """A finished model, in NumPy. Training, evidence and prediction all take decisions from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from evenhand.encoding.design import Design
-
-_CHUNK_ROWS = 65_536
+from evenhand.models.model import Model
+from evenhand.models.parameters import DIRECT_UNIT, Parameters
+from evenhand.models.terms.base import Shape
 
 
 @dataclass(frozen=True)
 class FittedModel:
-    """One form serves every model.
+    """A row is decided positive when its logit is above `threshold`."""
 
-        first = bias + Σ value · table[index] + group_offsets[group]
-        logit = first[0] + relu(first[1:]) · output
-
-    The additive and logistic models have no hidden units, so `first[0]` is their logit. A row is
-    decided positive when its logit is above `threshold`.
-    """
-
-    table: np.ndarray  # (encoding width, 1 + hidden)
-    bias: np.ndarray  # (1 + hidden,)
-    output: np.ndarray  # (hidden,)
+    model: Model
+    parameters: Parameters
     threshold: float
-    # Only `thresholds` and `fairrep` have groups here, and only they need a row's group.
-    groups: tuple[str, ...]
-    group_offsets: np.ndarray  # (len(groups), 1 + hidden)
+    # A model needs a row's group only if it has groups here. Each adds its offsets to the units.
+    groups: tuple[str, ...] = ()
+    group_offsets: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
 
-    def logits(self, design: Design, group: np.ndarray | None = None) -> np.ndarray:
-        """`group` indexes `groups`; -1, a missing or unseen group, gets no offset."""
-        table = self.table.astype(np.float64)
-        offsets = np.vstack([self.group_offsets, np.zeros_like(self.bias)])
-        logits = np.empty(len(design.index))
-        for start in range(0, len(logits), _CHUNK_ROWS):
-            rows = slice(start, start + _CHUNK_ROWS)
-            terms = table[design.index[rows]] * design.value[rows, :, None]
-            first = terms.sum(axis=1) + self.bias
-            if self.groups and group is not None:
-                first += offsets[group[rows]]
-            logits[rows] = first[:, 0] + (np.maximum(first[:, 1:], 0) * self.output).sum(axis=1)
-        return logits
+    def logits(self, encoded: Design, group: np.ndarray | None = None) -> np.ndarray:
+        """`group` indexes `groups`. A missing or unseen group is -1, and gets no offset."""
+        offsets = None if group is None else self._offsets_of(group)
+        return self.model.apply(self.parameters, encoded, offsets)
+
+    def with_logit_offsets(self, groups: tuple[str, ...], offsets: np.ndarray) -> "FittedModel":
+        """The same model, with one number added to each group's logits."""
+        group_offsets = np.zeros((len(groups), len(self.parameters.bias)), np.float32)
+        group_offsets[:, DIRECT_UNIT] = offsets
+        return replace(self, groups=groups, group_offsets=group_offsets)
+
+    def group_effects(self, group: np.ndarray) -> np.ndarray:
+        """What each row's group adds straight to its logit."""
+        offsets = self._offsets_of(group)
+        return np.zeros(len(group)) if offsets is None else offsets[:, DIRECT_UNIT]
+
+    def mean_effects(self, encoded: Design) -> np.ndarray:
+        """The mean over rows of `Model.explain`, without a table of all the rows."""
+        index, value = self.model.design(encoded)
+        filled = np.bincount(index.ravel(), value.ravel(), self.model.slots)
+        by_slot = filled * self.parameters.direct / max(len(index), 1)
+        return np.add.reduceat(by_slot, [slots.start for slots in self.model.term_slots])
+
+    def shapes(self, encoded: Design, most: int) -> dict[str, Shape]:
+        """By name, the terms that move these rows' logits most, the strongest first."""
+        model, weights = self.model, self.parameters.direct
+        effects = model.explain(self.parameters, encoded, dtype=weights.dtype.type)
+        means = effects.mean(axis=0)
+        strength = np.abs(effects - means).mean(axis=0)
+        rows_by_slot = np.bincount(model.design(encoded).index.ravel(), minlength=model.slots)
+        shapes = {}
+        for position in np.argsort(-strength, kind="stable")[:most].tolist():
+            term, slots = model.terms[position], model.term_slots[position]
+            shapes[term.name] = term.shape(weights[slots], means[position], rows_by_slot[slots])
+        return shapes
+
+    def _offsets_of(self, group: np.ndarray) -> np.ndarray | None:
+        if not self.groups:
+            return None
+        with_no_group = np.vstack([self.group_offsets, np.zeros_like(self.parameters.bias)])
+        offsets: np.ndarray = with_no_group[group]
+        return offsets

@@ -1,114 +1,147 @@
-"""The three models as one array of weights, and what is believed of them before any row is seen.
+"""The form of a model: a generalised additive model, with an optional hidden layer beside it.
 
-A site's weights are shaped (slots, 1 + hidden). There is a row for each slot of the encoding, then
-unused rows, then the bias, then the hidden units' output weights. Column 0 adds straight to the
-logit, and the other columns feed the hidden units, which only `mlp` has.
+    units = bias + Σ term(row)
+    logit = units[0] + relu(units[1:]) · output
+
+`additive` and `logistic` have no hidden units, and differ only in their kinds of term. `mlp` has
+them. A `Model` holds no parameters: its methods take them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from evenhand.encoding.features import CurveFeature, Encoding
-from evenhand.errors import EvenhandError
-from evenhand.models.fitted import FittedModel
+from evenhand.encoding.design import Design
+from evenhand.encoding.features import Encoding, ExtraTerm
+from evenhand.models import parameters as layout
+from evenhand.models.parameters import DIRECT_UNIT, HIDDEN_UNITS, Parameters
+from evenhand.models.terms import TERM_KINDS, term_class
+from evenhand.models.terms.base import GraphBuilder, Term
 from evenhand.runtime.randomness import generator
 
-BIAS = -2
-OUTPUT = -1
+_CHUNK_ROWS = 65_536  # bounds the memory that `apply` needs
 
-# Precisions of the Gaussian prior, in logits.
-_RIDGE = 2.0
-_CURVE_RIDGE = 0.1
-_BIAS_RIDGE = 0.05
-_SMOOTHNESS_PER_KNOT = 0.3
-_GRIPPED_KNOTS, _RIGIDITY_PER_KNOT = 10, 0.04
-_SLOT_MULTIPLE = 32  # Encodings of nearly the same width share compiled code.
+
+def with_proposed_terms(encoding: Encoding) -> Encoding:
+    """The encoding for a new model, with the further terms that each kind proposes."""
+    proposed = tuple(
+        ExtraTerm(kind, names)
+        for kind in TERM_KINDS
+        for names in term_class(kind).propose(encoding)
+    )
+    return replace(encoding, extra_terms=proposed)
 
 
 @dataclass(frozen=True)
-class Architecture:
+class Model:
     encoding: Encoding
-    hidden: int
+    hidden: int = 0
 
     @cached_property
-    def shape(self) -> tuple[int, int]:
-        return -(-(self.encoding.width + 2) // _SLOT_MULTIPLE) * _SLOT_MULTIPLE, 1 + self.hidden
+    def terms(self) -> tuple[Term, ...]:
+        """Each feature's own term, in the encoding's order, and then any others."""
+        features = {feature.name: feature for feature in self.encoding.features}
+        own = [term_class(feature.kind)(feature) for feature in features.values()]
+        extra = [
+            term_class(term.kind)(*(features[name] for name in term.features))
+            for term in self.encoding.extra_terms
+        ]
+        return (*own, *extra)
 
     @cached_property
-    def ridge(self) -> np.ndarray:
-        """How firmly each weight is held to zero."""
-        ridge = np.full(self.shape, _RIDGE, np.float32)
-        for curve in self._curves():
-            ridge[curve.start : curve.start + len(curve.knots), 0] = _CURVE_RIDGE
-        ridge[BIAS] = _BIAS_RIDGE
-        return ridge
+    def term_slots(self) -> tuple[slice, ...]:
+        """For each term, its rows of `Parameters.table`."""
+        ends = accumulate((term.slots for term in self.terms), initial=0)
+        return tuple(slice(start, stop) for start, stop in pairwise(ends))
 
     @cached_property
-    def smoothness(self) -> np.ndarray:
-        """How firmly each slot is held to the next. Only a curve's neighbouring knots are."""
-        return _SMOOTHNESS_PER_KNOT * self._links()
+    def slots(self) -> int:
+        return sum(term.slots for term in self.terms)
 
-    @cached_property
-    def grip(self) -> np.ndarray:
-        """The share of a site's pull that each slot bears. A fine curve's knots share it out."""
-        grip = np.ones((self.shape[0], 1), np.float32)
-        for curve in self._curves():
-            knots = len(curve.knots)
-            grip[curve.start : curve.start + knots] = min(1, _GRIPPED_KNOTS / knots)
-        return grip
+    @property
+    def is_additive(self) -> bool:
+        """Whether the logit is just the sum of the terms, so that `explain` is exact."""
+        return not self.hidden
 
-    @cached_property
-    def rigidity(self) -> np.ndarray:
-        """The share of that pull on each rise, so a site may bend a curve but not crumple it."""
-        return _RIGIDITY_PER_KNOT * self._links()
+    @property
+    def weights_shape(self) -> tuple[int, int]:
+        return layout.packed_shape(self.slots, self.hidden)
 
-    def initial_weights(self, seed: int) -> np.ndarray:
-        weights = np.zeros(self.shape, np.float32)
+    def unpack(self, weights: np.ndarray) -> Parameters:
+        return layout.unpack(weights, self.slots)
+
+    def start(self, seed: int) -> np.ndarray:
+        """The first weights. Only those of the hidden units are not 0, to tell the units apart."""
+        parameters = self._zeros()
+        deviation = 1 / np.sqrt(max(len(self.terms), 1))  # gives each unit a variance near 1
         random = generator(seed, "initial weights")
-        scale = 1 / np.sqrt(max(len(self.encoding.features), 1))
-        width = self.encoding.width
-        weights[:width, 1:] = random.normal(0, scale, (width, self.hidden))
-        weights[OUTPUT, 1:] = np.resize([1, -1], self.hidden) / np.sqrt(max(self.hidden, 1))
-        return weights
+        parameters.table[:, HIDDEN_UNITS] = random.normal(0, deviation, (self.slots, self.hidden))
+        parameters.output[:] = np.resize([1, -1], self.hidden) / np.sqrt(max(self.hidden, 1))
+        return layout.pack(parameters)
 
-    def scorer(
-        self, weights: np.ndarray, threshold: float, groups: tuple[str, ...], offsets: np.ndarray
-    ) -> FittedModel:
-        table = weights[: self.encoding.width]
-        return FittedModel(
-            table, weights[BIAS], weights[OUTPUT, 1:], float(threshold), groups, offsets
-        )
+    def bias_direction(self) -> np.ndarray:
+        """The change of weights that adds 1 to every logit."""
+        return layout.pack(self._zeros().moved(np.zeros(self.slots), bias_change=1))
 
-    def _links(self) -> np.ndarray:
-        """At each slot that has a next knot, the number of knots in its curve."""
-        links = np.zeros((self.shape[0], 1), np.float32)
-        for curve in self._curves():
-            links[curve.start : curve.start + len(curve.knots) - 1] = len(curve.knots)
-        return links
+    def design(self, encoded: Design) -> Design:
+        """The slots that each row fills in every term, from those that it fills in the features."""
+        if not self.encoding.extra_terms:
+            return encoded
+        indices, values = [encoded.index], [encoded.value]
+        own_terms = len(self.encoding.features)
+        for term, slots in zip(self.terms[own_terms:], self.term_slots[own_terms:], strict=True):
+            design = term.design(*(self.encoding.part(encoded, each) for each in term.features))
+            indices.append(design.index + slots.start)
+            values.append(design.value)
+        return Design(np.hstack(indices), np.hstack(values))
 
-    def _curves(self) -> list[CurveFeature]:
-        return [f for f in self.encoding.features if isinstance(f, CurveFeature)]
+    def apply(
+        self, parameters: Parameters, encoded: Design, offsets: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Each row's logit, in double precision. `offsets` (rows, units) are added to the units."""
+        table = parameters.table.astype(np.float64)
+        logits = np.empty(len(encoded.index))
+        for start in range(0, len(logits), _CHUNK_ROWS):
+            rows = slice(start, start + _CHUNK_ROWS)
+            index, value = self.design(encoded.take(rows))
+            units = (table[index] * value[:, :, None]).sum(axis=1) + parameters.bias
+            if offsets is not None:
+                units += offsets[rows]
+            activations = np.maximum(units[:, HIDDEN_UNITS], 0)
+            logits[rows] = units[:, DIRECT_UNIT] + (activations * parameters.output).sum(axis=1)
+        return logits
 
+    def explain(
+        self, parameters: Parameters, encoded: Design, dtype: type = np.float64
+    ) -> np.ndarray:
+        """(rows, terms): what each term adds straight to each row's logit."""
+        index, value = self.design(encoded)
+        by_entry = parameters.direct[index].astype(dtype, copy=False) * value
+        return np.add.reduceat(by_entry, self._first_entries, axis=1)
 
-def check_finite(weights: np.ndarray) -> None:
-    if not np.isfinite(weights).all():
-        raise EvenhandError("Training diverged. Lower the rates under [training], or remove them.")
+    def export(self, parameters: Parameters, graph: GraphBuilder, offsets: str | None) -> str:
+        """`apply` as nodes of an ONNX graph. Returns the name of the logits."""
+        table, bias, output = (array.astype(np.float64) for array in parameters)
+        parts = [
+            term.export(graph, table[slots])
+            for term, slots in zip(self.terms, self.term_slots, strict=True)
+        ]
+        if offsets is not None:
+            parts.append(offsets)
+        units = graph.apply("Sum", *parts, bias)
+        direct = graph.apply("Gather", units, [DIRECT_UNIT], axis=1)
+        if self.is_additive:
+            return direct
+        hidden = graph.apply("Gather", units, np.arange(len(bias))[HIDDEN_UNITS], axis=1)
+        through_hidden = graph.apply("MatMul", graph.apply("Relu", hidden), output[:, None])
+        return graph.apply("Add", direct, through_hidden)
 
+    @cached_property
+    def _first_entries(self) -> np.ndarray:
+        entries = np.array([term.entries for term in self.terms], np.intp)
+        return np.cumsum(entries) - entries
 
-def pick(array: jax.Array, index: jax.Array) -> jax.Array:
-    """`array[index]`, without the bounds checks that would double its cost."""
-    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def first_layer(weights: jax.Array, index: jax.Array, value: jax.Array) -> jax.Array:
-    """`index` counts slots through all the sites of `weights`, and includes the bias."""
-    slots = weights.reshape(-1, weights.shape[-1])
-    return (pick(slots, index) * value[..., None]).sum(axis=-2)
-
-
-def logit(first: jax.Array, output: jax.Array) -> jax.Array:
-    return first[:, 0] + (jnp.maximum(first[:, 1:], 0) * output[..., 1:]).sum(axis=1)
+    def _zeros(self) -> Parameters:
+        return self.unpack(np.zeros(self.weights_shape, np.float32))

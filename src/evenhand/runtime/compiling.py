@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, wraps
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
+
+Arrays = TypeVar("Arrays")
+Step = Callable[..., Any]
 
 _OPTIONS = {
     # XLA would hand each small sum to a library's thread pool, which costs several times the sum.
@@ -34,16 +37,29 @@ def _default_settings() -> Iterator[None]:
         yield
 
 
-def compiled(step: Callable[..., Any], static: Sequence[str] = ()) -> Callable[..., Any]:
+def compiled(step: Step, static: Sequence[str] = ()) -> Step:
+    """`jax.jit`. A compiled step takes NumPy's arrays as well as JAX's."""
     jitted = jax.jit(step, static_argnames=static, compiler_options=_OPTIONS)
     return wraps(step)(_default_settings()(jitted))
 
 
-def compiled_for_each(*static: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def compiled_for_each(*static: str) -> Callable[[Step], Step]:
     """`compiled`, once for each value of the named arguments."""
     return partial(compiled, static=static)
 
 
-@_default_settings()
-def on_device(arrays: Any) -> Any:
-    return jax.device_put(arrays)
+def on_device(arrays: Arrays) -> Arrays:
+    """Copies an array, or a tuple of them, to where compiled steps run."""
+    with _default_settings():
+        return cast(Arrays, jax.device_put(arrays))
+
+
+def shared_length(length: int) -> int:
+    """Rounds up by at most a quarter, so that runs of similar size share compiled code."""
+    multiple = 1 << max(length.bit_length() - 3, 0)
+    return length + -length % multiple
+
+
+def pick(array: jax.Array, index: jax.Array) -> jax.Array:
+    """`array[index]`, without the bounds checks that would double its cost."""
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)

@@ -19,4 +19,5 @@ def draw(keys: np.ndarray, counter: int) -> np.ndarray:
     mixed = keys + np.uint64((counter + 1) * 0x9E3779B97F4A7C15 % 2**64)
     mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> np.uint64(31))
+    drawn: np.ndarray = mixed ^ (mixed >> np.uint64(31))
+    return drawn

@@ -34,7 +34,7 @@ class Predictor:
         keep: Sequence[str],
         explain: bool,
     ) -> None:
-        if explain and models[0].fitted.output.size:
+        if explain and not models[0].fitted.model.is_additive:
             raise EvenhandError(
                 "--explain needs a model that is a sum over its features, and this run's is `mlp`. "
                 'Train with model = "additive" or "logistic".'

@@ -23,7 +23,7 @@ class SiteModel:
     labels: LabelValues
     encoding: Encoding
     fitted: FittedModel
-    typical: np.ndarray  # each feature's mean part of the logit over the training rows
+    typical: np.ndarray  # each term's mean effect on the logit over the training rows
     profile: np.ndarray  # of the training rows, as [field, feature]
 
     @property
@@ -44,34 +44,36 @@ class SiteModel:
 
     @cached_property
     def group_values(self) -> dict[str, tuple[str, ...]]:
-        """For each of `group_columns`, the value that each of the fitted's groups has there."""
+        """For each of `group_columns`, the value that each of the model's groups has there."""
         parts = (split_group(group, len(self.group_columns)) for group in self.fitted.groups)
         return dict(zip(self.group_columns, zip(*parts, strict=True), strict=True))
 
     def groups(self, finder: GroupFinder, rows: np.ndarray | None = None) -> np.ndarray | None:
-        """Each row's position among the fitted's groups or -1, if it has groups."""
+        """Each row's position among the model's groups or -1, if it has groups."""
         if not self.fitted.groups:
             return None
         joint, _ = finder.groupings(self.settings, rows)
-        known = self.group_values.values()
-        position = {values: at for at, values in enumerate(zip(*known, strict=True))}
-        synonyms = [cells.synonyms(set(values)) for values in known]
-        found = []
+        by_column = list(self.group_values.values())
+        position = {values: at for at, values in enumerate(zip(*by_column, strict=True))}
+        # Training may have seen yes and no where these rows have true and false.
+        synonyms = [cells.synonyms(set(values)) for values in by_column]
+        positions = []
         for group in joint.groups:
-            values = split_group(group, len(known))
-            respelled = tuple(ways.get(v, v) for v, ways in zip(values, synonyms, strict=True))
-            found.append(position.get(respelled, -1))
-        return np.array([*found, -1])[joint.codes]
+            values = zip(split_group(group, len(by_column)), synonyms, strict=True)
+            respelled = tuple(spellings.get(value, value) for value, spellings in values)
+            positions.append(position.get(respelled, -1))
+        by_row: np.ndarray = np.array([*positions, -1])[joint.codes]
+        return by_row
 
     def effects(self, design: Design, groups: np.ndarray | None) -> np.ndarray:
-        """What each feature, and last the group, adds to the logit of the site's mean row."""
-        terms = self.fitted.table[design.index, 0].astype(np.float64) * design.value
-        parts = np.add.reduceat(terms, [span.start for span in self.encoding.spans], axis=1)
-        offsets = np.append(self.fitted.group_offsets[:, 0], 0)
-        by_group = np.zeros(len(parts)) if groups is None else offsets[groups]
-        return np.column_stack([parts - self.typical, by_group])
+        """What each term, and last the group, adds to the logit of the site's mean row."""
+        by_term = self.fitted.model.explain(self.fitted.parameters, design) - self.typical
+        by_group = np.zeros(len(by_term)) if groups is None else self.fitted.group_effects(groups)
+        return np.column_stack([by_term, by_group])
 
 
 def scores(logits: np.ndarray) -> np.ndarray:
+    """The sigmoid, in a form that cannot overflow."""
     with np.errstate(under="ignore"):
-        return np.exp(-np.logaddexp(0, -logits))
+        sigmoid: np.ndarray = np.exp(-np.logaddexp(0, -logits))
+        return sigmoid

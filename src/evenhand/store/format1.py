@@ -55,11 +55,11 @@ def models_agree(models: Models, details: Json) -> bool:
     if models.site_models.keys() != details["sites"].keys() or knots | drawn != drawn | knots:
         return False
     for name, fitted in models.site_models.items():
-        if bool(fitted.output.size) != (details["model"] == "mlp"):
+        if fitted.model.is_additive == (details["model"] == "mlp"):
             return False
         for effect in details["sites"][name]["effects"]:
             feature = features.get(effect["feature"])
-            if feature is None or not _same_shape(feature, fitted.table[:, 0], effect):
+            if feature is None or not _same_shape(feature, fitted.parameters.direct, effect):
                 return False
     return True
 

@@ -1,16 +1,18 @@
 """Every site's finished model, in one file."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from evenhand.encoding.design import Design
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.profile import site_profiles
 from evenhand.federation.trained import TrainedFederation
 from evenhand.models.fitted import FittedModel
+from evenhand.models.model import Model
+from evenhand.models.parameters import Parameters
 from evenhand.store.folder import MODELS, RunFolder
 from evenhand.store.tensors import pack, unpack
 
@@ -19,22 +21,22 @@ from evenhand.store.tensors import pack, unpack
 class Models:
     encoding: Encoding
     site_models: dict[str, FittedModel]
-    # By site: each feature's mean part of the logit over the training rows. Reasons start there.
+    # By site: each term's mean effect on the logit over the training rows. Reasons start there.
     typical: dict[str, np.ndarray]
     # By site: a `Profile` of the training rows, as [field, feature]. Format 1 has none.
     profiles: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, outcome: TrainedFederation, features: pl.DataFrame) -> Self:
+    def of(cls, trained: TrainedFederation, features: pl.DataFrame) -> Self:
         site_models, typical = {}, {}
-        for site in outcome.sites:
-            rows = outcome.design.take(site.data.train.source)
+        for site in trained.sites:
+            rows = trained.design.take(site.data.train.source)
             site_models[site.data.name] = site.model
-            typical[site.data.name] = _mean_parts(outcome.encoding, site.model, rows)
-        trained_on = [site.data.train.source for site in outcome.sites]
-        profiles = site_profiles(outcome.encoding, features, outcome.design, trained_on)
+            typical[site.data.name] = site.model.mean_effects(rows)
+        trained_on = [site.data.train.source for site in trained.sites]
+        profiles = site_profiles(trained.encoding, features, trained.design, trained_on)
         return cls(
-            outcome.encoding, site_models, typical, dict(zip(site_models, profiles, strict=True))
+            trained.encoding, site_models, typical, dict(zip(site_models, profiles, strict=True))
         )
 
     def merged(self, other: Self) -> "Models":
@@ -43,46 +45,49 @@ class Models:
         return Models(self.encoding, site_models, typical, profiles)
 
     def to_bytes(self) -> bytes:
-        site_models = self.site_models.values()
+        names, models = list(self.site_models), list(self.site_models.values())
+        units = len(models[0].parameters.bias)
         header = {
             "encoding": self.encoding.to_json(),
-            "sites": list(self.site_models),
-            "groups": [fitted.groups for fitted in site_models],
+            "sites": names,
+            "groups": [fitted.groups for fitted in models],
         }
         arrays = {
-            "table": np.stack([fitted.table for fitted in site_models]),
-            "bias": np.stack([fitted.bias for fitted in site_models]),
-            "output": np.stack([fitted.output for fitted in site_models]),
-            "threshold": np.array([fitted.threshold for fitted in site_models], np.float64),
-            "group_offsets": np.concatenate([fitted.group_offsets for fitted in site_models]),
-            "typical": np.stack([self.typical[name] for name in self.site_models]),
-            "profiles": np.stack([self.profiles[name] for name in self.site_models]),
+            "table": np.stack([fitted.parameters.table for fitted in models]),
+            "bias": np.stack([fitted.parameters.bias for fitted in models]),
+            "output": np.stack([fitted.parameters.output for fitted in models]),
+            "threshold": np.array([fitted.threshold for fitted in models], np.float64),
+            # Sites have different numbers of groups, so theirs lie end to end.
+            "group_offsets": np.concatenate(
+                [fitted.group_offsets.reshape(-1, units) for fitted in models]
+            ),
+            "typical": np.stack([self.typical[name] for name in names]),
+            "profiles": np.stack([self.profiles[name] for name in names]),
         }
         return pack(header, arrays)
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
         header, arrays = unpack(folder, MODELS)
-        site_models, first_group = {}, 0
         with folder.parsing(MODELS):
-            for at, (name, groups) in enumerate(
-                zip(header["sites"], header["groups"], strict=True)
-            ):
-                site_models[name] = FittedModel(
-                    table=arrays["table"][at],
-                    bias=arrays["bias"][at],
-                    output=arrays["output"][at],
-                    threshold=float(arrays["threshold"][at]),
-                    groups=tuple(groups),
-                    group_offsets=arrays["group_offsets"][first_group : first_group + len(groups)],
-                )
-                first_group += len(groups)
-            typical = dict(zip(site_models, arrays["typical"], strict=True))
-            profiles = dict(zip(site_models, arrays.get("profiles", ()), strict=False))
-            return cls(Encoding.from_json(header["encoding"]), site_models, typical, profiles)
+            encoding, names = Encoding.from_json(header["encoding"]), header["sites"]
+            models = _fitted_models(encoding, header["groups"], arrays)
+            return cls(
+                encoding,
+                site_models=dict(zip(names, models, strict=True)),
+                typical=dict(zip(names, arrays["typical"], strict=True)),
+                profiles=dict(zip(names, arrays.get("profiles", ()), strict=False)),
+            )
 
 
-def _mean_parts(encoding: Encoding, fitted: FittedModel, rows: Design) -> np.ndarray:
-    filled = np.bincount(rows.index.ravel(), rows.value.ravel(), encoding.width)
-    by_slot = filled * fitted.table[:, 0] / max(len(rows.index), 1)
-    return np.add.reduceat(by_slot, [feature.start for feature in encoding.features])
+def _fitted_models(
+    encoding: Encoding, groups_by_site: list[list[str]], arrays: dict[str, np.ndarray]
+) -> Iterator[FittedModel]:
+    model = Model(encoding, hidden=arrays["output"].shape[1])
+    first_group = 0
+    for site, groups in enumerate(groups_by_site):
+        parameters = Parameters(arrays["table"][site], arrays["bias"][site], arrays["output"][site])
+        threshold = float(arrays["threshold"][site])
+        offsets = arrays["group_offsets"][first_group : first_group + len(groups)]
+        yield FittedModel(model, parameters, threshold, tuple(groups), offsets)
+        first_group += len(groups)

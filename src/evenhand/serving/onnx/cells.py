@@ -1,4 +1,4 @@
-"""The rules of data/cells.py as ONNX nodes: a raw cell as a number, and as a category."""
+"""The rules of tables/cells.py as ONNX nodes: a raw cell as a number, and as a category."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -7,15 +7,21 @@ import numpy as np
 import polars as pl
 from onnx import TensorProto
 
+from evenhand.config import SiteSettings
 from evenhand.serving.onnx.graph import Graph
 from evenhand.serving.onnx.spellings import PADDING, Speller
 from evenhand.tables import cells
 
-NUMBER, TEXT = TensorProto.DOUBLE, TensorProto.STRING
+NUMBER, TEXT, INDEX = TensorProto.DOUBLE, TensorProto.STRING, TensorProto.INT64
 
 _READABLE = r" *[+-]?(\d{1,99}\.?\d*|\.\d{1,99})([eE][+-]?\d\d?)? *"
 # Keeps each pattern well within the memory that RE2 allows it.
 _PATTERN_CHARACTERS = 12_000
+
+
+def missing_marks(settings: SiteSettings, column: str) -> list[str]:
+    """The usual marks for a missing value, and the site's own for this column."""
+    return list(dict.fromkeys([*cells.MISSING, *cells.value_keys(settings.missing_in(column))]))
 
 
 def as_number(graph: Graph, column: str, marks: Sequence[str]) -> str:
@@ -41,23 +47,27 @@ def position(graph: Graph, column: str, keys: Sequence[str], *, with_synonyms: b
 
     # One regular expression for each binary digit of the position, which lists the values that
     # have that digit set, needs few nodes.
-    found = graph.apply("Expand", -1, graph.apply("Shape", column))
-    other_ways = cells.synonyms(keys) if with_synonyms else {}
-    speller = Speller(keys)
-    patterns = [
-        "|".join(
-            map(speller.pattern, [key, *(way for way in other_ways if other_ways[way] == key)])
-        )
-        for key in keys
-    ]
-    for block in _blocks(patterns):
-        for digit in (1 << place for place in range(block[-1][0].bit_length())):
-            if either := [pattern for number, pattern in block if number & digit]:
-                pattern = f"{PADDING}(?:{'|'.join(either)}){PADDING}"
+    total = graph.apply("Expand", -1, graph.apply("Shape", column))
+    for block in _blocks(_patterns(keys, with_synonyms)):
+        highest_number, _ = block[-1]
+        for place in range(highest_number.bit_length()):
+            digit = 1 << place
+            if with_digit := [pattern for number, pattern in block if number & digit]:
+                pattern = f"{PADDING}(?:{'|'.join(with_digit)}){PADDING}"
                 matched = graph.apply("RegexFullMatch", column, pattern=pattern)
-                counted = graph.apply("Cast", matched, to=TensorProto.INT64)
-                found = graph.apply("Add", found, graph.apply("Mul", counted, digit))
-    return found
+                digit_if_matched = graph.apply("Mul", graph.apply("Cast", matched, to=INDEX), digit)
+                total = graph.apply("Add", total, digit_if_matched)
+    return total
+
+
+def _patterns(keys: Sequence[str], with_synonyms: bool) -> list[str]:
+    """For each key, a regular expression for every way of writing it."""
+    spellings = {key: [key] for key in keys}
+    if with_synonyms:
+        for synonym, key in cells.synonyms(keys).items():
+            spellings[key].append(synonym)
+    speller = Speller(keys)
+    return ["|".join(map(speller.pattern, spellings[key])) for key in keys]
 
 
 def _blocks(patterns: Sequence[str]) -> list[list[tuple[int, str]]]:

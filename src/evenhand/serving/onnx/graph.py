@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 # The first set of operators with regular expressions, and the file version that goes with it.
@@ -20,12 +21,16 @@ class Graph:
         self._constants: list[onnx.TensorProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
 
-    def apply(self, operator: str, *operands: Any, **attributes: Any) -> str:
+    def apply(self, operator: str, *operands: ArrayLike, **attributes: Any) -> str:
         """Adds a node and names its result. An operand is such a name, or else a constant."""
         names = [name if isinstance(name, str) else self._constant(name) for name in operands]
         result = _unused(f"{operator}:{len(self._nodes)}", self.inputs)
         self._nodes.append(helper.make_node(operator, names, [result], **attributes))
         return result
+
+    def rows_of(self, table: np.ndarray, index: str) -> str:
+        """For each input row, the table's row at its index."""
+        return self.apply("Gather", table, self.apply("Reshape", index, [-1]))
 
     def output(self, name: str, value: str, element_type: int) -> None:
         name = _unused(name, self.inputs)
@@ -46,9 +51,10 @@ class Graph:
             producer_version=producer_version,
         )
         helper.set_model_props(model, metadata)
-        return model.SerializeToString()
+        serialised: bytes = model.SerializeToString()
+        return serialised
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: ArrayLike) -> str:
         name = _unused(f"constant:{len(self._constants)}", self.inputs)
         self._constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name

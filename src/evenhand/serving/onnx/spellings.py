@@ -1,4 +1,4 @@
-"""Regular expressions for the ways of writing a category that data/cells.py takes as one.
+"""Regular expressions for the ways of writing a category that tables/cells.py takes as one.
 
 ONNX cannot fold letter case or Unicode forms, so the folding is run backward: each stretch of the
 category matches any character that folds to it. "ß" matches "ẞ", and "ii" matches "Ⅱ".

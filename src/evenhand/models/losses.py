@@ -1,0 +1,59 @@
+"""What training minimises for each row, as a function of its logit."""
+
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import jax
+import numpy as np
+from scipy.special import expit
+
+Array = TypeVar("Array", np.ndarray, jax.Array)
+
+_LEAST_CURVATURE = 0.01  # keeps steps finite where the model is sure and right
+
+
+class Loss(Protocol):
+    """Each method works row by row. A loss must be hashable, as steps are compiled for each."""
+
+    def score(self, logits: Array) -> Array:
+        """The inverse link: the target that each logit expects."""
+        ...
+
+    def value(self, logits: np.ndarray, target: np.ndarray) -> np.ndarray: ...
+
+    def gradient(self, logits: Array, target: Array) -> Array:
+        """∂ value / ∂ logit."""
+        ...
+
+    def curvature(self, logits: Array, target: Array) -> Array:
+        """A positive stand-in for ∂² value / ∂ logit², which sizes the steps."""
+        ...
+
+
+@dataclass(frozen=True)
+class LogLoss:
+    """Binary cross-entropy: −y · log p − (1 − y) · log(1 − p), where p = sigmoid(logit)."""
+
+    def score(self, logits: Array) -> Array:
+        score: Array = jax.nn.sigmoid(logits) if isinstance(logits, jax.Array) else expit(logits)
+        return score
+
+    def value(self, logits: np.ndarray, target: np.ndarray) -> np.ndarray:
+        # In this form, no logit is large enough to overflow.
+        loss: np.ndarray = (
+            np.maximum(logits, 0) - logits * target + np.log1p(np.exp(-np.abs(logits)))
+        )
+        return loss
+
+    def gradient(self, logits: Array, target: Array) -> Array:
+        error: Array = self.score(logits) - target
+        return error
+
+    def curvature(self, logits: Array, target: Array) -> Array:
+        """The mean of the second derivative, p · (1 − p), and the squared gradient.
+
+        The first alone nears 0 where the model is sure and wrong, and the steps would be too long.
+        """
+        score = self.score(logits)
+        curvature: Array = (score * (1 - score) + (score - target) ** 2) / 2 + _LEAST_CURVATURE
+        return curvature

@@ -1,0 +1,55 @@
+"""A model's parameters by name, and the one array into which training packs them.
+
+Averaging, the hypernetwork, messages and checkpoints treat a model as one array of `weights`, and
+never look inside it. Only this package knows its layout, which is stored in every checkpoint:
+
+    rows     the table, unused rows, the bias, the output weights
+    columns  the direct unit, which adds straight to the logit, then the hidden units
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+BIAS_ROW = -2
+OUTPUT_ROW = -1
+DIRECT_UNIT = 0
+HIDDEN_UNITS = slice(1, None)
+
+_ROW_MULTIPLE = 32  # Models of nearly the same size then share compiled code.
+
+
+class Parameters(NamedTuple):
+    table: np.ndarray  # (slots, units): every term's weights, end to end
+    bias: np.ndarray  # (units,)
+    output: np.ndarray  # (hidden units,): what each adds to the logit
+
+    @property
+    def direct(self) -> np.ndarray:
+        """(slots,): what each slot adds straight to the logit."""
+        return self.table[:, DIRECT_UNIT]
+
+    def moved(self, direct_change: np.ndarray, bias_change: float) -> "Parameters":
+        """Changes the logit by a linear function of the slots, whatever the hidden units do."""
+        table, bias = self.table.copy(), self.bias.copy()
+        table[:, DIRECT_UNIT] += direct_change
+        bias[DIRECT_UNIT] += bias_change
+        return Parameters(table, bias, self.output)
+
+
+def packed_shape(slots: int, hidden: int) -> tuple[int, int]:
+    needed = slots + 2  # with the bias and the output weights
+    return needed + -needed % _ROW_MULTIPLE, 1 + hidden
+
+
+def pack(parameters: Parameters) -> np.ndarray:
+    slots, hidden = len(parameters.table), len(parameters.output)
+    weights = np.zeros(packed_shape(slots, hidden), np.float32)
+    weights[:slots] = parameters.table
+    weights[BIAS_ROW] = parameters.bias
+    weights[OUTPUT_ROW, HIDDEN_UNITS] = parameters.output
+    return weights
+
+
+def unpack(weights: np.ndarray, slots: int) -> Parameters:
+    return Parameters(weights[:slots], weights[BIAS_ROW], weights[OUTPUT_ROW, HIDDEN_UNITS])

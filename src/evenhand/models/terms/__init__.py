@@ -1,0 +1,20 @@
+"""The kinds of term. To add one, write its class in a new file here and name it in `TERM_KINDS`."""
+
+from pkgutil import resolve_name
+
+from evenhand.errors import EvenhandError
+from evenhand.models.terms.base import Term
+
+# The keys are stored with every model, so a kind keeps its key.
+TERM_KINDS = {
+    "category": "evenhand.models.terms.category:Category",
+    "curve": "evenhand.models.terms.curve:Curve",
+    "linear": "evenhand.models.terms.linear:Linear",
+}
+
+
+def term_class(kind: str) -> type[Term]:
+    if kind not in TERM_KINDS:
+        raise EvenhandError(f"The model has a term of the kind {kind!r}. Upgrade Evenhand.")
+    found: type[Term] = resolve_name(TERM_KINDS[kind])
+    return found
