@@ -20,7 +20,11 @@ COMMANDS = (
     "reproduce", "deploy",
 )  # fmt: skip
 
+# Far above Python's default, so that loading the libraries sets off few collections.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+
+# Exit statuses. 1 is kept for a finding, such as a violated constraint.
+_MISTAKE = 2
 _INTERNAL_ERROR = 70  # EX_SOFTWARE
 _CLOSED_PIPE = 141  # as a shell reports SIGPIPE
 
@@ -49,7 +53,7 @@ def _options(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    pass
+    pass  # It only declares the options that come before a command.
 
 
 for _name in COMMANDS:
@@ -68,7 +72,7 @@ def main() -> None:
 
 
 def run_command() -> None:
-    """Exit status 1 is a finding, such as a violation. No accident may end with it."""
+    """Runs the command in `sys.argv`. No accident may end with exit status 1."""
     try:
         _run_and_flush()
     except BrokenPipeError:
@@ -101,4 +105,4 @@ def _run_and_flush() -> None:
 
 def _refuse(message: str) -> NoReturn:
     note(f"Error: {message}")
-    sys.exit(2)
+    sys.exit(_MISTAKE)

@@ -14,7 +14,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 def visible(text: object) -> str:
     """A user's text on one line, with its control characters spelled out."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0]).strip("'"), str(text))
 
 
 class _PlainConsole(Console):

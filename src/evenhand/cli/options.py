@@ -10,6 +10,9 @@ import typer
 
 from evenhand.errors import EvenhandError
 
+FederationArgument = Annotated[
+    Path, typer.Argument(metavar="FEDERATION", help="The federation file.")
+]
 RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="The run folder.")]
 # Written out, and checked by a test, so that --help does not wait for Pydantic.
 _METHODS = (
@@ -21,6 +24,11 @@ Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the sa
 Force = Annotated[bool, typer.Option("--force", help="Replace the run that is in --out.")]
 ForceFile = Annotated[
     bool, typer.Option("--force", help="Replace --out even if it is no earlier output.")
+]
+ForceFiles = Annotated[bool, typer.Option("--force", help="Replace the files in --out.")]
+ShownSites = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A site to show; repeat it. Default: the first 12."),
 ]
 TableArgument = Annotated[
     Path, typer.Argument(metavar="FILE", help="CSV, Excel, Parquet, SPSS, Stata, SAS and others.")
@@ -48,12 +56,15 @@ Fairness = Annotated[
 
 
 @contextmanager
-def keys_as_options(*more: str) -> Iterator[None]:
-    """For a command with no federation file: names the option where an error asks for a key."""
+def keys_as_options(*other_keys: str) -> Iterator[None]:
+    """Where an error names a key of the federation file, adds the option that stands for it.
+
+    This is for a command with no such file. It covers the keys for reading, and `other_keys`.
+    """
     try:
         yield
     except EvenhandError as error:
-        keys = "|".join(["encoding", "sheet", "decimal", *more])
+        keys = "|".join(["encoding", "sheet", "decimal", *other_keys])
         if key := re.search(f"`({keys})`", str(error)):
             raise EvenhandError(f"{error} This command takes it as --{key[1]}.") from error
         raise

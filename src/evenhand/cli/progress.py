@@ -1,23 +1,28 @@
 """Progress, on standard error."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from rich import progress
 
 from evenhand.cli.console import err, note
+from evenhand.runtime.progress import Progress
 from evenhand.runtime.stages import watched_by
 
-_LOGGED_LINES = 4
+# A log should show that the job is alive without filling up: a line for each quarter of the work,
+# and one after this long a silence.
+_LOGGED_PARTS = 4
 _QUIET_SECONDS = 10.0
+# A full bar would stop the clock, though work remains after the last step.
+_NEARLY_FULL = 0.999
 
 
 @contextmanager
-def progress_bar(doing: str, unit: str = "rounds") -> Iterator[Callable[[int, int], None]]:
+def progress_bar(doing: str, unit: str = "rounds") -> Iterator[Progress]:
     """Yields a function of (done, total). A terminal gets a bar, and a log gets a few lines.
 
-    Counting the rounds of one run, it goes on to show the stages that follow them.
+    Where it counts the rounds of one run, it also shows the stages that follow them.
     """
     display = _Bar(doing) if err.is_terminal else _Log(doing)
     shown = display.bar if isinstance(display, _Bar) else nullcontext()
@@ -45,31 +50,33 @@ class _Bar:
         self._task = self.bar.add_task(stage, total=None, count="")
 
     def advance(self, done: int, total: int, unit: str) -> None:
-        # A full bar would stop the clock, though work remains after the last step.
-        shown = min(done, total * 0.999)
+        shown = min(done, total * _NEARLY_FULL)
         self.bar.update(self._task, completed=shown, total=total, count=_count(done, total, unit))
 
 
 class _Log:
-    """A line for each quarter of the first count, for each stage, and after a long silence."""
+    """A line for each part of the first count, for each stage, and after a long silence."""
 
     def __init__(self, doing: str) -> None:
-        self._doing, self._in_stage = doing, False
-        self._part, self._spoke = -1, time.monotonic()
+        self._doing = doing
+        self._in_stage = False
+        self._part = -1
+        self._last_line_at = time.monotonic()
 
     def begin(self, stage: str) -> None:
         self._doing, self._in_stage = stage, True
         self._say(stage)
 
     def advance(self, done: int, total: int, unit: str) -> None:
-        part = done * _LOGGED_LINES // max(total, 1)
-        new_part, self._part = part != self._part and not self._in_stage, part
-        if new_part or time.monotonic() - self._spoke >= _QUIET_SECONDS:
+        part = done * _LOGGED_PARTS // max(total, 1)
+        is_new_part = part != self._part and not self._in_stage
+        self._part = part
+        if is_new_part or time.monotonic() - self._last_line_at >= _QUIET_SECONDS:
             self._say(f"{self._doing}: {_count(done, total, unit)}")
 
     def _say(self, line: str) -> None:
         note(line)
-        self._spoke = time.monotonic()
+        self._last_line_at = time.monotonic()
 
 
 def _count(done: int, total: int, unit: str) -> str:

@@ -2,27 +2,33 @@
 
 from collections.abc import Iterable
 
-from rich import box, table
+import rich.box
+import rich.table
 
 from evenhand.cli.console import out, say, visible
 from evenhand.report.study_tables import Table
 
-_WHOLE_NAME = 20
+# On a narrow screen a row's name stays whole up to this length, and the other columns wrap.
+_UNBROKEN_NAME = 20
 
 
 def show(tables: Iterable[Table]) -> None:
-    for one in tables:
-        grid = table.Table(
-            box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
-        )
-        for position, heading in enumerate(one.header):
-            # The first column names the row, so the others give way.
-            names = max((len(row[0]) for row in one.rows), default=0) if position == 0 else 0
-            grid.add_column(visible(heading), overflow="fold", min_width=min(names, _WHOLE_NAME))
-        for row in one.rows:
-            grid.add_row(*map(visible, row))
-        out.print(visible(one.title), style="bold")
-        out.print(grid)
-        if one.note:
-            out.print(one.note, style="dim")
+    for table in tables:
+        out.print(visible(table.title), style="bold")
+        out.print(_laid_out(table))
+        if table.note:
+            out.print(table.note, style="dim")
         say("")
+
+
+def _laid_out(table: Table) -> rich.table.Table:
+    grid = rich.table.Table(
+        box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+    longest_name = max((len(row[0]) for row in table.rows), default=0)
+    for position, heading in enumerate(table.header):
+        min_width = min(longest_name, _UNBROKEN_NAME) if position == 0 else 0
+        grid.add_column(visible(heading), overflow="fold", min_width=min_width)
+    for row in table.rows:
+        grid.add_row(*map(visible, row))
+    return grid

@@ -14,6 +14,7 @@ _ADULT_COLUMNS = [
     "native_country", "income",
 ]  # fmt: skip
 _ADULT_NUMBERS = ["age", "education_num", "capital_gain", "capital_loss", "hours_per_week"]
+# The census caps `capital_gain` at this value, so it is no real amount.
 _CENSORED_GAIN = 99_999
 
 HOSPITAL_COLUMNS = [
@@ -32,6 +33,7 @@ def adult() -> Split:
 
 @cache
 def _read_adult(path: Path) -> pl.DataFrame:
+    """Without the survey weight, repeated rows and incomplete ones."""
     return (
         pl.read_csv(
             path,
@@ -49,13 +51,14 @@ def _read_adult(path: Path) -> pl.DataFrame:
 
 
 def compas() -> pl.DataFrame:
-    """ProPublica's two-year cohort: 6,172 rows, with no names. The label is `two_year_recid`."""
+    """ProPublica's two-year data: 6,172 rows, with no names. The label is `two_year_recid`."""
     return _read_compas(sources.locate(sources.COMPAS)).clone()
 
 
 @cache
 def _read_compas(path: Path) -> pl.DataFrame:
-    jail_in, jail_out = (pl.col(name).str.to_datetime() for name in ("c_jail_in", "c_jail_out"))
+    """The filter is that of ProPublica's own analysis."""
+    time_in_jail = pl.col("c_jail_out").str.to_datetime() - pl.col("c_jail_in").str.to_datetime()
     return (
         pl.read_csv(path, infer_schema_length=None)
         .filter(
@@ -74,7 +77,7 @@ def _read_compas(path: Path) -> pl.DataFrame:
             "score_text",
             "decile_score",
             "days_b_screening_arrest",
-            (jail_out - jail_in).dt.total_days().alias("days_in_jail"),
+            time_in_jail.dt.total_days().alias("days_in_jail"),
             "two_year_recid",
         )
     )

@@ -2,21 +2,19 @@
 
 from collections.abc import Mapping
 from itertools import product
-from typing import Any
 
 import polars as pl
 
 from evenhand.experiments import federations, measures
 from evenhand.experiments.published import FAIRFED_ACCURACY, FAIRFED_ALPHAS, FAIRFED_GAP
-from evenhand.experiments.trials import DATA_NAMES, Presentation, Record, band, train
+from evenhand.experiments.trials import DATA_NAMES, QUICK_ROUNDS, Presentation, Row, band, train
 from evenhand.report.figures import Panel, Series, chart
 from evenhand.report.study_tables import Table, figure
 
 SEEDS = 3
-_QUICK_ROUNDS = 4
 _LOCAL = "Local / best"
-# A row's method, and the mitigations to try under it.
-_ROWS: dict[str, tuple[str, tuple[str | None, ...]]] = {
+# By the table's name for it: a method, and the mitigations to try under it.
+_METHODS: dict[str, tuple[str, tuple[str | None, ...]]] = {
     "FedAvg": ("fedavg", (None,)),
     _LOCAL: ("fair-fedavg", ("reweighing", "fairrep", "fairbatch")),
     "Global RW": ("global-reweighing", (None,)),
@@ -27,25 +25,30 @@ _ROWS: dict[str, tuple[str, tuple[str | None, ...]]] = {
 }
 
 
-def cases(quick: bool) -> list[Record]:
+def cases(quick: bool) -> list[Row]:
     skews = [("adult", 0.5)] if quick else product(DATA_NAMES, FAIRFED_ALPHAS)
-    return [{"data": data, "alpha": alpha, "method": row} for data, alpha in skews for row in _ROWS]
+    return [
+        {"data": data, "alpha": alpha, "method": method}
+        for (data, alpha), method in product(skews, _METHODS)
+    ]
 
 
-def run(trial: Record, quick: bool) -> list[Record]:
-    method, mitigations = _ROWS[trial["method"]]
+def run(trial: Row, quick: bool) -> list[Row]:
+    method, mitigations = _METHODS[trial["method"]]
     settings = federations.skewed(trial["data"], trial["alpha"], seed=trial["seed"])
     settings |= {"method": method, "model": "logistic", "track": "equal_opportunity"}
     if quick:
-        settings["training"] = {"rounds": _QUICK_ROUNDS}
-    records = []
+        settings["training"] = {"rounds": QUICK_ROUNDS}
+    rows = []
     for mitigation in mitigations:
-        # A site with no constraint to steer by keeps the weights as they were published.
-        unsteered: dict[str, Any] = {"fairness": {}} if mitigation == "reweighing" else {}
-        outcome, seconds = train(settings | {"mitigation": mitigation} | unsteered, trial["seed"])
-        held_out = measures.measures(measures.site_counts(outcome).sum(axis=0))
-        training = measures.measures(measures.site_counts(outcome, "train").sum(axis=0))
-        records.append(
+        variant = settings | {"mitigation": mitigation}
+        if mitigation == "reweighing":
+            # With no constraint to adjust them to, the sample weights are the published ones.
+            variant["fairness"] = {}
+        trained, seconds = train(variant, trial["seed"])
+        held_out = measures.measures(measures.site_counts(trained).sum(axis=0))
+        training = measures.measures(measures.site_counts(trained, "train").sum(axis=0))
+        rows.append(
             {
                 "mitigation": mitigation or "",
                 "accuracy": float(held_out["accuracy"]),
@@ -55,15 +58,11 @@ def run(trial: Record, quick: bool) -> list[Record]:
                 "seconds": seconds,
             }
         )
-    return records
+    return rows
 
 
 def present(runs: pl.DataFrame) -> Presentation:
-    # "Best" is by the gap on training rows, so the held-out figures are not picked.
-    cell = ("data", "alpha", "method")
-    runs = runs.with_columns(pl.mean("train_gap").over(*cell, "mitigation")).filter(
-        pl.col("mitigation") == pl.col("mitigation").sort_by("train_gap").first().over(cell)
-    )
+    runs = _with_best_mitigation(runs)
     tables, figures = [], {}
     for (data,), of_data in runs.group_by("data", maintain_order=True):
         name = f"FairFed, {DATA_NAMES[data]}"
@@ -81,9 +80,17 @@ def present(runs: pl.DataFrame) -> Presentation:
         ]
         title = f"{name}: ours (mean and standard deviation over seeds) and the published figures"
         figures["" if data == "adult" else f"-{data}"] = chart(
-            title, _panels(data, of_data), 4, same_scale=True
+            title, _panels(data, of_data), columns=4, same_scale=True
         )
     return Presentation(tables, figures)
+
+
+def _with_best_mitigation(runs: pl.DataFrame) -> pl.DataFrame:
+    """Best is by the mean gap on training rows, so that the held-out figures are not picked."""
+    case = ("data", "alpha", "method")
+    runs = runs.with_columns(pl.mean("train_gap").over(*case, "mitigation"))
+    best = pl.col("mitigation").sort_by("train_gap").first().over(case)
+    return runs.filter(pl.col("mitigation") == best)
 
 
 def _table(
@@ -95,36 +102,42 @@ def _table(
     alphas = runs["alpha"].unique().sort().to_list()
     signed = measure == "signed_gap"
 
-    def cell(method: str, alpha: float) -> str:
+    def entry(method: str, alpha: float) -> str:
         mean = runs.filter(method=method, alpha=alpha).select(pl.mean(measure)).item()
         ours = figure(mean, signed=signed)
         if published is None:
             return ours
-        return f"{ours} ({figure(published[method][FAIRFED_ALPHAS.index(alpha)], signed=signed)})"
+        theirs = published[method][FAIRFED_ALPHAS.index(alpha)]
+        return f"{ours} ({figure(theirs, signed=signed)})"
 
-    rows = [[method, *(cell(method, alpha) for alpha in alphas)] for method in _ROWS]
+    rows = [[method, *(entry(method, alpha) for alpha in alphas)] for method in _METHODS]
     return Table(title, ["Method", *(f"α = {alpha:g}" for alpha in alphas)], rows)
 
 
 def _panels(data: str, runs: pl.DataFrame) -> list[Panel]:
+    """Two for each method: its accuracy and its gap, with the values of α evenly spaced."""
     at = range(len(FAIRFED_ALPHAS))
     runs = runs.with_columns(at=pl.col("alpha").replace_strict(FAIRFED_ALPHAS, at))
-    return [
-        Panel(
+
+    def panel(method: str, measure: str, label: str, published: tuple[float, ...]) -> Panel:
+        series = [
+            band("ours", runs.filter(method=method), "at", measure),
+            Series("published", at, published, style="rings", colour=1),
+        ]
+        return Panel(
             method,
             "α (small is more skewed)",
             label,
-            [
-                band("ours", runs.filter(method=method), "at", measure),
-                Series("published", at, published[data][method], style="rings", colour=1),
-            ],
-            [f"{alpha:g}" for alpha in FAIRFED_ALPHAS],
-            guides=guides,
+            series,
+            names=[f"{alpha:g}" for alpha in FAIRFED_ALPHAS],
+            guides=(0.0,) if measure == "signed_gap" else (),
             guide_label="no gap",
         )
-        for method in _ROWS
-        for measure, label, published, guides in (
-            ("accuracy", "accuracy", FAIRFED_ACCURACY, ()),
-            ("signed_gap", "signed equal-opportunity gap", FAIRFED_GAP, (0.0,)),
-        )
-    ]
+
+    panels = []
+    for method in _METHODS:
+        panels += [
+            panel(method, "accuracy", "accuracy", FAIRFED_ACCURACY[data][method]),
+            panel(method, "signed_gap", "signed equal-opportunity gap", FAIRFED_GAP[data][method]),
+        ]
+    return panels

@@ -14,9 +14,12 @@ from evenhand.experiments.partitions import SITE, Split
 Setting = Literal["none", "demographic_parity", "equalized_odds", "mixed"]
 PaperData = Literal["adult", "compas"]
 
-_TOLERANCE = 0.01
-_COMPAS_HOLDOUT = 0.15
+_TOLERANCE = 0.01  # the FHN paper's
+_COMPAS_HOLDOUT = 0.15  # COMPAS comes with no test file.
+# For each state. More would judge a site more precisely, and make every benchmark slower.
 _ACS_TEST_ROWS = 3_000
+# Related occupations have neighbouring codes, so bands of this width make about 25 categories.
+_OCCUPATION_BAND = 400
 _LABELS: dict[str, dict[str, Any]] = {
     "adult": {"label": "income", "positive": ">50K"},
     "compas": {"label": "two_year_recid", "positive": 1},
@@ -24,7 +27,14 @@ _LABELS: dict[str, dict[str, Any]] = {
 
 
 def adult(setting: Setting = "mixed", *, seed: int = 0) -> dict[str, Any]:
-    """The FHN paper's four sites: two share the government workers and two the rest."""
+    """The FHN paper's four sites on Adult.
+
+    Two share the government workers, and two the rest.
+
+    Args:
+        setting: `none`, `demographic_parity`, `equalized_odds`, or `mixed` for those two in turn.
+        seed: The random seed.
+    """
     private = ~pl.col("workclass").str.ends_with("-gov")
     split = partitions.by_attribute(datasets.adult(), private, sites_per_value=2, seed=seed)
     return paper_sites("adult", split, setting)
@@ -33,7 +43,15 @@ def adult(setting: Setting = "mixed", *, seed: int = 0) -> dict[str, Any]:
 def compas(
     setting: Setting = "mixed", *, seed: int = 0, parity_tolerance: float = _TOLERANCE
 ) -> dict[str, Any]:
-    """The FHN paper's four sites: two share the ages up to 31 and two the rest."""
+    """The FHN paper's four sites on COMPAS.
+
+    Two share the ages up to 31, and two the rest.
+
+    Args:
+        setting: `none`, `demographic_parity`, `equalized_odds`, or `mixed` for those two in turn.
+        seed: The random seed.
+        parity_tolerance: The tolerance of demographic parity.
+    """
     split = partitions.hold_out(datasets.compas(), _COMPAS_HOLDOUT, seed=seed)
     split = partitions.by_attribute(split, pl.col("age") > 31, sites_per_value=2, seed=seed)
     return paper_sites("compas", split, setting, parity_tolerance)
@@ -42,7 +60,14 @@ def compas(
 def paper_sites(
     data: PaperData, split: Split, setting: Setting = "mixed", parity_tolerance: float = _TOLERANCE
 ) -> dict[str, Any]:
-    """Any partition of Adult or COMPAS, under the FHN paper's constraints on sex."""
+    """Any partition of Adult or COMPAS, under the FHN paper's constraints on sex.
+
+    Args:
+        data: `adult` or `compas`.
+        split: Its partition.
+        setting: `none`, `demographic_parity`, `equalized_odds`, or `mixed` for those two in turn.
+        parity_tolerance: The tolerance of demographic parity.
+    """
     return {
         **_LABELS[data],
         "sensitive": ["sex"],
@@ -55,9 +80,17 @@ def paper_sites(
 
 
 def skewed(data: PaperData, alpha: float, *, seed: int = 0, sites: int = 5) -> dict[str, Any]:
-    """FairFed's sites, skewed in sex on Adult and in race (white or not) on COMPAS."""
+    """FairFed's sites, skewed in sex on Adult and in race (white or not) on COMPAS.
+
+    Args:
+        data: `adult` or `compas`.
+        alpha: As in `dirichlet`.
+        seed: The random seed.
+        sites: The number of sites.
+    """
     if data == "adult":
-        sensitive, favourable, split = "sex", {}, datasets.adult()
+        sensitive, favourable = "sex", {}
+        split = datasets.adult()
     else:
         sensitive, favourable = "race", {"favourable": 0}
         white = pl.when(pl.col("race") == "Caucasian").then(pl.lit("white"))
@@ -77,7 +110,11 @@ def skewed(data: PaperData, alpha: float, *, seed: int = 0, sites: int = 5) -> d
 
 
 def hospitals(tolerance: float = 0.05) -> dict[str, Any]:
-    """The four heart-disease hospitals, from their unedited files, with equal opportunity."""
+    """The four heart-disease hospitals, from their unedited files.
+
+    Args:
+        tolerance: The tolerance of equal opportunity between the sexes.
+    """
     return {
         "columns": datasets.HOSPITAL_COLUMNS,
         "label": "num",
@@ -91,6 +128,7 @@ def hospitals(tolerance: float = 0.05) -> dict[str, Any]:
 
 
 def acs_states() -> list[str]:
+    """The states in the ACS file, sorted."""
     return datasets.acs()["STATE"].unique().sort().to_list()
 
 
@@ -102,19 +140,25 @@ def acs(
     detailed: bool = False,
     setting: Setting = "mixed",
 ) -> dict[str, Any]:
-    """One site for each state, with `rows` to train on and up to 3,000 to test on.
+    """One site for each state, with up to 3,000 rows to test on.
 
-    A state that is short of rows keeps at least half of them for training. `rows=None` takes
-    every row and the usual holdout. `detailed` keeps each occupation and place of birth as a
-    category; otherwise occupations are grouped and the place of birth is dropped.
+    A state that is short of rows keeps at least half of them for training.
+
+    Args:
+        rows: Each site's training rows. None takes every row, with the usual holdout.
+        seed: The random seed.
+        states: The default is all of them.
+        detailed: Keep the place of birth, and each occupation in place of bands of them.
+        setting: `none`, `demographic_parity`, `equalized_odds`, or `mixed` for those two in turn.
     """
     frame = datasets.acs()
     if not detailed:
-        frame = frame.drop("POBP").with_columns(pl.col("OCCP") // 400)
+        frame = frame.drop("POBP").with_columns(pl.col("OCCP") // _OCCUPATION_BAND)
     if states is not None:
         if unknown := sorted(set(states) - set(frame["STATE"].unique())):
             raise EvenhandError(f"The ACS file has no state {', '.join(unknown)}.")
         frame = frame.filter(pl.col("STATE").is_in(list(states)))
+    categorical = ["COW", "MAR", "OCCP", "RELP", "RAC1P"] + (["POBP"] if detailed else [])
     tables = {"data": frame}
     if rows is not None:
         splits = [_sample_state(state, rows, seed) for state in frame.partition_by("STATE")]
@@ -125,7 +169,7 @@ def acs(
     return {
         "label": "PINCP",
         "sensitive": ["SEX"],
-        "categorical": ["COW", "MAR", "OCCP", "RELP", "RAC1P", *(["POBP"] if detailed else [])],
+        "categorical": categorical,
         **tables,
         "site_column": "STATE",
         "sites": _constraints(frame["STATE"].unique().to_list(), setting, _TOLERANCE),
@@ -136,8 +180,10 @@ def _sample_state(frame: pl.DataFrame, rows: int, seed: int) -> Split:
     """Keyed by the state, so its rows do not depend on which other states take part."""
     rng = np.random.default_rng([seed, zlib.crc32(frame["STATE"][0].encode())])
     order = rng.permutation(frame.height)
-    train = min(rows, max(frame.height - _ACS_TEST_ROWS, frame.height // 2))
-    return Split(frame[order[:train]], frame[order[train:][-_ACS_TEST_ROWS:]])
+    most_to_train_on = max(frame.height - _ACS_TEST_ROWS, frame.height // 2)
+    train, rest = np.split(order, [min(rows, most_to_train_on)])
+    # Taken from the far end, so that a large state is tested on the same rows whatever `rows` is.
+    return Split(frame[train], frame[rest[-_ACS_TEST_ROWS:]])
 
 
 def _constraints(names: Sequence[str], setting: Setting, parity_tolerance: float) -> dict[str, Any]:

@@ -1,26 +1,27 @@
 """Table II of the FHN paper: four methods at four sites, under four fairness settings."""
 
+from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
 import polars as pl
 
 from evenhand.experiments import federations, measures
-from evenhand.experiments.published import FHN_TABLE_2
+from evenhand.experiments.published import FHN_TABLE_2, Table2Row
 from evenhand.experiments.trials import (
     DATA_NAMES,
     FHN_MEASURES,
+    QUICK_ROUNDS,
     Presentation,
-    Record,
+    Row,
     band,
-    over_seeds,
     train,
 )
 from evenhand.report.figures import Panel, Series, chart
-from evenhand.report.study_tables import Table
+from evenhand.report.study_tables import Table, figure
 
 SEEDS = 3
-_QUICK_ROUNDS = 4
+# Each setting, and its name in the table.
 _SETTINGS = {"none": "none", "demographic_parity": "DP", "equalized_odds": "EO", "mixed": "mixed"}
 # The paper's four methods use its logistic model. The last row is Evenhand as it comes.
 _METHODS: dict[str, dict[str, Any]] = {
@@ -35,7 +36,7 @@ _COMPAS_TRAINING = {"batch_size": 64, "learning_rate": 5e-2, "hypernetwork_rate"
 _COMPAS_PARITY_TOLERANCE = 0.1
 
 
-def cases(quick: bool) -> list[Record]:
+def cases(quick: bool) -> list[Row]:
     settings = [("adult", "mixed")] if quick else list(FHN_TABLE_2)
     methods = [name for name in _METHODS if name != "Evenhand" or not quick]
     return [
@@ -44,7 +45,19 @@ def cases(quick: bool) -> list[Record]:
     ]
 
 
-def run(trial: Record, quick: bool) -> list[Record]:
+def run(trial: Row, quick: bool) -> list[Row]:
+    trained, seconds = train(_federation(trial, quick), trial["seed"])
+    counts = measures.site_counts(trained)
+    row: Row = measures.summarise(counts, measures.constraints_of(trained))
+    row["seconds"] = seconds
+    by_site = measures.measures(counts)
+    for position, site in enumerate(trained.sites):
+        for measure in ("accuracy", "average_odds", "parity"):
+            row[f"{site.data.name}_{measure}"] = float(by_site[measure][position])
+    return [row]
+
+
+def _federation(trial: Row, quick: bool) -> dict[str, Any]:
     setting, seed = trial["setting"], trial["seed"]
     if trial["data"] == "adult":
         settings = federations.adult(setting, seed=seed)
@@ -61,15 +74,8 @@ def run(trial: Record, quick: bool) -> list[Record]:
         # FairFed steers by one definition, and the paper does not say which.
         settings["track"] = "equalized_odds"
     if quick:
-        settings["training"] = {"rounds": _QUICK_ROUNDS}
-    outcome, seconds = train(settings, seed)
-    by_site = measures.measures(measures.site_counts(outcome))
-    each = {
-        f"{site.data.name}_{measure}": float(by_site[measure][position])
-        for position, site in enumerate(outcome.sites)
-        for measure in ("accuracy", "average_odds", "parity")
-    }
-    return [measures.summarise_outcome(outcome) | {"seconds": seconds} | each]
+        settings["training"] = {"rounds": QUICK_ROUNDS}
+    return settings
 
 
 def present(runs: pl.DataFrame) -> Presentation:
@@ -79,7 +85,8 @@ def present(runs: pl.DataFrame) -> Presentation:
         for (setting,), of_setting in of_data.group_by("setting", maintain_order=True):
             published = FHN_TABLE_2[data, setting]
             for (method,), of_method in of_setting.group_by("method", maintain_order=True):
-                rows.append([_SETTINGS[setting], method, *_cells(of_method, published.get(method))])
+                figures = _beside_published(of_method, published.get(method))
+                rows.append([_SETTINGS[setting], method, *figures])
             title = f"{DATA_NAMES[data]}, constraint: {_SETTINGS[setting]}"
             panels += _panels(title, of_setting, published)
         header = ("Setting", "Method", "Accuracy", "Average odds", "Parity gap", "Seconds")
@@ -93,16 +100,22 @@ def present(runs: pl.DataFrame) -> Presentation:
     return Presentation(tables, {"": chart(title, panels, columns=3)})
 
 
-def _cells(runs: pl.DataFrame, published: tuple[float, ...] | None) -> list[str]:
-    ours = [over_seeds(runs.select(pl.mean(measure)), measure) for measure in FHN_MEASURES]
+def _beside_published(runs: pl.DataFrame, published: Table2Row | None) -> list[str]:
+    ours = [figure(runs.select(pl.mean(measure)).item()) for measure in FHN_MEASURES]
     ours.append(f"{runs.select(pl.median('seconds')).item():.1f}")
     if published is None:
         return ours
-    theirs = [*(f"{value:.3f}" for value in published[:3]), str(published[3])]
-    return [f"{one} ({other})" for one, other in zip(ours, theirs, strict=True)]
+    theirs = [
+        f"{published.accuracy:.3f}",
+        f"{published.average_odds:.3f}",
+        f"{published.parity:.3f}",
+        str(published.seconds),
+    ]
+    return [f"{our} ({their})" for our, their in zip(ours, theirs, strict=True)]
 
 
-def _panels(title: str, runs: pl.DataFrame, published: dict[str, Any]) -> list[Panel]:
+def _panels(title: str, runs: pl.DataFrame, published: Mapping[str, Table2Row]) -> list[Panel]:
+    """A panel for each measure, in which a method's position is its place in the runs."""
     methods = runs["method"].unique(maintain_order=True).to_list()
     runs = runs.with_columns(at=pl.col("method").replace_strict(methods, range(len(methods))))
     at = [methods.index(method) for method in published]

@@ -22,45 +22,51 @@ _JUDGED_UNDER = {
 }
 
 
-def site_counts(outcome: TrainedFederation, rows: Literal["train", "test"] = "test") -> np.ndarray:
+def site_counts(trained: TrainedFederation, rows: Literal["train", "test"] = "test") -> np.ndarray:
     """Groups are in the order of their names, and one that a site lacks counts no rows."""
-    groups = sorted({group for site in outcome.sites for group in site.data.train.joint.groups})
-    counts = np.zeros((len(outcome.sites), len(groups), 2, 2), dtype=np.int64)
-    for position, site in enumerate(outcome.sites):
+    groups = sorted({group for site in trained.sites for group in site.data.train.joint.groups})
+    counts = np.zeros((len(trained.sites), len(groups), 2, 2), dtype=np.int64)
+    for position, site in enumerate(trained.sites):
         judged = getattr(site.data, rows)
-        (tally,) = score(site.model, outcome.design, site.data, judged).tallies
+        (tally,) = score(site.model, trained.design, site.data, judged).tallies
         counts[position, [groups.index(group) for group in judged.joint.groups]] = tally.counts
     return counts
 
 
 def measures(counts: np.ndarray) -> dict[str, np.ndarray]:
     """Each site's measures, or the federation's if the counts are summed over sites."""
-    true_positive, false_positive = (
-        np.subtract.reduce(rates(rate, counts), axis=-1)
-        for rate in (TRUE_POSITIVE_RATE, FALSE_POSITIVE_RATE)
-    )
-    pooled = counts.sum(axis=-3)
+    tpr_difference = _first_minus_second(rates(TRUE_POSITIVE_RATE, counts))
+    fpr_difference = _first_minus_second(rates(FALSE_POSITIVE_RATE, counts))
+    confusion = counts.sum(axis=-3)  # over the groups
+    correct = np.trace(confusion, axis1=-2, axis2=-1)
     return {
-        "accuracy": np.trace(pooled, axis1=-2, axis2=-1) / pooled.sum(axis=(-2, -1)),
+        "accuracy": correct / confusion.sum(axis=(-2, -1)),
         "parity": gap(DEFINITIONS["demographic_parity"], counts),
         "odds": gap(DEFINITIONS["equalized_odds"], counts),
-        # What the FHN paper's tables call EOD. Its two terms can cancel.
-        "average_odds": np.abs(true_positive + false_positive) / 2,
-        "opportunity": np.abs(true_positive),
-        "signed_opportunity": true_positive,
+        # What the FHN paper's tables call EOD. Its two differences can cancel.
+        "average_odds": np.abs(tpr_difference + fpr_difference) / 2,
+        "opportunity": np.abs(tpr_difference),
+        "signed_opportunity": tpr_difference,
     }
+
+
+def _first_minus_second(by_group: np.ndarray) -> np.ndarray:
+    return np.asarray(np.subtract.reduce(by_group, axis=-1))
 
 
 def judged_measures(
     counts: np.ndarray, constraints: Sequence[Collection[str]]
 ) -> dict[str, np.ndarray]:
-    """Each site's accuracy and gaps. As in the FHN paper, a gap that some sites constrain is
-    NaN at the others."""
+    """Each site's accuracy and gaps.
+
+    As in the FHN paper, a gap that some sites constrain is NaN at the others.
+    """
     every = measures(counts)
     judged = {"accuracy": every["accuracy"]}
     for measure, definition in _JUDGED_UNDER.items():
-        chosen = np.array([definition in site for site in constraints])
-        judged[measure] = np.where(chosen | ~chosen.any(), every[measure], np.nan)
+        constrained = np.array([definition in site for site in constraints])
+        counts_here = constrained | ~constrained.any()
+        judged[measure] = np.where(counts_here, every[measure], np.nan)
     return judged
 
 
@@ -70,15 +76,11 @@ def summarise(counts: np.ndarray, constraints: Sequence[Collection[str]]) -> dic
     return means | {"pooled_accuracy": float(measures(counts.sum(axis=0))["accuracy"])}
 
 
-def summarise_outcome(outcome: TrainedFederation) -> dict[str, float]:
-    return summarise(site_counts(outcome), constraints_of(outcome))
-
-
-def constraints_of(outcome: TrainedFederation) -> list[Collection[str]]:
-    return [site.data.settings.fairness for site in outcome.sites]
+def constraints_of(trained: TrainedFederation) -> list[Collection[str]]:
+    return [site.data.settings.fairness for site in trained.sites]
 
 
 def mean(values: Sequence[float] | np.ndarray) -> float:
-    """Of the values that are defined."""
+    """The mean of the values that are not NaN, with no warning where all are."""
     defined = np.asarray(values)[~np.isnan(values)]
     return float(defined.mean()) if len(defined) else np.nan

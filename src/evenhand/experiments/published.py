@@ -4,59 +4,69 @@ FHN is Carey, Du and Wu, "Robust Personalized Federated Learning under Demograph
 Heterogeneity". FairFed is Ezzeldin et al. (AAAI 2023), as given in SeHyun Park's slides.
 """
 
-# (data, setting) -> method -> accuracy, average odds difference, parity gap, seconds on a V100.
+from typing import NamedTuple
+
+
+class Table2Row(NamedTuple):
+    accuracy: float
+    average_odds: float
+    parity: float
+    seconds: int  # on a V100
+
+
+# By data and setting, and then by method.
 FHN_TABLE_2 = {
     ("adult", "none"): {
-        "DFL": (0.7997, 0.1564, 0.204, 47),
-        "FFLvFA": (0.8089, 0.1882, 0.2695, 1130),
-        "FairFed": (0.7227, 0.0149, 0.0292, 2),
-        "FHN": (0.7822, 0.1271, 0.1596, 611),
+        "DFL": Table2Row(0.7997, 0.1564, 0.204, 47),
+        "FFLvFA": Table2Row(0.8089, 0.1882, 0.2695, 1130),
+        "FairFed": Table2Row(0.7227, 0.0149, 0.0292, 2),
+        "FHN": Table2Row(0.7822, 0.1271, 0.1596, 611),
     },
     ("adult", "demographic_parity"): {
-        "DFL": (0.785, 0.1228, 0.0448, 86),
-        "FFLvFA": (0.8157, 0.1258, 0.0307, 2111),
-        "FairFed": (0.7421, 0.0233, 0.0651, 7),
-        "FHN": (0.7806, 0.0596, 0.0416, 1080),
+        "DFL": Table2Row(0.785, 0.1228, 0.0448, 86),
+        "FFLvFA": Table2Row(0.8157, 0.1258, 0.0307, 2111),
+        "FairFed": Table2Row(0.7421, 0.0233, 0.0651, 7),
+        "FHN": Table2Row(0.7806, 0.0596, 0.0416, 1080),
     },
     ("adult", "equalized_odds"): {
-        "DFL": (0.7928, 0.042, 0.095, 119),
-        "FFLvFA": (0.8117, 0.0366, 0.1069, 2896),
-        "FairFed": (0.7415, 0.0271, 0.064, 6),
-        "FHN": (0.7779, 0.0407, 0.097, 1466),
+        "DFL": Table2Row(0.7928, 0.042, 0.095, 119),
+        "FFLvFA": Table2Row(0.8117, 0.0366, 0.1069, 2896),
+        "FairFed": Table2Row(0.7415, 0.0271, 0.064, 6),
+        "FHN": Table2Row(0.7779, 0.0407, 0.097, 1466),
     },
     ("adult", "mixed"): {
-        "DFL": (0.7872, 0.0173, 0.0466, 99),
-        "FFLvFA": (0.8267, 0.0751, 0.1039, 2467),
-        "FairFed": (0.7406, 0.0314, 0.0671, 6),
-        "FHN": (0.7917, 0.0222, 0.0403, 1273),
+        "DFL": Table2Row(0.7872, 0.0173, 0.0466, 99),
+        "FFLvFA": Table2Row(0.8267, 0.0751, 0.1039, 2467),
+        "FairFed": Table2Row(0.7406, 0.0314, 0.0671, 6),
+        "FHN": Table2Row(0.7917, 0.0222, 0.0403, 1273),
     },
     ("compas", "none"): {
-        "DFL": (0.6701, 0.2742, 0.2882, 27),
-        "FFLvFA": (0.6512, 0.212, 0.2074, 552),
-        "FairFed": (0.6544, 0.17, 0.176, 2),
-        "FHN": (0.6749, 0.2506, 0.257, 364),
+        "DFL": Table2Row(0.6701, 0.2742, 0.2882, 27),
+        "FFLvFA": Table2Row(0.6512, 0.212, 0.2074, 552),
+        "FairFed": Table2Row(0.6544, 0.17, 0.176, 2),
+        "FHN": Table2Row(0.6749, 0.2506, 0.257, 364),
     },
     ("compas", "demographic_parity"): {
-        "DFL": (0.5668, 0.0515, 0.0553, 77),
-        "FFLvFA": (0.4806, 0.1158, 0.1055, 1525),
-        "FairFed": (0.6501, 0.0808, 0.1664, 3),
-        "FHN": (0.6771, 0.0808, 0.0674, 833),
+        "DFL": Table2Row(0.5668, 0.0515, 0.0553, 77),
+        "FFLvFA": Table2Row(0.4806, 0.1158, 0.1055, 1525),
+        "FairFed": Table2Row(0.6501, 0.0808, 0.1664, 3),
+        "FHN": Table2Row(0.6771, 0.0808, 0.0674, 833),
     },
     ("compas", "equalized_odds"): {
-        "DFL": (0.6256, 0.0433, 0.0557, 86),
-        "FFLvFA": (0.6609, 0.1448, 0.1285, 2206),
-        "FairFed": (0.6523, 0.1939, 0.1943, 3),
-        "FHN": (0.6749, 0.1087, 0.0889, 1159),
+        "DFL": Table2Row(0.6256, 0.0433, 0.0557, 86),
+        "FFLvFA": Table2Row(0.6609, 0.1448, 0.1285, 2206),
+        "FairFed": Table2Row(0.6523, 0.1939, 0.1943, 3),
+        "FHN": Table2Row(0.6749, 0.1087, 0.0889, 1159),
     },
     ("compas", "mixed"): {
-        "DFL": (0.6011, 0.0545, 0.0539, 76),
-        "FFLvFA": (0.6458, 0.2559, 0.3009, 1849),
-        "FairFed": (0.6544, 0.1469, 0.2539, 3),
-        "FHN": (0.6663, 0.0707, 0.117, 978),
+        "DFL": Table2Row(0.6011, 0.0545, 0.0539, 76),
+        "FFLvFA": Table2Row(0.6458, 0.2559, 0.3009, 1849),
+        "FairFed": Table2Row(0.6544, 0.1469, 0.2539, 3),
+        "FHN": Table2Row(0.6663, 0.0707, 0.117, 978),
     },
 }
 
-# Sites -> the mean and standard deviation of accuracy, average odds difference and parity gap.
+# By number of sites: the mean and standard deviation of the same three measures.
 FHN_TABLE_4 = {
     10: ((0.78, 0.005), (0.01, 0.013), (0.02, 0.017)),
     20: ((0.774, 0.005), (0.013, 0.01), (0.019, 0.022)),
@@ -70,9 +80,11 @@ FHN_TABLE_4 = {
     100: ((0.774, 0.002), (0.046, 0.021), (0.045, 0.02)),
 }
 
-# Figure 3 has no table. The prose bounds how far new sites differ from the others.
+# Figure 3 has no table. The prose bounds how far new sites differ from the others, in the same
+# three measures.
 FHN_FIGURE_3_BOUNDS = (0.0504, 0.04, 0.04)
 
+# The figures below are by data and method, with one for each α.
 FAIRFED_ALPHAS = (0.1, 0.2, 0.5, 10.0, 5000.0)
 FAIRFED_ACCURACY = {
     "adult": {

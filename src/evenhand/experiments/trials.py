@@ -13,8 +13,11 @@ from evenhand.federation.trained import TrainedFederation
 from evenhand.report.figures import Series
 from evenhand.report.study_tables import Table, figure
 
-Record = dict[str, Any]
+# A case, a trial or a trial's figures, as a part of one row of the CSV file.
+Row = dict[str, Any]
 
+# Enough for `--quick` to pass through every step, and far too few to learn anything.
+QUICK_ROUNDS = 4
 DATA_NAMES = {"adult": "Adult", "compas": "COMPAS"}
 # The FHN paper's three measures, in its order.
 FHN_MEASURES = {
@@ -26,33 +29,37 @@ FHN_MEASURES = {
 
 class Presentation(NamedTuple):
     tables: list[Table]
-    figures: dict[str, bytes]  # PNG files, by what follows the experiment's name in theirs
+    figures: dict[str, bytes]  # PNG files, by the suffix that the experiment's name gets
 
 
 class Experiment(Protocol):
-    """A module. A trial is a case with a seed, and is the unit of work that is saved."""
+    """What each experiment's module provides.
 
-    SEEDS: int
+    A trial is a case with a seed. It is the unit of work that is saved.
+    """
 
-    def cases(self, quick: bool) -> list[Record]: ...
+    SEEDS: int  # how many are run by default
 
-    def run(self, trial: Record, quick: bool) -> list[Record]: ...
+    def cases(self, quick: bool) -> list[Row]: ...
+
+    def run(self, trial: Row, quick: bool) -> list[Row]: ...
 
     def present(self, runs: pl.DataFrame) -> Presentation:
-        """`runs` has a row for each record, with its trial's keys."""
+        """`runs` holds every row that `run` returned, with its trial's keys."""
         ...
 
 
 def train(settings: Mapping[str, Any], seed: int) -> tuple[TrainedFederation, float]:
-    """Also returns the seconds that training took."""
+    """Trains with no baselines. Also returns the seconds that it took."""
     federation = load_federation(settings)
     holdings = prepare(federation, seed)
     start = time.perf_counter()
-    outcome, _ = simulate(federation.plan(seed=seed), holdings, baselines=False)
-    return outcome, time.perf_counter() - start
+    trained, _ = simulate(federation.plan(seed=seed), holdings, baselines=False)
+    return trained, time.perf_counter() - start
 
 
 def over_seeds(runs: pl.DataFrame, measure: str, *, signed: bool = False) -> str:
+    """The measure's mean and standard deviation, as text."""
     mean, deviation = runs.select(mean=pl.mean(measure), deviation=pl.std(measure)).row(0)
     return figure(mean, deviation, signed=signed)
 
@@ -60,5 +67,5 @@ def over_seeds(runs: pl.DataFrame, measure: str, *, signed: bool = False) -> str
 def band(label: str, runs: pl.DataFrame, at: str, measure: str, **looks: Any) -> Series:
     """The mean at each value of the column `at`, give or take a standard deviation."""
     points = runs.group_by(at).agg(mean=pl.mean(measure), deviation=pl.std(measure)).sort(at)
-    where, mean, deviation = (column.to_numpy() for column in points)
-    return Series(label, where, mean, mean - deviation, mean + deviation, **looks)
+    mean, deviation = points["mean"].to_numpy(), points["deviation"].to_numpy()
+    return Series(label, points[at].to_numpy(), mean, mean - deviation, mean + deviation, **looks)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.console import say
+from evenhand.cli.options import FederationArgument, ForceFiles, ShownSites
 from evenhand.errors import EvenhandError
 
 
@@ -14,7 +15,7 @@ def register(app: typer.Typer) -> None:
 
 
 def compare(
-    federation: Annotated[Path, typer.Argument(metavar="FEDERATION", help="The federation file.")],
+    federation: FederationArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for CSV files and charts.")],
     method: Annotated[
         list[str] | None,
@@ -28,11 +29,8 @@ def compare(
             help="Values to try for `model` or a [training] key, judged on validation rows.",
         ),
     ] = None,
-    site: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A site to show; repeat it. Default: the first 12."),
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the files in --out.")] = False,
+    site: ShownSites = None,
+    force: ForceFiles = False,
 ) -> None:
     """Show what each method gives each site, against training alone."""
     import evenhand
@@ -43,9 +41,9 @@ def compare(
         comparison = evenhand.compare(
             federation,
             out,
-            methods=[name for given in method or () for name in _values(given)],
+            methods=[name for given in method or () for name in _comma_separated(given)],
             seeds=seeds,
-            grid=_grid(grid or []),
+            grid=_parse_grid(grid or []),
             sites=site,
             force=force,
             progress=advance,
@@ -54,11 +52,11 @@ def compare(
     say(f"CSV files and charts: {out}")
 
 
-def _values(text: str) -> list[str]:
+def _comma_separated(text: str) -> list[str]:
     return [value.strip() for value in text.split(",")]
 
 
-def _grid(entries: list[str]) -> dict[str, list[str]]:
+def _parse_grid(entries: list[str]) -> dict[str, list[str]]:
     from evenhand.config.names import quoted
 
     grid: dict[str, list[str]] = {}
@@ -68,5 +66,5 @@ def _grid(entries: list[str]) -> dict[str, list[str]]:
             raise EvenhandError(
                 f"--grid {quoted(entry)} has no values. Write it as learning_rate=0.01,0.1."
             )
-        grid.setdefault(key.strip(), []).extend(_values(values))
+        grid.setdefault(key.strip(), []).extend(_comma_separated(values))
     return grid

@@ -1,8 +1,9 @@
 """evenhand demo"""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -29,23 +30,26 @@ def demo(
     ] = False,
 ) -> None:
     """Train four synthetic lenders, with no files and no network."""
-    from evenhand.api import demo as api
+    import evenhand
+    from evenhand.api.demo import NOTE, TEMPLATE
     from evenhand.cli.progress import progress_bar
     from evenhand.cli.results_table import show
     from evenhand.store.files import unwinding_on_termination
     from evenhand.store.folder import REPORT
 
-    how: dict[str, Any] = {}
+    trainer: Callable[..., evenhand.Run] = evenhand.train
     if deployed:
         from evenhand.deploy.loopback.demo import run_deployed
 
-        how["trainer"] = run_deployed
+        trainer = run_deployed
     with unwinding_on_termination(), progress_bar("Training") as advance:
-        run = api.demo(out, method=method, seed=seed, force=force, progress=advance, **how)
+        run = evenhand.demo(
+            out, method=method, seed=seed, force=force, progress=advance, trainer=trainer
+        )
 
-    say(api.NOTE)
+    say(NOTE)
     show(run.results)
-    template = out / api.TEMPLATE
+    template = out / TEMPLATE
     predict = ["evenhand", "predict", out, template / "village-coop.csv", "--site", "village-coop"]
     say(f"Report:   {out / REPORT}")
     say(f"Template: {template / 'federation.toml'}")

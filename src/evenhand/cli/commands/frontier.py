@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.console import say
-from evenhand.cli.options import Method
+from evenhand.cli.options import FederationArgument, ForceFiles, Method, ShownSites
 
 
 def register(app: typer.Typer) -> None:
@@ -14,7 +14,7 @@ def register(app: typer.Typer) -> None:
 
 
 def frontier(
-    federation: Annotated[Path, typer.Argument(metavar="FEDERATION", help="The federation file.")],
+    federation: FederationArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the CSV and chart.")],
     tolerance: Annotated[
         list[float] | None,
@@ -32,11 +32,8 @@ def frontier(
         ),
     ] = 0,
     repeats: Annotated[int, typer.Option(metavar="N", help="How many validation splits.")] = 3,
-    site: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A site to show; repeat it. Default: the first 12."),
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the files in --out.")] = False,
+    site: ShownSites = None,
+    force: ForceFiles = False,
 ) -> None:
     """Show what each tolerance costs each site in accuracy."""
     import evenhand
@@ -44,7 +41,7 @@ def frontier(
     from evenhand.cli.study_tables import show
 
     with progress_bar("Sweeping", unit="runs") as advance:
-        found = evenhand.frontier(
+        result = evenhand.frontier(
             federation,
             out,
             tolerances=tolerance,
@@ -55,5 +52,5 @@ def frontier(
             force=force,
             progress=advance,
         )
-    show(found.tables())
+    show(result.tables())
     say(f"CSV and chart: {out}")

@@ -62,10 +62,9 @@ def join(
 
     keys: dict[str, Any] = {}
     if settings is not None:
-        keys = validated(SiteKeys, read_toml(settings), str(settings)).model_dump(
-            exclude_unset=True
-        )
-    given = {
+        from_file = validated(SiteKeys, read_toml(settings), str(settings))
+        keys = from_file.model_dump(exclude_unset=True)
+    from_options = {
         "sensitive": sensitive,
         "favourable": favourable,
         "fairness": parse_fairness(fairness or []),
@@ -74,7 +73,7 @@ def join(
         "sheet": sheet,
         "decimal": decimal,
     }
-    keys |= {key: value for key, value in given.items() if value}
+    keys |= {key: value for key, value in from_options.items() if value}
     with keys_as_options("columns", "favourable"), progress_bar("Joining"):
         joined = evenhand.join(run, site, data, test, force=force, **keys)
     name = finished_run(joined).site_name(site)

@@ -69,6 +69,5 @@ def predict(
             force=force,
         )
     warn(warnings)
-    note(
-        f"Wrote {counted(rows, 'row')} to {'standard output' if is_standard_output(out) else out}."
-    )
+    target = "standard output" if is_standard_output(out) else out
+    note(f"Wrote {counted(rows, 'row')} to {target}.")

@@ -28,7 +28,7 @@ def report(
     force: ForceFile = False,
 ) -> None:
     """Write a run's report again, for all sites or for one."""
-    from evenhand.api.run import load
+    import evenhand
     from evenhand.store.files import write_file
     from evenhand.store.folder import REPORT, RunFolder
     from evenhand.store.outputs import check_replaceable
@@ -39,5 +39,5 @@ def report(
     elif site is not None:
         raise EvenhandError("--site needs --out, so that the whole run's report stays as it is.")
     target = out or run / REPORT
-    write_file(target, load(run).report(site))
+    write_file(target, evenhand.load(run).report(site))
     wrote("Report", target)

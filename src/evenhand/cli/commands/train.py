@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from evenhand.cli.console import note, say
-from evenhand.cli.options import Force, Method, Seed
+from evenhand.cli.options import FederationArgument, Force, Method, Seed
 from evenhand.errors import EvenhandError
 
 
@@ -15,7 +15,7 @@ def register(app: typer.Typer) -> None:
 
 
 def train(
-    federation: Annotated[Path, typer.Argument(metavar="FEDERATION", help="The federation file.")],
+    federation: FederationArgument,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run folder to write.")],
     method: Method = None,
     seed: Seed = 0,
