@@ -18,7 +18,7 @@ from evenhand.tables.reader import describe, read_table
 
 
 class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # untyped bases
-    """A site's model as a scikit-learn classifier. `Run.model` returns one.
+    """A site's model as a scikit-learn classifier, from `Run.model`.
 
     It finds its raw columns by name, and ignores the others. Rows that are unlike the training rows
     get the same warnings as in `predict`.
@@ -66,7 +66,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
             X: The rows.
         """
         score = scores(self._logits(X))
-        return np.column_stack([1 - score, score])[:, np.argsort(self._outcomes)]
+        return np.column_stack([1 - score, score] if self._positive_is_last else [score, 1 - score])
 
     def decision_function(self, X: Frame) -> np.ndarray:
         """Each row's log-odds past the threshold. Above 0 means `classes_[1]`.
@@ -75,8 +75,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
             X: The rows.
         """
         past_threshold = self._logits(X) - self.site_model.fitted.threshold
-        positive_sorts_last = self.classes_[1] == self._outcomes[1]
-        return past_threshold if positive_sorts_last else -past_threshold
+        return past_threshold if self._positive_is_last else -past_threshold
 
     def fit(self, X: object = None, y: object = None) -> NoReturn:
         """Always refuses, since only `train` trains. Use scikit-learn's `FrozenEstimator`.
@@ -103,6 +102,11 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
     def _outcomes(self) -> np.ndarray:
         """The negative label and the positive one."""
         return self.site_model.outcomes.to_numpy()
+
+    @property
+    def _positive_is_last(self) -> bool:
+        """In `classes_`."""
+        return bool(self.classes_[1] == self._outcomes[1])
 
     def _logits(self, X: Frame) -> np.ndarray:
         # Asking a lazy frame for its columns would warn.

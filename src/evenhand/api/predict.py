@@ -87,13 +87,12 @@ def predict(
         site: Whose model. Without it, a run with a `site_column` gives each row its own site's.
         keep: Columns to copy to the output.
         explain: Add each decision's main reasons.
-        on_warning: Called with each warning, such as of rows unlike the training rows.
+        on_warning: Called with each warning about the rows.
         force: Replace `out` even if it is no earlier output.
         **reading: Replace the site's `columns`, `missing`, `encoding`, `sheet` or `decimal`.
 
     Returns:
-        With `out`, the number of rows. Otherwise a pandas frame for a pandas frame, and a Polars
-        frame for anything else.
+        A pandas frame for a pandas frame, and else a Polars frame. With `out`, the number of rows.
     """
     with default_float_errors():
         finished = finished_run(run)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """Every site's trained model, and the evidence on it. `train`, `join` and `load` return one."""
+    """Every site's trained model, and the evidence on it."""
 
     def __init__(self, finished: FinishedRun) -> None:
         self._finished = finished
@@ -38,7 +38,7 @@ class Run:
 
     @property
     def manifest(self) -> dict[str, Any]:
-        """The content of manifest.json: settings, seed, versions and data hashes."""
+        """The settings, seed, versions and data hashes."""
         return self._finished.manifest
 
     @property
