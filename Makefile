@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 WORKERS ?= 2
 QUIETLY := --quiet --disable-pip-version-check
 
-.PHONY: demo test lint benchmarks clean
+.PHONY: demo test lint docs benchmarks clean
 
 demo: $(VENV)/.installed
 	$(BIN)/evenhand demo --force
@@ -19,6 +19,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/python_reference.py
 
 benchmarks: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(PARTS)
