@@ -16,7 +16,7 @@ from evenhand.errors import EvenhandError
 from evenhand.tables import cells
 from evenhand.tables.columns import find_columns, named_like_identifier
 from evenhand.tables.layout.header import UNNAMED
-from evenhand.tables.row_index import AUTOMATIC
+from evenhand.tables.row_index import AUTOMATIC_INDEX
 from evenhand.tables.times import read_times
 
 
@@ -85,7 +85,9 @@ def _row_names(federation: Federation, sources: Sources, offered: list[str]) -> 
     if federation.use_sensitive:
         wanted |= {name_key(name) for s in federation.all_settings() for name in s.sensitive}
     keys = {key for file in sources.files for key in file.row_names}.intersection(offered) - wanted
-    if named := [sources.spelling[key] for key in sorted(keys) if not AUTOMATIC.fullmatch(key)]:
+    if named := [
+        sources.spelling[key] for key in sorted(keys) if not AUTOMATIC_INDEX.fullmatch(key)
+    ]:
         sources.warnings.append(
             f"Left out as the table's row index: {listed(named)}. To use one, write it as an "
             "ordinary column, or list it under `features`."

@@ -17,7 +17,7 @@ from evenhand.limits import MAX_SITES, check_limit, check_size
 from evenhand.tables import cells
 from evenhand.tables.columns import find_columns
 from evenhand.tables.reader import Reader, fingerprint
-from evenhand.tables.row_index import find_row_names
+from evenhand.tables.row_index import find_row_index
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Sources:
             only_for=None if federation.features is None else "the federation file",
             ignore=[name for name in federation.drop if name_key(name) not in needed],
             where=where,
-            warn=warnings.append,
+            on_warning=warnings.append,
         ).whole()
         columns = {name_key(name): name for name in table.columns}
         for name, purpose in needs.items():
@@ -113,7 +113,7 @@ class Sources:
             name=name,
             digest=digest,
             categorical=categorical,
-            row_names=(index | find_row_names(table)).intersection(columns),
+            row_names=(index | find_row_index(table)).intersection(columns),
             warnings=tuple(f"{name if isinstance(source, Path) else where}: {w}" for w in warnings),
         )
         self.files.append(file)

@@ -18,12 +18,12 @@ def find_columns(
     absent = [name for name in wanted if name_key(name) not in spelling]
     if not absent:
         return [spelling[name_key(name)] for name in wanted]
-    taken = set(map(name_key, wanted))
-    others = [name for key, name in spelling.items() if key not in taken]
-    if sum(name.lstrip("+-")[:1].isdigit() for name in present) > len(present) / 4:
+    wanted_keys = set(map(name_key, wanted))
+    unclaimed = [name for key, name in spelling.items() if key not in wanted_keys]
+    if _look_like_data(present):
         fix = "Its first row looks like data. If it has no header, name its columns in `columns`."
-    elif nearest(absent[0], others):
-        fix = suggestion(absent[0], others)
+    elif nearest(absent[0], unclaimed):
+        fix = suggestion(absent[0], unclaimed)
     else:
         fix = f"Its columns are {listed(present)}."
     names = f"column {quoted(absent[0])}" if len(absent) == 1 else f"columns {listed(absent)}"
@@ -35,6 +35,13 @@ def find_column(present: Sequence[str], wanted: str, where: str, purpose: str) -
 
 
 def named_like_identifier(name: str) -> bool:
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", name).lower())
-    # A "body mass index" or a "price index" is a measurement.
+    """Whether a name ends in a word such as "id", as `patient_id` and `patientID` do."""
+    spaced = re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", name)
+    words = re.findall(r"[^\W_]+", spaced.lower())
+    # "Index" counts only alone: a "body mass index" or a "price index" is a measurement.
     return bool(words) and (words[-1] in _ID_WORDS or words == ["index"])
+
+
+def _look_like_data(names: Sequence[str]) -> bool:
+    """Whether over a quarter of the names start as numbers do."""
+    return sum(name.lstrip("+-")[:1].isdigit() for name in names) > len(names) / 4

@@ -1,10 +1,14 @@
-"""The one reader, for files of every format and for pandas or Polars frames."""
+"""The one reader, for files of every format and for pandas or Polars frames.
+
+A table goes through three steps: its format's reader gives parts with only rows of data in them,
+the wanted columns are picked out by name, and their cells are cleaned.
+"""
 
 import hashlib
 import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,10 +21,17 @@ from evenhand.tables import cells
 from evenhand.tables.columns import find_columns
 from evenhand.tables.decimals import DecimalMarks
 from evenhand.tables.formats import detection
+from evenhand.tables.formats.column_types import with_plain_type
 from evenhand.tables.formats.delimited import DelimitedFile
-from evenhand.tables.formats.frames import Part, feather_part, frame_part, parquet_parts, plain
+from evenhand.tables.formats.frames import feather_part, frame_part, parquet_parts
+from evenhand.tables.formats.part import Part
 from evenhand.tables.layout.header import Header
-from evenhand.tables.layout.stray_rows import Screen, Warn
+from evenhand.tables.layout.left_out import LeftOutRows, Warn
+from evenhand.tables.layout.screen import Screen, filtered
+
+# A frame is hashed in slices of this many rows, so that its whole text is never in memory. Each
+# slice has a header, so another size would change the digests that stored runs hold.
+_HASHED_ROWS = 100_000
 
 
 class Batch(NamedTuple):
@@ -28,19 +39,21 @@ class Batch(NamedTuple):
     cells: pl.DataFrame  # with `missing` marks blanked and ambiguous numbers settled
 
 
-class Described(NamedTuple):
+class WholeTable(NamedTuple):
+    """A table, with what its format says about the columns."""
+
     cells: pl.DataFrame
     categorical: frozenset[str]  # the keys of columns whose type is "category"
     row_index: frozenset[str]  # the keys of columns that were the writer's row index
 
 
-def describe(source: Any) -> str:
+def describe(source: object) -> str:
     """What messages call a table."""
     return str(source) if isinstance(source, str | os.PathLike) else "The frame"
 
 
 def read_table(
-    source: Any,
+    source: object,
     reading: Reading | None = None,
     *,
     expect: Collection[str] = (),
@@ -52,18 +65,32 @@ def read_table(
 ) -> pl.DataFrame:
     """Reads a whole file or frame. Text stays text: `cells` says what a cell means.
 
-    The names in `expect` help to find the header and the sheet. With `only_for`, such as "the
-    model", they must exist, and only they and any in `optional` are kept. Columns in `ignore` are
-    not checked. A note among the rows is left out and reported to `on_warning`, or refused if
-    there is none.
+    Args:
+        source: A path, or a pandas or Polars frame.
+        reading: The user's settings for this table.
+        expect: Names of columns, which help to find the separator, the header and the sheet.
+        only_for: What needs the expected columns, such as "the model". If it is given, they must
+            exist, and all others are dropped.
+        optional: Columns that are kept despite `only_for`, if they exist.
+        ignore: Columns whose cells are neither checked nor cleaned.
+        where: What messages call the table.
+        on_warning: Hears of the notes that are left out. Without it, a note is refused.
     """
-    reading = reading or Reading()
-    reader = Reader(source, reading, expect, only_for, ignore, where, on_warning, optional)
+    reader = Reader(
+        source,
+        reading or Reading(),
+        expect=expect,
+        only_for=only_for,
+        optional=optional,
+        ignore=ignore,
+        where=where,
+        on_warning=on_warning,
+    )
     return reader.whole().cells
 
 
 def read_batches(
-    source: Any,
+    source: object,
     reading: Reading | None = None,
     *,
     expect: Collection[str] = (),
@@ -78,73 +105,156 @@ def read_batches(
     no error, which suits settings that were written for another file. A frame never loses a row,
     since its caller matches rows by position.
     """
-    warn = on_warning if isinstance(source, str | os.PathLike) else None
-    reader = Reader(source, reading or Reading(), expect, only_for, (), None, warn, optional)
-    for part in reader.parts(whole=False, any_sheet=any_sheet):
-        yield Batch(part, reader.cleaned(part))
+    reader = Reader(
+        source,
+        reading or Reading(),
+        expect=expect,
+        only_for=only_for,
+        optional=optional,
+        on_warning=on_warning if isinstance(source, str | os.PathLike) else None,
+    )
+    return reader.batches(any_sheet=any_sheet)
 
 
-def fingerprint(source: Any, table: pl.DataFrame) -> str:
+def fingerprint(source: object, table: pl.DataFrame) -> str:
     """The SHA-256 of a file, or of a frame's contents as CSV."""
     if isinstance(source, Path) and source.is_file():
         with source.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     digest = hashlib.sha256()
-    for part in table.iter_slices(100_000):
-        digest.update(part.write_csv().encode())
+    for rows in table.iter_slices(_HASHED_ROWS):
+        digest.update(rows.write_csv().encode())
     return digest.hexdigest()
 
 
 class Reader:
-    """Reads one table once. `read_table` explains the arguments."""
+    """Reads one table once, whole or in batches. `read_table` explains the arguments."""
 
     def __init__(
         self,
-        source: Any,
+        source: object,
         reading: Reading,
+        *,
         expect: Collection[str],
         only_for: str | None,
-        ignore: Collection[str],
-        where: str | None,
-        warn: Warn | None,
         optional: Collection[str] = (),
+        ignore: Collection[str] = (),
+        where: str | None = None,
+        on_warning: Warn | None = None,
     ) -> None:
-        self.where = where or describe(source)
-        self._source, self._reading, self._warn = source, reading, warn
-        self._expect, self._only_for, self._optional = expect, only_for, optional
+        self._source = source
+        self._reading = reading
+        self._expect = expect
+        self._only_for = only_for
+        self._optional = optional
         self._ignored = set(map(name_key, ignore))
-        self._decimals = DecimalMarks(self.where, reading.decimal)
-        self._text: DelimitedFile | None = None
+        self._where = where or describe(source)
+        self._warn = on_warning
+        self._decimals = DecimalMarks(self._where, reading.decimal)
+        # What reading finds out.
+        self._text_file: DelimitedFile | None = None
         self._categorical: set[str] = set()
-        self._index: set[str] = set()
+        self._row_index: set[str] = set()
 
-    def whole(self) -> Described:
-        parts, rows = [], 0
-        for part in self.parts(whole=True):
+    def whole(self) -> WholeTable:
+        frames, rows = [], 0
+        for frame in self._frames(whole=True, any_sheet=False):
             # A batch's columns share their memory, so those that are kept are copied out of it.
-            parts.append(_copied(part) if self._only_for else part)
-            rows += part.height
-            check_size(self.where, rows, part.width)
-        table = self.cleaned(pl.concat(parts))
-        return Described(table, frozenset(self._categorical), frozenset(self._index))
+            frames.append(_copied(frame) if self._only_for else frame)
+            rows += frame.height
+            check_size(self._where, rows, frame.width)
+        table = self._cleaned(pl.concat(frames))
+        return WholeTable(table, frozenset(self._categorical), frozenset(self._row_index))
 
-    def parts(self, *, whole: bool, any_sheet: bool = False) -> Iterator[pl.DataFrame]:
+    def batches(self, *, any_sheet: bool) -> Iterator[Batch]:
+        for frame in self._frames(whole=False, any_sheet=any_sheet):
+            yield Batch(frame, self._cleaned(frame))
+
+    def _frames(self, *, whole: bool, any_sheet: bool) -> Iterator[pl.DataFrame]:
+        """The wanted columns of each part, with their cells as written."""
         if not isinstance(self._source, str | os.PathLike):
-            part = frame_part(self._source, self.where, self._expect, self._reading.encoding)
-            yield from map(self._named, self._screened([part]))
+            part = frame_part(self._source, self._where, self._expect, self._reading.encoding)
+            yield from map(self._wanted_columns, self._screened([part]))
             return
         path = Path(self._source)
         detection.check_path(path)
         try:
-            yield from map(self._named, self._file_parts(path, whole, any_sheet))
+            yield from map(self._wanted_columns, self._file_parts(path, whole, any_sheet))
         except EvenhandError:
+            # If the file is of another format than its name says, that is the better message.
             detection.check_contents(path)
             raise
 
-    def cleaned(self, frame: pl.DataFrame) -> pl.DataFrame:
+    def _file_parts(self, path: Path, whole: bool, any_sheet: bool) -> Iterable[Part]:
+        """Picks the format by the file's ending. The rarer formats' libraries load on demand."""
+        ending = path.suffix.lower()
+        if ending in detection.PARQUET:
+            return self._screened(parquet_parts(path, self._expect, whole=whole))
+        if ending in detection.FEATHER:
+            return self._screened([feather_part(path, self._expect)])
+        if ending in detection.STATISTICAL:
+            from evenhand.tables.formats.statistical import statistical_part
+
+            return self._screened([statistical_part(path, self._reading)])
+        if ending in detection.WORKBOOKS:
+            from evenhand.tables.formats.workbook import workbook_part
+
+            part = workbook_part(path, self._reading, self._expect, self._warn, any_sheet=any_sheet)
+            return [part]
+        self._text_file = DelimitedFile(path, self._reading, self._expect, self._warn)
+        return self._text_file.parts(whole=whole)
+
+    def _screened(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """A typed table that was made from a text file still holds that file's notes and totals."""
+        screen, rows_before = None, 0
+        for part in parts:
+            check_size(self._where, 0, len(part.names))
+            if screen is None:
+                header = Header(names=part.names, first_row=0, written=part.names)
+                left_out = LeftOutRows(self._where, "row", self._warn)
+                screen = Screen(header, self._reading, left_out, is_frame=True)
+            height = len(part.columns[0]) if part.columns else 0
+            is_data = screen.data_rows(part.columns, rows_before + 1 + np.arange(height))
+            rows_before += height
+            yield part._replace(columns=filtered(part.columns, is_data))
+        if screen is not None:
+            screen.close()
+
+    def _wanted_columns(self, part: Part) -> pl.DataFrame:
+        """One column for each name. A name may repeat only where the values do too."""
+        self._categorical.update(map(name_key, part.categorical))
+        self._row_index.update(map(name_key, part.row_index))
+        check_size(self._where, 0, len(part.names))
+        wanted = self._wanted_keys([name for name in part.names if name])
+        columns: dict[str, pl.Series] = {}
+        # A header may end in empty names, which have no column.
+        for name, column in zip(part.names, part.columns, strict=False):
+            key = name_key(name)
+            if key not in wanted:
+                continue
+            column = column.alias(" ".join(name.split()))
+            if key not in self._ignored:
+                column = with_plain_type(column, self._where, self._reading.encoding)
+                if key in columns and not columns[key].equals(column):
+                    raise EvenhandError(
+                        f"{self._where} has two columns named {quoted(name)}, with different "
+                        "values. Rename one, or list the name under `drop`."
+                    )
+            columns.setdefault(key, column)
+        return pl.DataFrame(list(columns.values()))
+
+    def _wanted_keys(self, names: list[str]) -> set[str]:
+        """The keys of the columns to keep. Refuses a table that lacks one that is needed."""
+        if self._only_for:
+            find_columns(names, self._expect, self._where, self._only_for)
+            names = [*self._expect, *self._optional]
+        return set(map(name_key, names)) - {""}
+
+    def _cleaned(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Settles numbers such as 1,234, and blanks the cells that the key `missing` names."""
         columns = {column.name: column for column in frame}
         used = [name for name in columns if name_key(name) not in self._ignored]
-        separator = self._text.separator if self._text else None
+        separator = self._text_file.separator if self._text_file else None
         for column in self._decimals.settle([columns[name] for name in used], separator):
             columns[column.name] = column
         for name in used:
@@ -152,79 +262,17 @@ class Reader:
                 columns[name] = _blanked(columns[name], marks)
         return pl.DataFrame(columns)
 
-    def _file_parts(self, path: Path, whole: bool, any_sheet: bool) -> Iterator[Part]:
-        ending, reading, expect = path.suffix.lower(), self._reading, self._expect
-        if ending in detection.PARQUET:
-            yield from self._screened(parquet_parts(path, expect, whole=whole))
-        elif ending in detection.FEATHER:
-            yield from self._screened([feather_part(path, expect)])
-        elif ending in detection.STATISTICAL:
-            from evenhand.tables.formats.statistical import statistical_part
-
-            yield from self._screened([statistical_part(path, reading)])
-        elif ending in detection.WORKBOOKS:
-            from evenhand.tables.formats.workbook import Workbook
-
-            yield Workbook(path, reading, expect, self._warn).table(any_sheet=any_sheet)
-        else:
-            self._text = DelimitedFile(path, reading, expect, self._warn)
-            yield from (Part(*batch) for batch in self._text.batches(whole=whole))
-
-    def _screened(self, parts: Iterable[Part]) -> Iterator[Part]:
-        """A frame that was made from a file still holds that file's notes and totals."""
-        screen, rows = None, 0
-        for part in parts:
-            check_size(self.where, 0, len(part.names))
-            header = Header(part.names, 0, part.names)
-            screen = screen or Screen(
-                self.where, header, self._reading, self._warn, "row", frame=True
-            )
-            height = len(part.columns[0]) if part.columns else 0
-            kept = screen.keep(part.columns, rows + 1 + np.arange(height))
-            rows += height
-            if not kept.all():
-                part = part._replace(columns=[column.filter(kept) for column in part.columns])
-            yield part
-        if screen:
-            screen.finish()
-
-    def _named(self, part: Part) -> pl.DataFrame:
-        """One column for each name. A name may repeat only where the values do too."""
-        names, columns = part.names, part.columns
-        self._categorical.update(map(name_key, part.categorical))
-        self._index.update(map(name_key, part.row_index))
-        check_size(self.where, 0, len(names))
-        wanted = None
-        if self._only_for:
-            present = [name for name in names if name]
-            find_columns(present, self._expect, self.where, self._only_for)
-            wanted = set(map(name_key, [*self._expect, *self._optional]))
-        kept: dict[str, pl.Series] = {}
-        for name, column in zip(names, columns, strict=False):
-            key = name_key(name)
-            if not key or (wanted is not None and key not in wanted):
-                continue
-            column = column.alias(" ".join(name.split()))
-            if key not in self._ignored:
-                column = plain(column, self.where, self._reading.encoding)
-            if key in kept and key not in self._ignored and not kept[key].equals(column):
-                raise EvenhandError(
-                    f"{self.where} has two columns named {quoted(name)}, with different values. "
-                    "Rename one, or list the name under `drop`."
-                )
-            kept.setdefault(key, column)
-        return pl.DataFrame(list(kept.values()))
-
 
 def _copied(frame: pl.DataFrame) -> pl.DataFrame:
     return frame[np.arange(frame.height)]
 
 
 def _blanked(column: pl.Series, marks: tuple[Value, ...]) -> pl.Series:
+    """Empties the cells that equal a mark: numbers by their value, and text by its key."""
     keys = cells.value_keys(marks)
-    values = cells.numbers(column)
-    marked = np.isin(values, cells.numbers(pl.Series(keys)))
-    wordy = np.flatnonzero(np.isnan(values))
-    if len(wordy):
-        marked[wordy] = cells.categories(column.gather(wordy)).holds(keys)
-    return column.set(pl.Series(marked), None)
+    numbers = cells.numbers(column)
+    is_marked = np.isin(numbers, cells.numbers(pl.Series(keys)))
+    text_rows = np.flatnonzero(np.isnan(numbers))
+    if len(text_rows):
+        is_marked[text_rows] = cells.categories(column.gather(text_rows)).holds(keys)
+    return column.set(pl.Series(is_marked), None)

@@ -7,7 +7,7 @@ from evenhand.config.names import quoted
 from evenhand.errors import EvenhandError
 from evenhand.tables import cells
 
-# These match canonical text, as `cells.categories` gives it.
+# The patterns match keys, as `cells.categories` gives them, so they are in lower case.
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     "|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
@@ -20,7 +20,8 @@ _GAP = r"[-/.,'’ ]{0,2}"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 
-# Each way to write a day with its month's name, and how to rewrite it as day-month-year.
+# Each way to write a day with its month's name, and how to rewrite it as day-month-year. In
+# order: 3 April 2020; April 3, 2020; 2020 Apr 3.
 _NAMED_DAYS = {
     rf"{_WEEKDAY}({_DAY}){_GAP}({_MONTH}){_GAP}(\d{{4}}|\d\d)": "${1}-${2}-${3}",
     rf"{_WEEKDAY}({_MONTH}){_GAP}({_DAY})[-/, ] ?(\d{{4}}|\d\d)": "${2}-${1}-${3}",
@@ -28,16 +29,17 @@ _NAMED_DAYS = {
 }
 # Each way to write a longer period, and how to rewrite it as a day that keeps their order.
 _PERIODS = {
-    rf"({_MONTH}){_GAP}({_ANY_YEAR})": "1-${1}-${2}",
-    rf"({_YEAR}){_GAP}({_MONTH})": "1-${2}-${1}",
-    rf"({_YEAR})(?:[-/]| ?m|年)({_MONTH_NUMBER})月?": "${1}-${2}-1",
-    rf"({_MONTH_NUMBER})[-/]({_YEAR})": "${2}-${1}-1",
-    rf"(?:fy ?)?({_YEAR}){_GAP}[qh]([1-4])": "${1}-${2}-1",
-    rf"[qh]([1-4]){_GAP}(?:fy ?)?({_YEAR})": "${2}-${1}-1",
+    rf"({_MONTH}){_GAP}({_ANY_YEAR})": "1-${1}-${2}",  # Apr-2020
+    rf"({_YEAR}){_GAP}({_MONTH})": "1-${2}-${1}",  # 2020 Apr
+    rf"({_YEAR})(?:[-/]| ?m|年)({_MONTH_NUMBER})月?": "${1}-${2}-1",  # 2020-04, 2020m4
+    rf"({_MONTH_NUMBER})[-/]({_YEAR})": "${2}-${1}-1",  # 04/2020
+    rf"(?:fy ?)?({_YEAR}){_GAP}[qh]([1-4])": "${1}-${2}-1",  # 2020Q2, FY2020 H1
+    rf"[qh]([1-4]){_GAP}(?:fy ?)?({_YEAR})": "${2}-${1}-1",  # Q2 2020
+    # Q2 20 and 2Q20. The quarter is both day and month, so that either may come first.
     rf"(?:q([1-4]){_GAP}(?:fy ?)?|([1-4]) ?q{_GAP})({_ANY_YEAR})": "${1}${2}-${1}${2}-${3}",
-    r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d": "${1}",
+    r"(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d": "${1}",  # a range, which goes by its start
 }
-_WEEK = rf"^({_YEAR}){_GAP}w([0-5]?\d)$"
+_WEEK = rf"^({_YEAR}){_GAP}w([0-5]?\d)$"  # 2020-W14
 _DAYS = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
     rf"|\d\d?[- ]{_MONTH_START}[- ]\d{{2,4}}|{_MONTH_START} \d\d?,? \d{{4}}|{'|'.join(_NAMED_DAYS)}"
@@ -46,36 +48,17 @@ _DAYS = (
 DATE = rf"^({_DAYS})([t,: ].*)?$|^({'|'.join(_PERIODS)}|\d\d-{_MONTH})$|{_WEEK}"
 
 _DAY_FORMATS = (
-    *("%d-%m-%y", "%m-%d-%y", "%d-%B-%y"),
-    *("%d-%m-%Y", "%m-%d-%Y", "%Y-%m-%d", "%d-%B-%Y"),
+    "%d-%m-%y",
+    "%m-%d-%y",
+    "%d-%B-%y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%Y-%m-%d",
+    "%d-%B-%Y",
 )
-_CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z")
-_PARTS = r"^(?<day>\w+[-/. ]\w+[-/. ]\d+)(?:(?:[t:]|,? )(?<clock>.*))?$"
+_CLOCK_FORMATS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z")
+_DAY_AND_CLOCK = r"^(?<day>\w+[-/. ]\w+[-/. ]\d+)(?:(?:[t:]|,? )(?<clock>.*))?$"
 _DOTTED_MONTH = rf"^({_MONTH_NUMBER})\.({_YEAR})$"
-
-_MILLISECONDS = {
-    "W": 604_800_000,
-    "D": 86_400_000,
-    "h": 3_600_000,
-    "min": 60_000,
-    "s": 1000,
-    "ms": 1,
-}
-_IN_A_YEAR = {"M": (12, "-"), "Q": (4, "Q"), "half": (2, "H"), "week": (52, "W")}
-
-
-def period_names(counts: pl.Series, unit: str) -> pl.Series:
-    """Periods that are counted from 1970, as text such as 2020-04 or 2020Q2, or as dates."""
-    counts = counts.cast(pl.Int64, strict=False)
-    if unit in _IN_A_YEAR:
-        periods, mark = _IN_A_YEAR[unit]
-        part = (counts % periods + 1).cast(pl.String).str.zfill(len(str(periods)))
-        return (1970 + counts // periods).cast(pl.String) + mark + part
-    if unit in _MILLISECONDS:
-        # pandas numbers the first week 1, and the first of any other period 0.
-        times = ((counts - (unit == "W")) * _MILLISECONDS[unit]).cast(pl.Datetime("ms"))
-        return times.dt.date() if unit in ("W", "D") else times
-    return counts + 1970 if unit in ("Y", "A") else counts
 
 
 def read_times(column: pl.Series, where: str) -> np.ndarray:
@@ -84,48 +67,56 @@ def read_times(column: pl.Series, where: str) -> np.ndarray:
         column = column.str.replace(".", "/", literal=True)  # 04.2020 is no number.
     if not cells.unreadable(column).any():
         return cells.numbers(column)
-    found = cells.categories(column)
-    found = found.without(found.keys.is_in(cells.MISSING_NUMBER).to_numpy())
-    if found.keys.str.contains(_WEEK).all():
-        year, week = found.keys.str.extract_groups(_WEEK).struct.unnest().cast(pl.Float64)
-        return np.append(100 * year + week, np.nan)[found.codes]
-    parts = _as_days(found.keys).str.extract_groups(_PARTS).struct.unnest()
-    text = parts["day"].str.replace_all(r"[/. ]", "-") + (" " + parts["clock"]).fill_null("")
-    readings = [_read(text, day_format) for day_format in _DAY_FORMATS]
-    complete = [times for times in readings if not np.isnan(times).any()]
-    where = f"{where}, column {quoted(column.name)}"
+    dates = cells.categories(column).without_keys(cells.MISSING_NUMBER)
+    if dates.keys.str.contains(_WEEK).all():
+        year, week = dates.keys.str.extract_groups(_WEEK).struct.unnest().cast(pl.Float64)
+        times = (100 * year + week).to_numpy()
+    else:
+        times = _read_dates(dates, f"{where}, column {quoted(column.name)}")
+    return dates.for_rows(times, missing=np.nan)
+
+
+def _read_dates(dates: cells.Categories, where: str) -> np.ndarray:
+    """The time of each distinct date. Every format that reads them all must give one order."""
+    text = _in_standard_form(dates.keys)
+    attempts = [_microseconds(text, day_format) for day_format in _DAY_FORMATS]
+    complete = [times for times in attempts if not np.isnan(times).any()]
     if not complete:
-        best = min(readings, key=lambda times: np.isnan(times).sum())
+        closest = min(attempts, key=lambda times: np.isnan(times).sum())
+        example = dates.spellings[int(np.isnan(closest).argmax())]
         raise EvenhandError(
-            f"{where}: {quoted(found.spellings[int(np.isnan(best).argmax())])} is no date of the "
-            "form that the other rows have, and `holdout` orders rows by this column. Write "
-            "dates as 2024-01-31."
+            f"{where}: {quoted(example)} is no date of the form that the other rows have, and "
+            "`holdout` orders rows by this column. Write dates as 2024-01-31."
         )
-    order = np.argsort(complete[0], kind="stable")
-    for other in complete[1:]:
-        if (np.diff(other[order]) < 0).any():
-            example = found.spellings[int((other != complete[0]).argmax())]
+    times = complete[0]
+    order = np.argsort(times, kind="stable")
+    for other_times in complete[1:]:
+        if (np.diff(other_times[order]) < 0).any():
+            example = dates.spellings[int((other_times != times).argmax())]
             raise EvenhandError(
                 f"{where}: {quoted(example)} could have the day or the month first, and no row "
                 "shows which. Write dates as 2024-01-31."
             )
-    return np.append(complete[0], np.nan)[found.codes]
+    return times
 
 
-def _as_days(keys: pl.Series) -> pl.Series:
-    """Rewrites periods and named months in the few forms that are then tried."""
-    for form, day in _PERIODS.items():
-        keys = keys.str.replace(f"^{form}$", day)
-    for form, day in _NAMED_DAYS.items():
-        keys = keys.str.replace(f"^{form}([t,: ]|$)", day + "${4}")
-    return keys.str.replace(r"^(\d+)[a-z]*-([a-z]{3})[a-z]*-", "${1}-${2}-")
+def _in_standard_form(keys: pl.Series) -> pl.Series:
+    """Each date or period as three parts joined by dashes, and then any time of day."""
+    for form, as_day in _PERIODS.items():
+        keys = keys.str.replace(f"^{form}$", as_day)
+    for form, as_day in _NAMED_DAYS.items():
+        keys = keys.str.replace(f"^{form}([t,: ]|$)", as_day + "${4}")
+    keys = keys.str.replace(r"^(\d+)[a-z]*-([a-z]{3})[a-z]*-", "${1}-${2}-")  # 1st-april- to 1-apr-
+    parts = keys.str.extract_groups(_DAY_AND_CLOCK).struct.unnest()
+    return parts["day"].str.replace_all(r"[/. ]", "-") + (" " + parts["clock"]).fill_null("")
 
 
-def _read(text: pl.Series, day_format: str) -> np.ndarray:
-    if "%Y" in day_format:
+def _microseconds(text: pl.Series, day_format: str) -> np.ndarray:
+    """Each time since 1970, and NaN where the text is not of this format."""
+    if "%Y" in day_format:  # Otherwise 24 would be read as the year 24.
         text = text.set(~text.str.contains(r"\d{4}").fill_null(False), None)
     attempts = [
         pl.first().str.to_datetime(day_format + clock, strict=False, time_unit="us").dt.epoch("us")
-        for clock in _CLOCKS
+        for clock in _CLOCK_FORMATS
     ]
     return text.to_frame().select(pl.coalesce(attempts).cast(pl.Float64)).to_series().to_numpy()

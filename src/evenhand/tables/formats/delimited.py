@@ -4,44 +4,65 @@ import csv
 import gzip
 import re
 import zlib
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
-from itertools import chain, islice
+from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import polars as pl
 
 from evenhand.config import Reading
-from evenhand.config.names import name_key
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_LINE_CHARACTERS, MAX_ROWS, check_size
+from evenhand.tables.formats import text_head
 from evenhand.tables.formats.detection import GZIP
-from evenhand.tables.formats.quotes import swallows_rows
-from evenhand.tables.layout.header import HEAD_ROWS, Header, data_above, find_header
-from evenhand.tables.layout.ordinary_rows import Sample
-from evenhand.tables.layout.stray_rows import Screen, Warn
+from evenhand.tables.formats.part import Part
+from evenhand.tables.formats.quotes import swallows_rows, without_padding
+from evenhand.tables.layout.header import Header, data_above, find_header
+from evenhand.tables.layout.left_out import LeftOutRows, Warn
+from evenhand.tables.layout.sample import Sample
+from evenhand.tables.layout.screen import Screen, filtered
 
-_SEPARATORS = "\t;,|"
+# Larger batches take more memory, and smaller ones more calls into Polars.
 _BATCH_CHARACTERS = 4_000_000
+# ASCII's unit separator. A record's fields go to Polars as one text, joined by it.
 _JOINER = "\x1f"
-# A line that starts with a value such as #1043 or #N/A is a row that was cut short.
+# A line that starts with a value such as #1043 or #N/A is no comment, but a row cut short.
 _COMMENT = re.compile(r"(?!#(\S*\d\S*|N/A)$)(#|```)")
 
 
+class _Layout(NamedTuple):
+    header: Header
+    lines_above_data: int
+    sample: Sample  # of the first rows
+
+
+class _Records(NamedTuple):
+    """A batch of lines, split into fields. A record is one line, or more if quotes span them."""
+
+    fields: pl.Series  # a list of text for each record
+    start_lines: np.ndarray  # the line on which each record starts, and then the next line
+
+
 class DelimitedFile:
-    """Reads the file once from start to end, so it may be a pipe."""
+    """A text file. The rows are read once from start to end, so it may be a pipe."""
 
     def __init__(
         self, path: Path, reading: Reading, expect: Collection[str], warn: Warn | None
     ) -> None:
-        self._path, self._reading, self._expect, self._warn = path, reading, expect, warn
-        self.separator = ","
+        self._path = path
+        self._reading = reading
+        self._expect = expect
+        self._left_out = LeftOutRows(str(path), "line", warn)
+        self._is_gzipped = path.suffix.lower() in GZIP
+        self.separator = ","  # chosen when the first part is read
 
-    def batches(self, *, whole: bool) -> Iterator[tuple[list[str], list[pl.Series]]]:
-        """Names and columns, at least once. Cells are trimmed, and empty ones are null."""
+    def parts(self, *, whole: bool) -> Iterator[Part]:
+        """At least one part. Cells are trimmed, and empty ones are null.
+
+        `whole` says that the caller will hold every part at once, so the limits on size apply.
+        """
         try:
             with self._open() as file:
                 yield from self._read(file, whole)
@@ -57,182 +78,148 @@ class DelimitedFile:
             ) from None
 
     def _open(self) -> TextIO:
-        if self._path.suffix.lower() in GZIP:
+        if self._is_gzipped:
             return gzip.open(self._path, "rt", encoding=self._reading.encoding)
         return self._path.open(encoding=self._reading.encoding)
 
-    def _read(self, file: TextIO, whole: bool) -> Iterator[tuple[list[str], list[pl.Series]]]:
-        lines = self._block(file)
+    def _read(self, file: TextIO, whole: bool) -> Iterator[Part]:
+        lines = self._next_lines(file)
         if lines:
-            lines[0] = lines[0].removeprefix("\ufeff")
-        header, screen, skipped = self._start(lines)
+            lines[0] = lines[0].removeprefix("\ufeff")  # a byte-order mark
+        header, lines_above_data, sample = self._find_layout(lines[: text_head.HEAD_LINES])
         if whole:
-            self._check_length(len(header.names), skipped)
-        line, lines = skipped + 1, lines[skipped:]
+            self._check_length(len(header.names), lines_above_data)
+
+        screen = Screen(header, self._reading, self._left_out)
+        lines, line_number = lines[lines_above_data:], lines_above_data + 1
         while True:
-            fields, starts = self._split(lines, file, line)
-            columns, places = self._columns(fields, starts, header)
-            if not (kept := screen.keep(columns, places)).all():
-                columns = [column.filter(kept) for column in columns]
-            line = starts[-1]
-            if not (lines := self._block(file)):
+            records = self._split(lines, file, line_number, sample)
+            columns, places = self._to_columns(records, header)
+            part = Part(header.names, filtered(columns, screen.data_rows(columns, places)))
+            lines, line_number = self._next_lines(file), records.start_lines[-1]
+            if not lines:
                 break
-            yield header.names, columns
-        screen.finish()
-        yield header.names, columns
+            yield part
+        # The last part waits for the screen, which may yet refuse its last row as a total.
+        screen.close()
+        yield part
 
-    def _check_length(self, width: int, skipped: int) -> None:
-        """Counts the lines of a large file, to refuse it before its rows fill the memory."""
-        packed = self._path.suffix.lower() in GZIP and self._path.is_file()
-        if self._path.stat().st_size <= MAX_ROWS and not packed:
-            return
-        with self._open() as file:
-            lines = -skipped
-            while text := file.read(_BATCH_CHARACTERS):
-                lines += text.count("\n")
-                check_size(f"{self._path}, up to line {lines + skipped:,}", lines, width)
-
-    def _block(self, file: TextIO) -> list[str]:
+    def _next_lines(self, file: TextIO) -> list[str]:
+        """One batch of whole lines, each with its line break. Empty at the end of the file."""
         text = file.read(_BATCH_CHARACTERS)
-        rest = file.readline(MAX_LINE_CHARACTERS)
-        if len(rest) == MAX_LINE_CHARACTERS:
+        rest_of_line = file.readline(MAX_LINE_CHARACTERS)
+        if len(rest_of_line) == MAX_LINE_CHARACTERS:
             raise EvenhandError(
                 f"{self._path} has a line past the limit of {MAX_LINE_CHARACTERS:,} characters. "
                 "Give a table with one row on each line."
             )
-        return [line + "\n" for line in (text + rest).removesuffix("\n").split("\n") if text]
+        if not text:
+            return []
+        return [line + "\n" for line in (text + rest_of_line).removesuffix("\n").split("\n")]
 
-    def _start(self, lines: list[str]) -> tuple[Header, Screen, int]:
-        """Chooses the separator and finds the header. Also returns the lines above the data."""
-        lines = lines[: 4 * HEAD_ROWS]
-        self.separator = max(_SEPARATORS, key=lambda mark: _fit(lines, mark, self._expect))
-        head, ends = _head(lines, self.separator)
-        header = find_header(head, self._reading.columns, self._expect)
+    def _find_layout(self, lines: list[str]) -> _Layout:
+        """Chooses the separator, finds the header, and accounts for what stands above it."""
+        self.separator = text_head.choose_separator(lines, self._expect)
+        head = text_head.read_head(lines, self.separator)
+        header = find_header(head.rows, self._reading.columns, self._expect)
         if header is None:
             raise EvenhandError(f"{self._path} is empty. Export it again, with a header and rows.")
         check_size(str(self._path), 0, len(header.names))
-        starts = [1, *(end + 1 for end in ends)]
-        above = [starts[row] for row in data_above(head, header)]
-        rows = head[header.first_row :]
-        if _has_row_names(header, rows, [lines[n - 1] for n in starts[header.first_row : -1]]):
-            header = replace(
-                header, names=["Unnamed: 0", *header.names], written=["", *header.written]
-            )
-        self._sample = Sample(rows, header.width)
-        for row in range(header.first_row):
-            self._check_quotes(head[row], starts[row], starts[row + 1] - 1)
-        screen = Screen(str(self._path), header, self._reading, self._warn, "line")
-        screen.report_above(above)
-        return header, screen, starts[header.first_row] - 1
+        misplaced_lines = [head.start_lines[row] for row in data_above(head.rows, header)]
 
-    def _split(self, lines: list[str], file: TextIO, line: int) -> tuple[pl.Series, np.ndarray]:
-        """Each row's fields, and the line on which each starts, followed by the next line."""
+        header = text_head.with_r_row_names(header, head, lines)
+        sample = Sample(head.rows[header.first_row :], header.width)
+        for row in range(header.first_row):
+            span = range(head.start_lines[row], head.start_lines[row + 1])
+            self._check_quotes(head.rows[row], span, sample)
+        self._left_out.report_data_above_header(misplaced_lines)
+        return _Layout(header, head.start_lines[header.first_row] - 1, sample)
+
+    def _check_length(self, width: int, lines_above_data: int) -> None:
+        """Counts the lines of a large file, to refuse it before its rows fill the memory."""
+        # A row takes a byte at least, unless it is compressed. A pipe cannot be read twice.
+        may_be_too_long = self._path.stat().st_size > MAX_ROWS or (
+            self._is_gzipped and self._path.is_file()
+        )
+        if not may_be_too_long:
+            return
+        with self._open() as file:
+            lines = 0
+            while text := file.read(_BATCH_CHARACTERS):
+                lines += text.count("\n")
+                check_size(f"{self._path}, up to line {lines:,}", lines - lines_above_data, width)
+
+    def _split(self, lines: list[str], file: TextIO, first_line: int, sample: Sample) -> _Records:
+        """Polars splits a batch with no quotation marks, and Python's CSV reader any other."""
         if '"' not in "".join(lines):
-            split = pl.Series(lines, dtype=pl.String).str.split(self.separator)
-            return split, line + np.arange(len(lines) + 1)
+            fields = pl.Series(lines, dtype=pl.String).str.split(self.separator)
+            return _Records(fields, first_line + np.arange(len(lines) + 1))
         # A quoted field may run past the end of the batch, so the reader can go on in the file.
-        unpadded = _unpadded(chain(lines, file), self.separator)
-        reader = csv.reader(unpadded, delimiter=self.separator, skipinitialspace=True, strict=True)
-        joined, starts = [], [line]
+        source = without_padding(chain(lines, file), self.separator)
+        reader = csv.reader(source, delimiter=self.separator, skipinitialspace=True, strict=True)
+        joined: list[str] = []
+        start_lines = [first_line]
         try:
             while reader.line_num < len(lines):
                 joined.append(_JOINER.join(next(reader)))
-                starts.append(line + reader.line_num)
+                start_lines.append(first_line + reader.line_num)
         except csv.Error as error:
             raise EvenhandError(
-                f"{self._path}, line {starts[-1]}: a quotation mark is not closed where its field "
-                f'ends ({error}). Inside a quoted field, write it twice: "".'
+                f"{self._path}, line {start_lines[-1]}: a quotation mark is not closed where its "
+                f'field ends ({error}). Inside a quoted field, write it twice: "".'
             ) from None
         finally:
-            # Rows that were swallowed come earlier in the file than a mark that is left open.
-            numbers = np.array(starts)
-            for row in np.flatnonzero(np.diff(numbers) > 1).tolist():
-                self._check_quotes(joined[row].split(_JOINER), starts[row], starts[row + 1] - 1)
-        return pl.Series(joined).str.split(_JOINER), numbers
+            # Rows that were swallowed come earlier in the file than a mark that is left open, so
+            # their error takes the place of the one above.
+            starts = np.array(start_lines)
+            for record in np.flatnonzero(np.diff(starts) > 1).tolist():
+                span = range(start_lines[record], start_lines[record + 1])
+                self._check_quotes(joined[record].split(_JOINER), span, sample)
+        return _Records(pl.Series(joined).str.split(_JOINER), starts)
 
-    def _check_quotes(self, fields: list[str], first: int, last: int) -> None:
-        if last > first and swallows_rows(fields, self.separator, self._sample):
+    def _check_quotes(self, fields: list[str], lines: range, sample: Sample) -> None:
+        """Refuses a record on these lines that is several rows between stray quotation marks."""
+        if len(lines) > 1 and swallows_rows(fields, self.separator, sample):
             raise EvenhandError(
-                f"{self._path}, line {first}: a quotation mark opens here and closes on line "
-                f"{last}, which would make {last - first + 1:,} rows into one. If it is a ditto "
+                f"{self._path}, line {lines[0]}: a quotation mark opens here and closes on line "
+                f"{lines[-1]}, which would make {len(lines):,} rows into one. If it is a ditto "
                 'mark, write the value in its place. A mark that belongs to a value is written "" '
                 "inside a quoted field."
             ) from None
 
-    def _columns(
-        self, fields: pl.Series, lines: np.ndarray, header: Header
-    ) -> tuple[list[pl.Series], np.ndarray]:
-        """The columns and each row's line, without comments and lines too blank to be a row."""
-        lengths = fields.list.len().to_numpy().astype(np.int64)
-        starts = np.cumsum(lengths) - lengths
-        cells = fields.explode().str.strip_chars()
+    def _to_columns(self, records: _Records, header: Header) -> tuple[list[pl.Series], np.ndarray]:
+        """The columns, and each row's line. Short records are dropped if blank or comments."""
+        # All cells lie end to end, and a record's are the `lengths` that begin at its offset.
+        cells = records.fields.explode().str.strip_chars()
         cells = cells.set(cells == "", None)
-        filled_before = np.append(0, np.cumsum(cells.is_not_null().to_numpy(), dtype=np.int32))
-        filled = filled_before[starts + lengths] - filled_before[starts]
+        lengths = records.fields.list.len().to_numpy().astype(np.int64)
+        offsets = np.cumsum(lengths) - lengths
         width = header.width
-        inside = filled_before[starts + np.minimum(lengths, width)] - filled_before[starts]
-        kept = lengths >= width
-        for row in np.flatnonzero((filled > 0) & (~kept | (inside < filled))).tolist():
-            is_comment = _COMMENT.match(cells[int(starts[row])] or "")
-            if kept[row] or not is_comment or lines[row + 1] > lines[row] + 1:
-                raise EvenhandError(self._ragged(lines[row], lengths[row], width, header))
-        first = starts[kept]
+
+        filled_before = np.append(0, np.cumsum(cells.is_not_null().to_numpy(), dtype=np.int32))
+        filled_to_end = filled_before[offsets + lengths]
+        has_values = filled_to_end > filled_before[offsets]
+        overflows = filled_to_end > filled_before[offsets + np.minimum(lengths, width)]
+        is_short = lengths < width
+        for record in np.flatnonzero(overflows | (is_short & has_values)).tolist():
+            line, next_line = records.start_lines[record : record + 2]
+            is_comment = next_line == line + 1 and _COMMENT.match(cells[int(offsets[record])] or "")
+            if overflows[record] or not is_comment:
+                raise self._wrong_length(line, lengths[record], header)
+
+        row_offsets = offsets[~is_short]
+        height = len(row_offsets)
         # One gather for the whole batch: one for each column would cost columns times batches.
-        turned = cells.gather((np.arange(width)[:, None] + first).ravel())
-        return [turned.slice(i * len(first), len(first)) for i in range(width)], lines[:-1][kept]
+        by_column = cells.gather((np.arange(width)[:, None] + row_offsets).ravel())
+        columns = [by_column.slice(position * height, height) for position in range(width)]
+        return columns, records.start_lines[:-1][~is_short]
 
-    def _ragged(self, line: int, length: int, width: int, header: Header) -> str:
+    def _wrong_length(self, line: int, length: int, header: Header) -> EvenhandError:
         source = "the header has" if header.written else "`columns` names"
-        fix = (
-            f"Put quotes around a value that holds {self.separator!r}."
-            if length > width
-            else "Complete that line, or delete it if it is no row of the table."
+        if length > header.width:
+            fix = f"Put quotes around a value that holds {self.separator!r}."
+        else:
+            fix = "Complete that line, or delete it if it is no row of the table."
+        return EvenhandError(
+            f"{self._path}, line {line}: found {length} fields, but {source} {header.width}. {fix}"
         )
-        return f"{self._path}, line {line}: found {length} fields, but {source} {width}. {fix}"
-
-
-def _has_row_names(header: Header, rows: list[list[str]], lines: list[str]) -> bool:
-    """R's `write.table` starts each row with its name in quotes, and gives that no heading."""
-    return (
-        header.names == header.written
-        and {len(row) for row in rows} == {len(header.names) + 1}
-        and any(row[-1] for row in rows)
-        and all(line.startswith('"') for line in lines)
-        and len({row[0] for row in rows if row[0].isdecimal()}) == len(rows)
-    )
-
-
-def _unpadded(lines: Iterable[str], separator: str) -> Iterator[str]:
-    """Drops the spaces after a closing quotation mark, which a strict reader would refuse."""
-    padded = re.compile(rf'((?:^|[{separator}]) *+"(?:[^"]++|"")*+") *')
-    inside = False
-    for line in lines:
-        # A field that spans lines is left as it is.
-        began_inside, inside = inside, inside ^ (line.count('"') % 2 == 1)
-        yield line if began_inside or inside or '" ' not in line else padded.sub(r"\1", line)
-
-
-def _head(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The first rows, and the line on which each ends."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, ends = [], []
-    try:
-        for row in islice(reader, HEAD_ROWS):
-            rows.append([cell.strip() for cell in row])
-            ends.append(reader.line_num)
-    except csv.Error:
-        pass  # The wrong separator, or a broken row that the full read will name.
-    return rows, ends
-
-
-def _fit(lines: list[str], separator: str, expect: Collection[str]) -> tuple[int, int]:
-    """How many expected names a separator finds in one row, then how many rows it splits alike.
-
-    `csv.Sniffer` counts characters instead, and so fails on titles and on decimal commas.
-    """
-    if not any(separator in line for line in lines):
-        return 0, 0
-    rows = [row for row in _head(lines, separator)[0] if len(row) > 1]
-    names = set(map(name_key, expect))
-    found = max((len(names.intersection(map(name_key, row))) for row in rows), default=0)
-    return found, max(Counter(map(len, rows)).values(), default=0)

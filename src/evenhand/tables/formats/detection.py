@@ -26,7 +26,7 @@ STATISTICAL = {
     ".xpt": "read_xport",
 }
 _NOT_TEXT = (*PARQUET, *FEATHER, *WORKBOOKS, *STATISTICAL)
-_READ = {
+_READABLE = {
     "compressed with gzip": GZIP,
     "a Parquet file": PARQUET,
     "a Feather file": FEATHER,
@@ -73,14 +73,6 @@ _OTHER_FORMATS = {
     "a presentation": ".ppt .pptx .odp",
     "an image": ".png .jpg .jpeg .tif .tiff",
 }
-_UNREAD = {
-    ending: f"is {name}, which Evenhand does not read. Export the table as CSV or Parquet."
-    for name, endings in _OTHER_FORMATS.items()
-    for ending in endings.split()
-} | {
-    ending: f"is {name}. Unpack it, and name the table inside."
-    for ending, name in _ARCHIVES.items()
-}
 
 
 def unpacked(path: Path) -> Path:
@@ -89,37 +81,58 @@ def unpacked(path: Path) -> Path:
 
 
 def check_path(path: Path) -> None:
+    """Refuses what is plainly no table, before it is opened."""
     if path.is_dir():
         raise EvenhandError(f"{path} is a folder. Name one file that holds a table.")
     if not path.exists():
-        # By stem, since an ending in common would make any two short names alike.
-        others = sorted(path.parent.glob("*"), key=lambda other: other.suffix == path.suffix)
-        names = {unpacked(other).stem: other.name for other in others}
-        close = nearest(unpacked(path).stem, names)
-        fix = f"Did you mean {quoted(names[close])}?" if close else "Check the path."
+        similar = _similar_file(path)
+        fix = f"Did you mean {quoted(similar)}?" if similar else "Check the path."
         raise EvenhandError(f"{path} does not exist. {fix}")
     if path.is_file() and not path.stat().st_size:
         raise EvenhandError(f"{path} is empty. Export it again, with a header and rows.")
-    inner = unpacked(path).suffix.lower()
-    if inner in _UNREAD:
-        raise EvenhandError(f"{path} {_UNREAD[inner]}")
-    if path.suffix.lower() in GZIP and inner in _NOT_TEXT:
+    ending = unpacked(path).suffix.lower()
+    _refuse_unsupported(path, ending)
+    if path.suffix.lower() in GZIP and ending in _NOT_TEXT:
         check_contents(path)
         raise EvenhandError(f"{path} is compressed, and only text is read that way. Unpack it.")
 
 
 def check_contents(path: Path) -> None:
     """Names the format of a file that could not be read, if its ending promised another."""
-    found = _true_ending(path) if path.is_file() else None
-    if found in _UNREAD:
-        raise EvenhandError(f"{path} {_UNREAD[found]}") from None
-    for name, endings in _READ.items():
-        if found in endings and path.suffix.lower() not in endings:
-            raise EvenhandError(f"{path} is {name}. Rename it to end in {found}.") from None
+    if not path.is_file():
+        return
+    true_ending = _true_ending(path)
+    _refuse_unsupported(path, true_ending)
+    for name, endings in _READABLE.items():
+        if true_ending in endings and path.suffix.lower() not in endings:
+            raise EvenhandError(f"{path} is {name}. Rename it to end in {true_ending}.") from None
+
+
+def _similar_file(path: Path) -> str | None:
+    """The name of a file in the same folder that may have been meant."""
+    # Of several with one stem, the last wins, so those with the same ending go last.
+    others = sorted(path.parent.glob("*"), key=lambda other: other.suffix == path.suffix)
+    # Stems are compared, since an ending in common would make any two short names alike.
+    name_of_stem = {unpacked(other).stem: other.name for other in others}
+    stem = nearest(unpacked(path).stem, name_of_stem)
+    return name_of_stem[stem] if stem else None
+
+
+def _refuse_unsupported(path: Path, ending: str) -> None:
+    if ending in _ARCHIVES:
+        raise EvenhandError(
+            f"{path} is {_ARCHIVES[ending]}. Unpack it, and name the table inside."
+        ) from None
+    for name, endings in _OTHER_FORMATS.items():
+        if ending in endings.split():
+            raise EvenhandError(
+                f"{path} is {name}, which Evenhand does not read. Export the table as CSV or "
+                "Parquet."
+            ) from None
 
 
 def _true_ending(path: Path) -> str:
-    """Asks the library of each format whether it can open the file."""
+    """The ending that suits the contents: by their first bytes, or by which library opens them."""
     import fastexcel
     import filetype  # type: ignore[import-untyped]
     import pyreadstat
@@ -130,7 +143,7 @@ def _true_ending(path: Path) -> str:
     attempts: dict[str, Callable[[Path], object]] = {
         ".parquet": pl.read_parquet_schema,
         ".feather": pl.read_ipc_schema,
-        ".json": _read_json_line,
+        ".json": _starts_as_json,
     }
     for ending in (".sav", ".dta", ".sas7bdat", ".xpt"):
         read = getattr(pyreadstat, STATISTICAL[ending])
@@ -145,7 +158,7 @@ def _true_ending(path: Path) -> str:
     return guess
 
 
-def _read_json_line(path: Path) -> bool:
+def _starts_as_json(path: Path) -> bool:
     with path.open("rb") as file:
         line = file.readline(MAX_LINE_CHARACTERS).strip()
     return line in (b"[", b"{") or isinstance(json.loads(line), dict | list)

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyreadstat
@@ -10,23 +10,32 @@ import pyreadstat
 from evenhand.config import Reading
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_size
+from evenhand.tables.formats.column_types import whole_numbers
 from evenhand.tables.formats.detection import STATISTICAL
-from evenhand.tables.formats.frames import Part, whole_numbers
-from evenhand.tables.times import period_names
+from evenhand.tables.formats.part import Part
+from evenhand.tables.formats.periods import period_names
 
-# Formats of dates that pyreadstat leaves as numbers: each one's unit, and its count at 1970.
+
+class _DateUnit(NamedTuple):
+    unit: str  # as `period_names` takes it
+    count_at_1970: int  # Stata and SAS count from 1960, and SPSS from 14 October 1582
+
+
+# The display formats of dates that pyreadstat leaves as numbers, each as a pattern.
 _STATA_DATES = {
-    "%-?t?d": ("D", 3_653),
-    "%-?tw": ("week", 520),
-    "%-?tm": ("M", 120),
-    "%-?tq": ("Q", 40),
-    "%-?th": ("half", 20),
-    "%-?tc": ("ms", 315_619_200_000),
+    "%-?t?d": _DateUnit("D", 3_653),
+    "%-?tw": _DateUnit("week", 520),
+    "%-?tm": _DateUnit("M", 120),
+    "%-?tq": _DateUnit("Q", 40),
+    "%-?th": _DateUnit("half", 20),
+    "%-?tc": _DateUnit("ms", 315_619_200_000),
 }
-_SPSS_DATES = {"MOYR|QYR|WKYR|[AEJS]?DATE|YMDHMS": ("s", 12_219_379_200)}
+_SPSS_DATES = {"MOYR|QYR|WKYR|[AEJS]?DATE|YMDHMS": _DateUnit("s", 12_219_379_200)}
 _SAS_DATES = {
-    "DATETIME|[BE]8601DT": ("s", 315_619_200),
-    "MONYY|MMYY|YYMM|YYMON|YYQ|DDMMYY|MMDDYY|WORDDAT|WEEKDAT|DATE|[BE]8601DA": ("D", 3_653),
+    "DATETIME|[BE]8601DT": _DateUnit("s", 315_619_200),
+    "MONYY|MMYY|YYMM|YYMON|YYQ|DDMMYY|MMDDYY|WORDDAT|WEEKDAT|DATE|[BE]8601DA": _DateUnit(
+        "D", 3_653
+    ),
 }
 _DATES = {".dta": _STATA_DATES, ".sas7bdat": _SAS_DATES, ".xpt": _SAS_DATES}
 
@@ -38,9 +47,9 @@ def statistical_part(path: Path, reading: Reading) -> Part:
     # The other formats name their own encoding.
     options = {"encoding": reading.encoding} if ending == ".xpt" else {}
     try:
-        _, about = read(path, metadataonly=True, output_format="polars", **options)
-        check_size(str(path), about.number_rows or 0, about.number_columns)
-        frame, about = read(path, output_format="polars", **options)
+        _, metadata = read(path, metadataonly=True, output_format="polars", **options)
+        check_size(str(path), metadata.number_rows or 0, metadata.number_columns)
+        frame, metadata = read(path, output_format="polars", **options)
     except (
         pyreadstat.ReadstatError,
         pyreadstat.PyreadstatError,
@@ -51,25 +60,29 @@ def statistical_part(path: Path, reading: Reading) -> Part:
             f"{path} cannot be read as a {ending} file ({error}). Export it again, or as CSV."
         ) from None
     dates = _DATES.get(ending, _SPSS_DATES)
-    return Part(frame.columns, [_meant(column, about, dates) for column in frame])
+    return Part(frame.columns, [_as_shown(column, metadata, dates) for column in frame])
 
 
-def _meant(column: pl.Series, about: Any, dates: dict[str, tuple[str, int]]) -> pl.Series:
-    """The column as its package would show it."""
+def _as_shown(column: pl.Series, metadata: Any, dates: dict[str, _DateUnit]) -> pl.Series:
+    """The column as its package would show it, by pyreadstat's `metadata`."""
     if column.dtype == pl.String:
         column = column.replace("", None)
     if column.dtype.is_numeric():
         column = whole_numbers(column.fill_nan(None) if column.dtype.is_float() else column)
-        for pattern, (unit, at_1970) in dates.items():
-            if re.match(pattern, about.original_variable_types[column.name] or "", re.I):
-                return period_names(column - at_1970, unit)
-    if column.dtype.is_float() and about.readstat_variable_types[column.name] == "float":
+        display_format = metadata.original_variable_types[column.name] or ""
+        for pattern, date in dates.items():
+            if re.match(pattern, display_format, re.IGNORECASE):
+                return period_names(column - date.count_at_1970, date.unit)
+    if column.dtype.is_float() and metadata.readstat_variable_types[column.name] == "float":
         column = column.cast(pl.Float32)
-    return _labelled(column, about.variable_value_labels.get(column.name, {}))
+    return _with_value_labels(column, metadata.variable_value_labels.get(column.name, {}))
 
 
-def _labelled(column: pl.Series, labels: dict[Any, str]) -> pl.Series:
-    """Puts labels in place of codes, unless they only remark on some values of a measurement."""
+def _with_value_labels(column: pl.Series, labels: dict[Any, str]) -> pl.Series:
+    """Puts the package's value labels in place of codes, such as "female" for 2.
+
+    A measurement keeps its numbers. It has a single label, or many values without one.
+    """
     labels = {code: label for code, label in labels.items() if label.strip()}
     values = column.drop_nulls().unique().to_list()
     unlabelled = sum(value not in labels for value in values)
