@@ -101,9 +101,11 @@ def predict(
             _check_name(Path(out), data)
         predictor = finished.predictor(site, [keep] if isinstance(keep, str) else keep, explain)
         batches = predictor.decide(data, reading)
-        result = (
-            _like(data, pl.concat(batches)) if out is None else _write(batches, Path(out), force)
-        )
+        result: Frame | int
+        if out is None:
+            result = _like(data, pl.concat(batches))
+        else:
+            result = _write(batches, Path(out), force)
         for warning in predictor.warnings():
             on_warning(f"{describe(data)}: {warning}")
     return result

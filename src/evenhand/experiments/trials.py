@@ -38,7 +38,7 @@ class Experiment(Protocol):
     A trial is a case with a seed. It is the unit of work that is saved.
     """
 
-    SEEDS: int  # how many are run by default
+    SEEDS: int  # By default. More would steady the means, at as many times the work.
 
     def cases(self, quick: bool) -> list[Row]: ...
 
