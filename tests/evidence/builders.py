@@ -1,5 +1,6 @@
 """Holdings and outcomes whose models are written down, so that the right figures are known."""
 
+import json
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from evenhand.config import SiteSettings
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Grouping, Holdings, LabelValues, Rows, SiteData
 from evenhand.encoding.features import CategoryFeature, CurveFeature, Encoding, LinearFeature
+from evenhand.evidence.codec import from_json, to_json
 from evenhand.federation.trained import Curve, Sent, TrainedFederation, TrainedSite
 from evenhand.models.fitted import FittedModel
 from tests.support import fitted_model
@@ -20,6 +22,11 @@ ENCODING = Encoding(
         CategoryFeature("district", 6, ("east", "west")),
     )
 )
+
+
+def through_json(evidence):
+    """Results or details as they come back from their file."""
+    return from_json(type(evidence), json.dumps(to_json(evidence), allow_nan=False).encode())
 
 
 def scorer(east=0.0, threshold=0.0):
@@ -42,7 +49,7 @@ class Site:
 
 
 def build(sites, seed=0):
-    """The arguments of `results` and `details`. Each site holds out its last quarter."""
+    """The arguments of `build_results`. Each site holds out its last quarter."""
     rng = np.random.default_rng(seed)
     columns, trained, start = [], [], 0
     for name, site in sites.items():

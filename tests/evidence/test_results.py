@@ -9,12 +9,23 @@ from sklearn import metrics
 import evenhand
 from evenhand.config import Decision
 from evenhand.evidence import cautions
+from evenhand.evidence.build_details import build_details
+from evenhand.evidence.build_results import build_results, merge_results
 from evenhand.evidence.cautions import about_training
-from evenhand.evidence.details import details, merge_details
-from evenhand.evidence.results import merge_results, results
+from evenhand.evidence.codec import to_json
+from evenhand.evidence.details import Details
+from evenhand.evidence.gaps import ConstraintResults
 from evenhand.experiments.federations import hospitals
-from tests.evidence.builders import Site, build, scorer
+from tests.evidence.builders import Site, build, scorer, through_json
 from tests.support import federation, people
+
+
+def results(*built):
+    return to_json(build_results(*built))
+
+
+def details(*built):
+    return to_json(build_details(*built))
 
 
 def one(site):
@@ -73,8 +84,10 @@ def test_a_tolerance_that_allows_no_gap_gets_a_warning():
 
 
 def test_a_miss_in_training_is_never_rounded_to_its_tolerance():
-    entry = {"demographic_parity": {"train": 0.00003, "tolerance": 0.0}}
-    (warning,) = about_training(entry, "lagrangian")
+    missed = ConstraintResults(
+        tolerance=0.0, train=0.00003, test=None, low=None, high=None, verdict="undefined"
+    )
+    (warning,) = about_training({"demographic_parity": missed}, "lagrangian")
     assert "0.00003 against a tolerance of 0" in warning
 
 
@@ -161,9 +174,10 @@ def test_held_out_rows_that_contradict_a_guarantee_are_called_out():
 def test_a_join_gives_what_judging_all_sites_together_would():
     plan, holdings, outcome = build({"a": Site(), "b": Site(600), "c": Site(900)})
     parts = [replace(outcome, sites=outcome.sites[kept]) for kept in (slice(1, 3), slice(1))]
-    for make, merge in ((results, merge_results), (details, merge_details)):
-        run, joined = (json.loads(json.dumps(make(plan, holdings, part))) for part in parts)
-        assert json.dumps(merge(run, joined)) == json.dumps(make(plan, holdings, outcome))
+    for make, merge in ((build_results, merge_results), (build_details, Details.merged)):
+        run, joined = (through_json(make(plan, holdings, part)) for part in parts)
+        together = make(plan, holdings, outcome)
+        assert json.dumps(to_json(merge(run, joined))) == json.dumps(to_json(together))
 
 
 def test_federation_wide_figures_pool_the_rows():

@@ -8,6 +8,7 @@ from scipy.stats import beta, binom, binomtest
 
 from benchmarks.coverage import POPULATIONS, simulate
 from benchmarks.enumeration import mover_floors, width_ratios, worst_error, worst_false_alarm
+from evenhand.evidence.groups import as_tally, group_counts
 from evenhand.fairness.definitions import DEFINITIONS, SHARE_SELECTED
 from evenhand.fairness.intervals import pair_bounds, pair_floors, pair_gaps, rate_bounds
 from evenhand.fairness.tally import Tally, pool, tally
@@ -172,9 +173,9 @@ def test_unusual_units_with_many_rows_count_for_less_than_kish_says():
     assert found.sizes(SHARE_SELECTED)[0] < 0.2 * rows.sum() ** 2 / (rows**2).sum()
 
 
-def test_pooled_tallies_survive_json_and_match_groups_by_key():
+def test_pooled_tallies_survive_storage_and_match_groups_by_key():
     first = tally(*_people([4] * 100))
-    second = Tally.from_json("sex", {name.upper(): e for name, e in first.to_json().items()})
+    second = as_tally("sex", {name.upper(): group for name, group in group_counts(first).items()})
     pooled = pool([first, second], str.lower)
     assert pooled.groups == ("f", "m")
     assert (pooled.counts == 2 * first.counts).all()

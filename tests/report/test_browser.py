@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 
-from evenhand.evidence.details import details
-from evenhand.evidence.results import results
+from evenhand.evidence.build_details import build_details
+from evenhand.evidence.build_results import build_results
 from evenhand.report.html import render
 from tests.evidence.builders import Site, build
 
@@ -54,7 +54,7 @@ def write_report(folder, count):
     sites = {long_name: Site(400, {long_name: 0.3, "b": 0.69, "c": 0.01})}
     built = build(sites | {f"site {index}": Site(120) for index in range(count - 1)})
     report = folder / "report.html"
-    report.write_text(render(results(*built), details(*built)), encoding="utf-8")
+    report.write_text(render(build_results(*built), build_details(*built)), encoding="utf-8")
     return report
 
 

@@ -1,17 +1,19 @@
 """The report's sentences claim no more, and no less, than the figures show."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 
 import evenhand
+from evenhand.evidence.shared import SharedRun, SharedSite
 from evenhand.fairness.tally import Tally
-from evenhand.report.fairness_view import levelling_down, moves
+from evenhand.report.cost_view import levelling_down, moves
 from evenhand.report.html import render
 from tests.evidence.builders import Site
-from tests.report.test_html import Page, stored
+from tests.report.test_html import Page, stored, with_training_gap
 from tests.support import cli, federation, people
 
 QUICK = {"training": {"rounds": 2}}
@@ -71,18 +73,19 @@ def test_each_column_of_an_intersection_has_its_own_stand_ins():
 
 def test_the_rows_are_not_blamed_for_a_miss_in_training():
     found, _ = stored({"north": Site(200), "south": Site(200)})
-    for site in found["sites"].values():
-        site["fairness"]["demographic_parity"]["train"] = 0.2
+    for name, site in found.sites.items():
+        found.sites[name] = with_training_gap(site, 0.2)
     text = Page(render(found)).text
     assert "misses this on its own training rows" in text and "few rows to tell" not in text
-    shared = {"sites": {name: {"verdict": "inconclusive"} for name in found["sites"]}}
+    shared = SharedRun(sites=dict.fromkeys(found.sites, SharedSite(verdict="inconclusive")))
     assert "few rows" not in Page(render(shared)).text.lower()
 
 
 @pytest.mark.parametrize("basis", ["retrained", "refitted"])
 def test_a_partly_constrained_baseline_is_not_called_unconstrained(basis):
     found, details = stored({"north": Site()})
-    details["sites"]["north"]["unconstrained"]["basis"] = basis
+    north = details.sites["north"]
+    details.sites["north"] = replace(north, unconstrained=replace(north.unconstrained, basis=basis))
     text = Page(render(found, details)).text
     assert ("model with no constraint" in text) == (basis == "retrained")
     assert ("may understate the cost" in text) == (basis == "refitted")

@@ -1,17 +1,18 @@
 import io
-import json
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
 from rich.console import Console
 
 from evenhand.cli.results_table import show
-from evenhand.evidence.details import details
-from evenhand.evidence.results import results
+from evenhand.evidence.build_details import build_details
+from evenhand.evidence.build_results import build_results
+from evenhand.evidence.shared import SharedRun, SharedSite
+from evenhand.report.formatting import ends, in_order
 from evenhand.report.html import URGENT_SECTIONS, render
-from evenhand.report.wording import ends, in_order
-from tests.evidence.builders import Site, build, scorer
+from tests.evidence.builders import Site, build, scorer, through_json
 
 MARKUP = "</style><script>alert(1)</script>\"'[bold]{{ 7*7 }}&amp;"
 
@@ -34,7 +35,12 @@ class Page(HTMLParser):
 
 def stored(sites):
     built = build(sites)
-    return json.loads(json.dumps([results(*built), details(*built)], allow_nan=False))
+    return through_json(build_results(*built)), through_json(build_details(*built))
+
+
+def with_training_gap(site, gap):
+    parity = replace(site.fairness["demographic_parity"], train=gap)
+    return replace(site, fairness={"demographic_parity": parity})
 
 
 def test_the_report_opens_with_the_verdict_and_has_every_part_in_order():
@@ -71,7 +77,7 @@ def test_lifting_a_group_is_not_called_levelling_down():
 def test_a_guaranteed_model_is_not_said_to_lack_the_rows_to_tell():
     found, _ = stored({"north": Site(200)})
     assert "too few rows to tell whether" in Page(render(found)).text
-    found["sites"]["north"]["guaranteed"] = True
+    found.sites["north"] = replace(found.sites["north"], guaranteed=True)
     text = Page(render(found)).text
     assert "reserved rows show that the model meets this" in text
     assert "too few rows to tell whether" not in text
@@ -86,7 +92,7 @@ def test_a_verdict_says_which_group_it_does_not_cover():
 def test_a_constraint_that_held_in_training_only_is_said_not_to_carry_over(capsys):
     run, _ = stored({"north": Site(model=scorer(east=2))})
     assert "carry over" not in render(run)
-    run["sites"]["north"]["fairness"]["demographic_parity"]["train"] = 0.02
+    run.sites["north"] = with_training_gap(run.sites["north"], 0.02)
     show(run)
     for text in (Page(render(run)).text, capsys.readouterr().out):
         assert "It held on the training rows, at 0.020, and did not carry over" in text
@@ -96,7 +102,7 @@ def test_a_constraint_that_held_in_training_only_is_said_not_to_carry_over(capsy
     ("low", "shown"), [(0.0104, "0.0104"), (0.00997, "0.00997"), (0.01, "0.010"), (0.02, "0.020")]
 )
 def test_rounding_never_hides_which_side_of_the_tolerance_an_end_is_on(low, shown):
-    assert ends({"low": low, "high": 0.2139, "tolerance": 0.01}) == [shown, "0.214"]
+    assert ends(low, 0.2139, tolerance=0.01) == [shown, "0.214"]
 
 
 @pytest.mark.parametrize(
@@ -134,7 +140,7 @@ def test_a_met_verdict_on_constant_decisions_is_flagged_at_the_top():
 def test_the_closing_table_ends_with_the_federation_wide_gap(capsys):
     run, _ = stored({"a": Site(), "b": Site()})
     show(run)
-    gap = run["federation"]["fairness"]["demographic_parity"]["test"]
+    gap = run.federation.fairness["demographic_parity"].test
     assert re.search(
         f"All sites together: .* demographic_parity {gap:.3f}", capsys.readouterr().out
     )
@@ -186,15 +192,11 @@ def test_awkward_sites_show_no_missing_value_as_a_number(site, capsys):
 
 def test_results_alone_or_part_of_them_make_a_report():
     run, _ = stored({"north": Site(model=scorer(east=2))})
-    site = run["sites"]["north"]
-    assert "Each pair of groups" in render(run)
-    shared = {
-        "a": {},
-        "b": {"accuracy": 0.75, "verdict": "met"},
-        "c": {"fairness": site["fairness"]},
-    }
-    text = Page(render({"sites": shared})).text
-    assert "75.0%" in text and "all of it past the tolerance" in text
+    text = Page(render(run)).text
+    assert "Each pair of groups" in text and "all of it past the tolerance" in text
+    shared = {"a": SharedSite(), "b": SharedSite(accuracy=0.75, verdict="met")}
+    text = Page(render(SharedRun(sites=shared))).text
+    assert "75.0%" in text
     assert "verdict as met" in text and "shared no verdict" in text
 
 

@@ -1,7 +1,7 @@
 """The table that closes `train`, `join` and `audit`."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from rich import box
 from rich.segment import Segments
@@ -10,42 +10,42 @@ from rich.text import Text
 
 from evenhand.cli.console import out, say, visible
 from evenhand.config.names import counted
-from evenhand.evidence.judging import Json
+from evenhand.evidence.codec import Json, from_json
+from evenhand.evidence.gaps import ConstraintResults
+from evenhand.evidence.results import Results, SiteResults
 from evenhand.fairness.definitions import DEFINITIONS, RATES
-from evenhand.report import wording
+from evenhand.report import site_wording, verdict_wording
+from evenhand.report.attention import by_attention
+from evenhand.report.formatting import ends, figure, gap, in_order
 
+# About a screen of the table, and a screen of explanations. The JSON and the report have all.
 _SITES_LISTED = 60
 _SITES_EXPLAINED = 10
+# A narrower terminal gets a table with no padding, whose longer texts wrap.
 _ROOMY_WIDTH = 110
 _UNLIMITED_WIDTH = 1000
 _COLOURS = {"met": "green", "violated": "bold red", "inconclusive": "yellow", "undefined": "dim"}
 
+_Sites = Mapping[str, SiteResults]
 
-def show(results: Json, *, with_groups: bool = False) -> None:
-    sites = results["sites"]
-    urgent = wording.by_attention(sites)
-    listed = list(sites) if len(sites) <= _SITES_LISTED else urgent[:_SITES_LISTED]
-    _print(_table({name: sites[name] for name in listed}))
-    if len(sites) > 1 and (pooled := _federation(results)):
-        say(f"\n{visible(pooled)}")
-    if with_groups and len(sites) <= _SITES_EXPLAINED:
+
+def show(results: Results | Json, *, with_groups: bool = False) -> None:
+    if isinstance(results, dict):
+        nothing: Json = {"rows": {"test": 0}, "accuracy": None, "fairness": {}, "groups": {}}
+        results = from_json(Results, {"format": 1, "federation": nothing, "warnings": []} | results)
+    sites = results.sites
+    urgent_first = by_attention(sites)
+    listed = list(sites) if len(sites) <= _SITES_LISTED else urgent_first[:_SITES_LISTED]
+    _print(_verdicts_table({name: sites[name] for name in listed}))
+    if len(sites) > 1 and (pooled := _pooled_figures(results)):
+        say(f"\nAll sites together: {visible(', '.join(pooled))}")
+    if len(sites) > _SITES_EXPLAINED:
+        _count_verdicts(sites, len(listed))
+    elif with_groups:
         say("")
         _print(_groups_table(sites))
-    if len(sites) > _SITES_EXPLAINED:
-        counts = Counter(wording.worst_verdict(site) or "not judged" for site in sites.values())
-        tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.most_common())
-        say(f"\n{counted(len(sites), 'site')}, by their least favourable verdict: {tally}.")
-        if len(sites) > len(listed):
-            say(f"The table lists the {len(listed)} that most need attention.")
-    explained = set(urgent[:_SITES_EXPLAINED])
-    for name in filter(explained.__contains__, sites):
-        if lines := list(_explanation(sites[name])):
-            say(f"\n{visible(name)}")
-            for line in lines:
-                say(f"  {visible(line)}")
-    if unexplained := sum(bool(sites[name].get("warnings")) for name in urgent[_SITES_EXPLAINED:]):
-        say(f"\nThe JSON results hold the warnings of {counted(unexplained, 'more site')}.")
-    for warning in results.get("warnings", ()):
+    _explain(sites, urgent_first)
+    for warning in results.warnings:
         say(f"\nWarning: {visible(warning)}")
 
 
@@ -59,86 +59,114 @@ def _is_narrow() -> bool:
     return out.is_terminal and out.width < _ROOMY_WIDTH
 
 
-def _by_site() -> Table:
+def _table_by_site() -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0 if _is_narrow() else (0, 1, 0, 0))
     table.add_column("Site", overflow="fold")
     return table
 
 
-def _groups_table(sites: Json) -> Table:
-    """The rates that the constraints compare."""
-    names = {name for site in sites.values() for name in site["fairness"]}
-    compared = [rate.name for rate in RATES if any(rate in DEFINITIONS[n].rates for n in names)]
-    table = _by_site()
-    table.add_column("Group", overflow="fold")
-    for heading in ("rows", *compared):
-        table.add_column(heading.capitalize(), justify="right")
-    for name, site in sites.items():
-        for grouping, groups in site["groups"].items():
-            for group, entry in wording.in_order(groups):
-                figures = [wording.figure(entry["rates"][rate]) for rate in compared]
-                label = visible(f"{grouping} = {group}")
-                table.add_row(visible(name), label, f"{entry['rows']:,}", *figures)
-    return table
+def _verdicts_table(sites: _Sites) -> Table:
+    constrained = [site for site in sites.values() if site.fairness]
+    has_training = any(not site.is_audit for site in constrained)
+    # Where the sites all favour one decision, the heading names it. Otherwise each verdict does.
+    favourable = {site_wording.favourable(site) for site in constrained}
+    gap_headings = ["Train", "Test"] if has_training else ["Gap"]
+    verdict_heading = f"Verdict on {visible(*favourable)}" if len(favourable) == 1 else "Verdict"
 
-
-def _table(sites: Json) -> Table:
-    entries = [entry for site in sites.values() for entry in site.get("fairness", {}).values()]
-    trained = any("train" in entry for entry in entries)
-    favourable = dict.fromkeys(wording.favourable(s) for s in sites.values() if s.get("fairness"))
-    table = _by_site()
+    table, is_narrow = _table_by_site(), _is_narrow()
     table.add_column("Accuracy", justify="right", no_wrap=True)
-    table.add_column("Constraint", overflow="fold")
-    for heading in ["Train", "Test"] if trained else ["Gap"]:
+    longest_name = max(map(len, DEFINITIONS))
+    table.add_column("Constraint", overflow="fold", max_width=longest_name if is_narrow else None)
+    for heading in (*gap_headings, "95% interval"):
         table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column("95% interval", justify="right", no_wrap=True)
-    table.add_column("Verdict" + (f" on {visible(*favourable)}" if len(favourable) == 1 else ""))
-    if _is_narrow():
-        table.columns[2].max_width = max(map(len, DEFINITIONS))
-        table.columns[-1].max_width = len("inconclusive")
+    table.add_column(verdict_heading, max_width=len("inconclusive") if is_narrow else None)
+
     for name, site in sites.items():
-        opening = [visible(name), wording.figure(site.get("accuracy"))]
-        for definition, entry in site.get("fairness", {}).items():
-            gaps = [wording.gap(entry, key) for key in (["train", "test"] if trained else ["test"])]
-            span = "-".join(wording.ends(entry))
-            verdict = Text(entry["verdict"], _COLOURS[entry["verdict"]])
-            if len(favourable) > 1:
-                verdict.append(f" on {visible(wording.favourable(site))}")
-            if notes := wording.notes(site, entry):
-                verdict.append(f" ({', '.join(notes)})")
+        opening = [visible(name), figure(site.accuracy)]
+        if not site.fairness:
+            table.add_row(*opening, "none")
+        for definition, constraint in site.fairness.items():
             sign = ">=" if DEFINITIONS[definition].is_ratio else "<="
-            constraint = f"{definition} {sign}{entry['tolerance']:g}"
-            table.add_row(*opening, constraint, *gaps, span, verdict)
+            gaps = [constraint.train, constraint.test] if has_training else [constraint.test]
+            table.add_row(
+                *opening,
+                f"{definition} {sign}{constraint.tolerance:g}",
+                *(gap(value, constraint.tolerance) for value in gaps),
+                "-".join(ends(constraint.low, constraint.high, constraint.tolerance)),
+                _verdict(site, constraint, names_favourable=len(favourable) > 1),
+            )
             opening = ["", ""]
-        if not site.get("fairness"):
-            blanks = [""] * (len(table.columns) - 4)
-            constraint = "none" if "fairness" in site else "not shared"
-            table.add_row(*opening, constraint, *blanks, wording.worst_verdict(site))
     return table
 
 
-def _federation(results: Json) -> str:
-    """The pooled figures, for the definitions that some site chose."""
-    federation = results.get("federation", {})
-    chosen = {name for site in results["sites"].values() for name in site.get("fairness", {})}
-    figures = [
-        f"{name} {wording.figure(entry['test'])} ({'-'.join(wording.ends(entry))})"
-        for name, entry in federation.get("fairness", {}).items()
-        if name in chosen and entry["test"] is not None
-    ]
-    if federation.get("accuracy") is not None:
-        figures.insert(0, f"accuracy {wording.figure(federation['accuracy'])}")
-    return f"All sites together: {', '.join(figures)}" if figures else ""
+def _verdict(site: SiteResults, constraint: ConstraintResults, names_favourable: bool) -> Text:
+    text = Text(constraint.verdict, _COLOURS[constraint.verdict])
+    if names_favourable:
+        text.append(f" on {visible(site_wording.favourable(site))}")
+    if notes := verdict_wording.notes(site, constraint):
+        text.append(f" ({', '.join(notes)})")
+    return text
 
 
-def _explanation(site: Json) -> Iterator[str]:
-    for definition, entry in site.get("fairness", {}).items():
-        if sentence := wording.not_carried_over(definition, entry):
-            yield f"{definition} is violated. {sentence}"
-        if sentence := wording.to_settle(definition, entry):
-            sentences = filter(None, [wording.blanks(definition, entry), sentence])
+def _chosen_definitions(sites: _Sites) -> set[str]:
+    return {name for site in sites.values() for name in site.fairness}
+
+
+def _groups_table(sites: _Sites) -> Table:
+    """The rates that the constraints compare."""
+    constrained = {rate for name in _chosen_definitions(sites) for rate in DEFINITIONS[name].rates}
+    rates = [rate.name for rate in RATES if rate in constrained]
+    table = _table_by_site()
+    table.add_column("Group", overflow="fold")
+    for heading in ("rows", *rates):
+        table.add_column(heading.capitalize(), justify="right")
+    for site_name, site in sites.items():
+        for grouping, groups in site.groups.items():
+            for name, group in in_order(groups):
+                figures = [figure(group.rates[rate]) for rate in rates]
+                label = visible(f"{grouping} = {name}")
+                table.add_row(visible(site_name), label, f"{group.rows:,}", *figures)
+    return table
+
+
+def _pooled_figures(results: Results) -> list[str]:
+    """The federation's accuracy, and its gaps for the definitions that some site chose."""
+    federation, chosen = results.federation, _chosen_definitions(results.sites)
+    figures = [] if federation.accuracy is None else [f"accuracy {figure(federation.accuracy)}"]
+    for name, pooled in federation.fairness.items():
+        if name in chosen and pooled.test is not None:
+            interval = "-".join(ends(pooled.low, pooled.high))
+            figures.append(f"{name} {figure(pooled.test)} ({interval})")
+    return figures
+
+
+def _count_verdicts(sites: _Sites, listed: int) -> None:
+    counts = Counter(site.worst_verdict or "not judged" for site in sites.values())
+    summary = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.most_common())
+    say(f"\n{counted(len(sites), 'site')}, by their least favourable verdict: {summary}.")
+    if len(sites) > listed:
+        say(f"The table lists the {listed} that most need attention.")
+
+
+def _explain(sites: _Sites, urgent_first: list[str]) -> None:
+    explained, others = urgent_first[:_SITES_EXPLAINED], urgent_first[_SITES_EXPLAINED:]
+    for name, site in sites.items():
+        if name in explained and (lines := list(_explanation(site))):
+            say(f"\n{visible(name)}")
+            for line in lines:
+                say(f"  {visible(line)}")
+    if unexplained := sum(bool(sites[name].warnings) for name in others):
+        say(f"\nThe JSON results hold the warnings of {counted(unexplained, 'more site')}.")
+
+
+def _explanation(site: SiteResults) -> Iterator[str]:
+    for definition, constraint in site.fairness.items():
+        if not_carried_over := verdict_wording.not_carried_over(definition, constraint):
+            yield f"{definition} is violated. {not_carried_over}"
+        if to_settle := verdict_wording.to_settle(definition, constraint, site.is_audit):
+            sentences = filter(None, [verdict_wording.blanks(definition, constraint), to_settle])
             yield f"{definition} is inconclusive. {' '.join(sentences)}"
-    if sentence := wording.guarantee(site):
-        yield sentence
-    for warning in site.get("warnings", ()):
+    if guarantee := site_wording.guarantee(site):
+        yield guarantee
+    for warning in site.warnings:
         yield f"Warning: {warning}"

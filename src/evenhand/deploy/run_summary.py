@@ -1,7 +1,8 @@
 """How a run went, in words: for the coordinator's report, and for a site's own."""
 
-from itertools import groupby
 from typing import Any
+
+from evenhand.evidence.shared import SharedRun, SharedSite
 
 
 def site_notes(report: dict[str, Any], site: str) -> list[str]:
@@ -22,18 +23,22 @@ def own_absence(missed: list[int], rounds: int) -> str:
     )
 
 
-def as_results(report: dict[str, Any]) -> dict[str, Any]:
-    """The part of results.json's shape that the coordinator can fill."""
+def as_results(report: dict[str, Any]) -> SharedRun:
+    """The part of the results that the coordinator knows."""
     sites = {
-        site: report["shared"].get(site, {}) | {"warnings": site_notes(report, site)}
+        site: SharedSite(**report["shared"].get(site, {}), warnings=tuple(site_notes(report, site)))
         for site in report["cohort"] + report["joined"]
     }
-    return {"method": report["plan"]["method"], "sites": sites}
+    return SharedRun(method=report["plan"]["method"], sites=sites)
 
 
 def _rounds(rounds: list[int]) -> str:
     """Such as "rounds 3-5, 9"."""
-    spans = groupby(enumerate(sorted(set(rounds))), key=lambda pair: pair[1] - pair[0])
-    ends = [[round_ for _, round_ in span] for _, span in spans]
-    ranges = ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in ends)
-    return f"round {ranges}" if len(rounds) == 1 else f"rounds {ranges}"
+    missed = set(rounds)
+    firsts = sorted(number for number in missed if number - 1 not in missed)
+    lasts = sorted(number for number in missed if number + 1 not in missed)
+    spans = ", ".join(
+        str(first) if first == last else f"{first}-{last}"
+        for first, last in zip(firsts, lasts, strict=True)
+    )
+    return f"round {spans}" if len(rounds) == 1 else f"rounds {spans}"

@@ -1,62 +1,94 @@
-"""Warnings about figures that are correct and could still mislead."""
+"""Warnings about figures that are correct and could still mislead.
 
-from collections.abc import Iterator, Mapping, Sequence
+Where a function takes `rows` as text, that is what its sentence calls them: "held-out rows".
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from evenhand.config import Decision
 from evenhand.config.names import counted, listed, quoted
 from evenhand.dataset.holdings import Grouping
-from evenhand.evidence.judging import Json
+from evenhand.evidence.gaps import ConstraintResults
+from evenhand.evidence.guarantee import Guarantee
+from evenhand.evidence.performance import Performance
 from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.fairness.intervals import SMALL_GROUP
 from evenhand.fairness.tally import Tally
-from evenhand.fairness.verdicts import Estimate
+from evenhand.fairness.verdicts import Comparison, Estimate
 
+# Stored results mark constant decisions only by a warning that opens like this.
 CONSTANT_OPENING = "The decisions are"
+# A gap this close to its tolerance differs from it by floating-point error alone.
 ROUNDING = 1e-9
 
+# The limits below are chosen: each weighs a missed warning against a needless one.
+# Decisions are constant where the rarer one goes to at most this share of rows,
 _NEARLY_NOBODY = 0.02
-_FEW = 0.05
-_SMALL_GROUP = 30
+# or to under this share, if the rarer label is over this many times as common.
+_FEW_DECIDED = 0.05
+_TIMES_RARER_THAN_LABEL = 3
+# Where a site asked to flag a share, the rarer decision must also be this many times too rare.
+_TIMES_RARER_THAN_ASKED = 4
+# From this share of a site's rows on, those with no label are pointed out.
+_MANY_UNLABELLED = 0.05
 # A loss of accuracy is pointed out if it is this large, and this many standard errors from none.
 _LARGE_LOSS = 0.02
 _CLEAR_LOSS = 2.5
 
 
+def distinct(warnings: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(warnings))
+
+
+def beside(value: float, tolerance: float, digits: int = 3) -> str:
+    """A gap, with digits enough to show on which side of its tolerance it lies."""
+    if abs(value - tolerance) > ROUNDING:
+        while round(value, digits) == round(tolerance, digits):
+            digits += 1
+    return f"{value:.{digits}f}"
+
+
 def constant(
     decided: np.ndarray, label: np.ndarray | None, decision: Decision, rows: str
 ) -> str | None:
-    """Whether nearly all rows get one decision, beyond what the operating point asks for."""
+    """A warning if nearly all rows get one decision, beyond what the operating point asks for."""
     if not len(decided):
         return None
     flagged = np.count_nonzero(decided) / len(decided)
-    rarer = min(flagged, 1 - flagged)
-    if decision.share is not None:
-        is_constant = rarer <= min(_NEARLY_NOBODY, decision.share / 4, (1 - decision.share) / 4)
-    else:
-        positives = flagged if label is None else np.count_nonzero(label) / len(label)
-        is_constant = rarer <= _NEARLY_NOBODY or rarer < min(
-            _FEW, positives / 3, (1 - positives) / 3
-        )
-    if not is_constant:
+    positives = flagged if label is None else np.count_nonzero(label) / len(label)
+    rarer = _rarer(flagged)
+    if not _is_too_rare(rarer, positives, decision):
         return None
-    kind, many = "constant", "all"
+    kind, how_many = "constant", "all"
     if rarer:
-        kind, many = (
-            "nearly constant",
-            f"all but {round(rarer * len(decided)):,} of {len(decided):,}",
-        )
+        kind = "nearly constant"
+        how_many = f"all but {round(rarer * len(decided)):,} of {len(decided):,}"
     return (
-        f"{CONSTANT_OPENING} {kind}: {many} {rows} are decided "
+        f"{CONSTANT_OPENING} {kind}: {how_many} {rows} are decided "
         f"{'positive' if flagged > 0.5 else 'negative'}, so a small gap says little about fairness."
     )
 
 
-def about_accuracy(site: Json, decision: Decision) -> Iterator[str]:
+def _rarer(share: float) -> float:
+    return min(share, 1 - share)
+
+
+def _is_too_rare(rarer_decision: float, positives: float, decision: Decision) -> bool:
+    if decision.share is not None:
+        limit = min(_NEARLY_NOBODY, _rarer(decision.share) / _TIMES_RARER_THAN_ASKED)
+        return rarer_decision <= limit
+    limit = min(_FEW_DECIDED, _rarer(positives) / _TIMES_RARER_THAN_LABEL)
+    return rarer_decision <= _NEARLY_NOBODY or rarer_decision < limit
+
+
+def about_accuracy(measured: Performance, decision: Decision) -> Iterator[str]:
     """At a chosen operating point accuracy is not the aim, so the majority guess is no rival."""
-    accuracy, majority = site["accuracy"], site["majority_accuracy"]
-    chosen = decision.share is not None or decision.cost_ratio is not None
-    if accuracy is not None and accuracy <= majority and not chosen:
+    if decision.share is not None or decision.cost_ratio is not None:
+        return
+    accuracy, majority = measured.accuracy, measured.majority_accuracy
+    if accuracy is not None and majority is not None and accuracy <= majority:
         yield (
             f"Accuracy is {accuracy:.3f}, no better than always guessing the commoner label "
             f"({majority:.3f})."
@@ -64,7 +96,7 @@ def about_accuracy(site: Json, decision: Decision) -> Iterator[str]:
 
 
 def about_training_alone(right: np.ndarray, right_alone: np.ndarray) -> Iterator[str]:
-    """McNemar's test, on the held-out rows that only one of the two models gets right."""
+    """McNemar's test: z = (b − c) / √(b + c), where each model alone gets b or c rows right."""
     lost = np.count_nonzero(right_alone) - np.count_nonzero(right)
     error = np.sqrt(np.count_nonzero(right != right_alone))
     if lost > max(_LARGE_LOSS * len(right), _CLEAR_LOSS * error):
@@ -76,7 +108,7 @@ def about_training_alone(right: np.ndarray, right_alone: np.ndarray) -> Iterator
 
 def about_tolerances(constraints: Mapping[str, float]) -> Iterator[str]:
     for name, tolerance in constraints.items():
-        if tolerance == float(DEFINITIONS[name].is_ratio):
+        if tolerance == DEFINITIONS[name].parity:
             yield (
                 f"{name} = {tolerance:g} asks for exactly equal rates, which no number of rows can "
                 "show, so it can never be `met`. Training for it can cost much accuracy. Choose a "
@@ -84,28 +116,18 @@ def about_tolerances(constraints: Mapping[str, float]) -> Iterator[str]:
             )
 
 
-def about_unlabelled(rows: int, site: Json) -> Iterator[str]:
-    """A verdict in a site's favour must not pass for one on people whom it never saw."""
-    verdicts = [entry["verdict"] for entry in site["fairness"].values()]
-    share = rows / (rows + sum(site["rows"].values()))
-    if share >= _FEW and ("met" in verdicts or site.get("guaranteed")):
+def about_unlabelled(unlabelled: int, labelled: int) -> Iterator[str]:
+    share = unlabelled / (unlabelled + labelled)
+    if share >= _MANY_UNLABELLED:
         yield (
             f"{share:.0%} of the site's rows have no label, and no verdict covers people like "
             "them. If a blank stands for one of the classes, write that class in."
         )
 
 
-def beside(value: float, tolerance: float, digits: int = 3) -> str:
-    """A gap, with digits enough to show on which side of its tolerance it lies."""
-    if abs(value - tolerance) > ROUNDING:
-        while round(value, digits) == round(tolerance, digits):
-            digits += 1
-    return f"{value:.{digits}f}"
-
-
-def about_training(fairness: Json, mitigation: str) -> Iterator[str]:
-    for name, entry in fairness.items():
-        gap, tolerance = entry["train"], entry["tolerance"]
+def about_training(fairness: Mapping[str, ConstraintResults], mitigation: str) -> Iterator[str]:
+    for name, constraint in fairness.items():
+        gap, tolerance = constraint.train, constraint.tolerance
         if gap is not None and DEFINITIONS[name].excess(gap, tolerance) > ROUNDING:
             limit = "floor" if DEFINITIONS[name].is_ratio else "tolerance"
             yield (
@@ -117,95 +139,117 @@ def about_training(fairness: Json, mitigation: str) -> Iterator[str]:
 
 def about_scarce_groups(splits: Sequence[Sequence[Grouping]]) -> Iterator[str]:
     """Groups too small, over all of a site's rows, for any split of them to say much."""
-    for same in zip(*splits, strict=True):
-        names = same[0].shown
-        sizes = sum(np.bincount(one.codes + 1, minlength=len(names) + 1)[1:] for one in same)
-        scarce = sorted(
-            (n, name)
-            for name, n in zip(names, np.asarray(sizes).tolist(), strict=True)
-            if n < _SMALL_GROUP
-        )
+    for in_each_split in zip(*splits, strict=True):
+        column, names = in_each_split[0].name, in_each_split[0].shown
+        codes = np.concatenate([grouping.codes for grouping in in_each_split])
+        sizes = np.bincount(codes[codes >= 0], minlength=len(names)).tolist()
+        scarce = [pair for pair in zip(sizes, names, strict=True) if pair[0] < SMALL_GROUP]
         if scarce:
-            rows, name = scarce[0]
+            rows, name = min(scarce)
             yield (
-                f"The site has only {counted(rows, 'row')} with {quoted(same[0].name)} = "
+                f"The site has only {counted(rows, 'row')} with {quoted(column)} = "
                 f"{quoted(name)} in all{_and_others(len(scarce) - 1)}."
                 + (" `groups` can merge small groups." if len(names) > 2 else "")
             )
 
 
 def _and_others(groups: int) -> str:
-    return f" (and under {_SMALL_GROUP} for {counted(groups, 'more group')})" if groups else ""
+    return f" (and under {SMALL_GROUP} for {counted(groups, 'more group')})" if groups else ""
 
 
 def about_ungrouped(splits: Sequence[Sequence[Grouping]]) -> Iterator[str]:
-    for same in zip(*splits, strict=True):
-        rows = sum(int(np.count_nonzero(grouping.codes < 0)) for grouping in same)
-        if rows and same[0].groups:
+    for in_each_split in zip(*splits, strict=True):
+        column, groups = in_each_split[0].name, in_each_split[0].groups
+        rows = sum(int(np.count_nonzero(grouping.codes < 0)) for grouping in in_each_split)
+        if rows and groups:
             yield (
-                f"{counted(rows, 'row')} with no value for {quoted(same[0].name)} "
+                f"{counted(rows, 'row')} with no value for {quoted(column)} "
                 f"{'is' if rows == 1 else 'are'} in no group, and so in no gap."
             )
-        elif rows and same[0].name:
-            yield f"No row has a value for {quoted(same[0].name)}, so it cannot be judged."
+        elif rows and column:
+            yield f"No row has a value for {quoted(column)}, so it cannot be judged."
 
 
 def about_groups(
     estimates: Mapping[str, Estimate], tallies: Sequence[Tally], rows: str
 ) -> Iterator[str]:
     """Names the groups that a gap leaves out, and those on which it has little to go on."""
-    if estimates:
-        for tally in tallies:
-            if len(tally.groups) == 1:
-                yield (
-                    f"{quoted(tally.name)} has one group only, {quoted(tally.groups[0])}, so "
-                    "there is nothing to compare it with."
-                )
-            elif tally.single_valued:
-                yield f"{listed(tally.single_valued)} has one value only, so it cannot be judged."
-    for name, found in estimates.items():
-        left_out: dict[tuple[str, str], list[str]] = {}
-        for one in found.left_out:
-            left_out.setdefault((one.grouping, one.rate.name), []).append(one.group)
-        for (grouping, rate), groups in left_out.items():
-            yield (
-                f"{name} leaves out {quoted(grouping)} = {listed(groups)}: the {rate} is "
-                f"undefined, with no {rows} to measure it on."
-            )
-        for comparison in found.comparisons:
-            small = np.flatnonzero(comparison.sizes < _SMALL_GROUP)
-            if len(small):
-                tally, sizes = comparison.tally, comparison.sizes
-                smallest = small[sizes[small].argmin()]
-                count = max(round(sizes[smallest]), 1)
-                basis = counted(count, "row" if tally.effective is None else "independent unit")
-                yield (
-                    f"Few {rows}: the {comparison.rate.name} of {quoted(tally.name)} = "
-                    f"{quoted(tally.groups[comparison.members[smallest]])} rests on {basis}"
-                    f"{_and_others(len(small) - 1)}."
-                )
+    if not estimates:
+        return
+    for tally in tallies:
+        yield from _about_nothing_to_compare(tally)
+    for estimate in estimates.values():
+        yield from _about_left_out(estimate, rows)
+        for compared in estimate.comparisons:
+            yield from _about_small_groups(compared, rows)
 
 
-def about_guarantee(guarantee: Json, fairness: Json) -> Iterator[str]:
-    rows = counted(guarantee["rows"], "reserved row")
-    confidence = f"{guarantee['confidence'] * 100:g}% confidence"
-    reasons = {
-        "no constraint": "the site has no constraint to guarantee",
-        "too few rows": f"too little data. With {rows}, some group is too small to show the "
-        f"tolerance at {confidence}, even if all groups had the same rate",
-        "not shown": f"the {rows} do not show, at {confidence}, that the tolerance holds",
-    }
-    checked = guarantee["fairness"].values()
-    if columns := sorted({name for one in checked for name in one.get("unjudged_columns", ())}):
-        yield f"No guarantee: the {rows} give no two groups of {listed(columns)} to compare."
-    elif guarantee["finding"] in reasons:
-        if blanks := max((one.get("unjudged_rows", 0) for one in checked), default=0):
-            reasons["not shown"] += f" whichever groups the {blanks:,} with a blank belong to"
-        wanted = guarantee.get("rows_wanted")
+def _about_nothing_to_compare(tally: Tally) -> Iterator[str]:
+    if len(tally.groups) == 1:
+        yield (
+            f"{quoted(tally.name)} has one group only, {quoted(tally.groups[0])}, so "
+            "there is nothing to compare it with."
+        )
+    elif tally.single_valued:
+        yield f"{listed(tally.single_valued)} has one value only, so it cannot be judged."
+
+
+def _about_left_out(estimate: Estimate, rows: str) -> Iterator[str]:
+    by_grouping_and_rate: dict[tuple[str, str], list[str]] = {}
+    for left_out in estimate.left_out:
+        key = (left_out.grouping, left_out.rate)
+        by_grouping_and_rate.setdefault(key, []).append(left_out.group)
+    for (grouping, rate), groups in by_grouping_and_rate.items():
+        yield (
+            f"{estimate.definition.name} leaves out {quoted(grouping)} = {listed(groups)}: the "
+            f"{rate} is undefined, with no {rows} to measure it on."
+        )
+
+
+def _about_small_groups(compared: Comparison, rows: str) -> Iterator[str]:
+    small_groups = int(np.count_nonzero(compared.sizes < SMALL_GROUP))
+    if not small_groups:
+        return
+    smallest = int(compared.sizes.argmin())
+    size = max(round(compared.sizes[smallest]), 1)
+    basis = counted(size, "row" if compared.tally.effective is None else "independent unit")
+    yield (
+        f"Few {rows}: the {compared.rate.name} of {quoted(compared.tally.name)} = "
+        f"{quoted(compared.group(smallest))} rests on {basis}{_and_others(small_groups - 1)}."
+    )
+
+
+def about_guarantee(
+    guarantee: Guarantee | None, fairness: Mapping[str, ConstraintResults]
+) -> Iterator[str]:
+    if guarantee is None:
+        return
+    columns = {column for gap in guarantee.fairness.values() for column in gap.unjudged_columns}
+    if columns:
+        rows, names = counted(guarantee.rows, "reserved row"), listed(sorted(columns))
+        yield f"No guarantee: the {rows} give no two groups of {names} to compare."
+    elif guarantee.finding != "passed":
+        wanted = guarantee.rows_wanted
         remedy = f" About {wanted:,} reserved rows would give it a good chance." if wanted else ""
-        yield f"No guarantee: {reasons[guarantee['finding']]}.{remedy}"
-    elif any(entry["verdict"] == "violated" for entry in fairness.values()):
+        yield f"No guarantee: {_why_no_guarantee(guarantee)}.{remedy}"
+    elif any(constraint.verdict == "violated" for constraint in fairness.values()):
         yield (
             "The held-out rows contradict the guarantee. It speaks only for people like those in "
             "the training file: do not rely on it until you know how the held-out rows differ."
         )
+
+
+def _why_no_guarantee(guarantee: Guarantee) -> str:
+    if guarantee.finding == "no constraint":
+        return "the site has no constraint to guarantee"
+    rows = counted(guarantee.rows, "reserved row")
+    confidence = f"{guarantee.confidence * 100:g}% confidence"
+    if guarantee.finding == "too few rows":
+        return (
+            f"too little data. With {rows}, some group is too small to show the tolerance at "
+            f"{confidence}, even if all groups had the same rate"
+        )
+    reason = f"the {rows} do not show, at {confidence}, that the tolerance holds"
+    if blanks := max(gap.unjudged_rows for gap in guarantee.fairness.values()):
+        reason += f" whichever groups the {blanks:,} with a blank belong to"
+    return reason

@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.dataset.holdings import Rows, SiteData
 from evenhand.encoding.design import Design
-from evenhand.evidence.judging import tally_groupings
+from evenhand.evidence.groups import tally_groupings
 from evenhand.fairness.tally import Tally
 from evenhand.models.fitted import FittedModel
 

@@ -1,93 +1,127 @@
-"""What the report shows of each site beyond results.json. It holds no rows."""
+"""details.json: what the report shows of each site beyond its results. It holds no rows.
 
-from dataclasses import asdict
+The fields are the JSON's keys, as `codec` explains.
+"""
 
-import numpy as np
-from scipy.special import expit
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
-from evenhand.config.plan import Plan
-from evenhand.dataset.holdings import Holdings, Rows, SiteData
-from evenhand.encoding.design import Design
-from evenhand.evidence.decisions import logits_of, score
-from evenhand.evidence.features import FeatureLayout, rounded
-from evenhand.evidence.judging import FORMAT, Json, performance
-from evenhand.federation.trained import Curve, TrainedFederation, TrainedSite
-from evenhand.models.fitted import FittedModel
-from evenhand.runtime import stages
+from evenhand.config import Value
+from evenhand.evidence.codec import to_json
+from evenhand.evidence.groups import GroupCounts, as_tally
+from evenhand.evidence.performance import Performance
+from evenhand.fairness.tally import Tally
+from evenhand.federation.trained import Basis, Sent
 
-_CALIBRATION_BINS = 10
-_CURVE_POINTS = 50
-
-
-def details(plan: Plan, holdings: Holdings, outcome: TrainedFederation) -> Json:
-    layout = FeatureLayout(outcome.encoding)
-    sites = stages.counting(outcome.sites, "sites")
-    return {
-        "format": FORMAT,
-        "model": plan.model,
-        "labels": asdict(holdings.labels),
-        "encoding": layout.to_json(),
-        "sites": {site.data.name: _site(site, outcome, layout) for site in sites},
-    }
+# For each tenth of the score's range: [rows, the sum of their scores, positive labels]. They are
+# stored as floats, but as integer zeros where a site has no held-out rows.
+CalibrationBins = list[list[float | int]]
 
 
-def merge_details(run: Json, joined: Json) -> Json:
-    """A run's details with more sites, which share its encoding."""
-    return run | {"sites": dict(sorted((run["sites"] | joined["sites"]).items()))}
+class Proxy(NamedTuple):
+    """A feature that gives away a row's group, and Cramér's V between the two."""
+
+    feature: str
+    strength: float
 
 
-def _site(trained: TrainedSite, outcome: TrainedFederation, layout: FeatureLayout) -> Json:
-    site, settings = trained.data, trained.data.settings
-    logits = logits_of(trained.model, outcome.design, site.test)
-    return {
-        "mitigation": trained.mitigation,
-        "decision": {"share": settings.decision.share, "cost_ratio": settings.decision.cost_ratio},
-        "unit": settings.unit,
-        "reads_groups": bool(trained.model.groups),
-        "calibration": _calibration(site.test, expit(logits)),
-        "alone": _baseline(trained.alone, site, outcome.design),
-        "unconstrained": _unconstrained(trained, outcome),
-        "curve": _curve(trained.curve),
-        **layout.describe(trained.model, outcome.design, site.train),
-        "set_aside": {reason: int(rows) for reason, rows in site.set_aside.items()},
-        "sent": [vars(sent) for sent in trained.sent],
-        "hashes": site.hashes,
-    }
+@dataclass(frozen=True)
+class CurveEffect:
+    """What a number adds to the logit, against its average at the site."""
+
+    feature: str
+    curve: list[float]  # at each of `EncodingDetails.points`
+    missing: float | None  # None if the site's rows never lack the number
 
 
-def _unconstrained(trained: TrainedSite, outcome: TrainedFederation) -> Json | None:
-    design = outcome.unconstrained_design or outcome.design
-    entry = _baseline(trained.unconstrained, trained.data, design)
-    return entry and entry | {"basis": outcome.unconstrained_basis}
+@dataclass(frozen=True)
+class CategoryEffect:
+    """What a category adds to the logit, against its column's average at the site."""
+
+    feature: str
+    categories: list[tuple[str, float]]  # the commonest
+    more: int  # how many rarer ones the site has
 
 
-def _baseline(model: FittedModel | None, site: SiteData, design: Design) -> Json | None:
+Effect = CurveEffect | CategoryEffect
+
+
+@dataclass(frozen=True, kw_only=True)
+class Baseline(Performance):
     """Another model, on the same held-out rows."""
-    if model is None:
-        return None
-    other = score(model, design, site, site.test)
-    return {
-        **performance(site.test.label, other.decided, None),
-        "groups": {one.name: one.to_json() for one in other.tallies},
-    }
+
+    groups: dict[str, dict[str, GroupCounts]]  # by grouping and group
+    basis: Basis | None = None  # of an unconstrained model. Release 0.1.0 did not store it.
+
+    @property
+    def is_retrained(self) -> bool:
+        """Whether no site's constraint had any part in this model."""
+        return self.basis == "retrained"
+
+    def tallies(self) -> list[Tally]:
+        return [as_tally(name, groups) for name, groups in self.groups.items()]
 
 
-def _calibration(rows: Rows, scores: np.ndarray) -> Json:
-    """By grouping and group, for each tenth of the score: [rows, their scores' sum, positives]."""
-    bins = np.minimum((scores * _CALIBRATION_BINS).astype(np.int64), _CALIBRATION_BINS - 1)
-    calibration = {}
-    for grouping in rows.groupings:
-        cell = (grouping.codes + 1) * _CALIBRATION_BINS + bins
-        cells = (len(grouping.groups) + 1) * _CALIBRATION_BINS
-        sums = np.stack(
-            [np.bincount(cell, terms, cells) for terms in (None, scores, rows.label)], 1
-        )
-        by_group = sums.round(2).reshape(-1, _CALIBRATION_BINS, 3)[1:].tolist()
-        calibration[grouping.name] = dict(zip(grouping.shown, by_group, strict=True))
-    return calibration
+@dataclass(frozen=True)
+class OperatingPoint:
+    share: float | None
+    cost_ratio: float | None
 
 
-def _curve(curve: Curve) -> Json:
-    count = len(curve.rounds)
-    kept = np.linspace(0, count - 1, _CURVE_POINTS).astype(int) if count > _CURVE_POINTS else ...
-    return {name: rounded(np.asarray(values)[kept]) for name, values in vars(curve).items()}
+@dataclass(frozen=True)
+class TrainingCurve:
+    """A sample of the points of `trained.Curve`, with None for NaN."""
+
+    rounds: list[float]
+    loss: list[float | None]
+    accuracy: list[float | None]
+    excess: list[float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteDetails:
+    mitigation: str
+    decision: OperatingPoint
+    unit: str | None
+    reads_groups: bool  # whether the model needs a row's group to decide
+    calibration: dict[str, dict[str, CalibrationBins]]  # by grouping and group
+    alone: Baseline | None  # trained with the same constraints, and no federation
+    unconstrained: Baseline | None
+    curve: TrainingCurve
+    effects: list[Effect]  # most influential first
+    proxies: dict[str, list[Proxy]]  # by grouping, strongest first
+    set_aside: dict[str, int]  # rows, by reason
+    sent: tuple[Sent, ...]
+    hashes: dict[str, str]  # SHA-256, by file name
+
+
+@dataclass(frozen=True)
+class LabelDetails:
+    """`LabelValues` as it is stored here: with every key, except by release 0.1.0."""
+
+    positive: Value
+    negative: Value
+    positives: tuple[Value, ...] | None = None
+    negatives: tuple[Value, ...] | None = None
+
+
+@dataclass(frozen=True)
+class EncodingDetails:
+    features: int
+    points: dict[str, list[float]]  # by feature, the values at which its curve is drawn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Details:
+    format: int
+    model: str
+    labels: LabelDetails
+    encoding: EncodingDetails
+    sites: dict[str, SiteDetails]
+
+    def __getitem__(self, key: str) -> Any:
+        return to_json(self)[key]
+
+    def merged(self, joined: Self) -> Self:
+        """These details with more sites, which share the encoding."""
+        return replace(self, sites=dict(sorted((self.sites | joined.sites).items())))

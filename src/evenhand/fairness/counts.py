@@ -1,8 +1,9 @@
-"""Rates and gaps from counts. Whatever is undefined is NaN, never 0.
+"""Rates and gaps from confusion tables. Whatever is undefined is NaN, never 0.
 
 Counts are shaped [..., group, label is favourable, selected]; any leading axes are kept.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -14,32 +15,36 @@ def confusion(
     codes: np.ndarray, n_groups: int, favourable_label: np.ndarray, selected: np.ndarray
 ) -> np.ndarray:
     """Counts rows by group, label and decision. A row of group -1 is in no count."""
-    cell = (codes.astype(np.int64) + 1) * 4 + favourable_label * 2 + selected
-    return np.bincount(cell, minlength=4 * (n_groups + 1))[4:].reshape(n_groups, 2, 2)
+    # Each group has four entries in a flat table. The first four collect group -1, and are dropped.
+    entry = (codes.astype(np.int64) + 1) * 4 + favourable_label * 2 + selected
+    return np.bincount(entry, minlength=4 * (n_groups + 1))[4:].reshape(n_groups, 2, 2)
 
 
 @cache
-def _indicator(cells: frozenset[ConfusionEntry]) -> np.ndarray:
-    return np.array(
-        [float((label, selected) in cells) for label in (False, True) for selected in (False, True)]
-    )
+def _indicator(entries: frozenset[ConfusionEntry]) -> np.ndarray:
+    """A flat confusion table that holds 1 at these entries and 0 at the others."""
+    flat = [(label, selected) for label in (False, True) for selected in (False, True)]
+    return np.array([float(entry in entries) for entry in flat])
 
 
-def rows_in(cells: frozenset[ConfusionEntry], counts: np.ndarray) -> np.ndarray:
-    """Each group's rows in the given cells."""
-    return counts.reshape(*counts.shape[:-2], 4) @ _indicator(cells)
+def rows_in(entries: frozenset[ConfusionEntry], counts: np.ndarray) -> np.ndarray:
+    """Each group's rows in the given entries of its confusion table."""
+    rows: np.ndarray = counts.reshape(*counts.shape[:-2], 4) @ _indicator(entries)
+    return rows
 
 
 def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    return numerator / np.where(denominator > 0, denominator, np.nan)
+    """NaN wherever the denominator is not positive."""
+    quotient: np.ndarray = numerator / np.where(denominator > 0, denominator, np.nan)
+    return quotient
 
 
 def rates(rate: Rate, counts: np.ndarray) -> np.ndarray:
     return divide(rows_in(rate.numerator, counts), rows_in(rate.denominator, counts))
 
 
-def part_and_whole(rate: Rate, counts: list[list[int]]) -> tuple[int, int]:
-    """Of one group's [label is favourable][selected] counts, as results.json holds them."""
+def part_and_whole(rate: Rate, counts: Sequence[Sequence[int]]) -> tuple[int, int]:
+    """A rate's numerator and denominator in one group's confusion table."""
     return (
         sum(counts[label][selected] for label, selected in rate.numerator),
         sum(counts[label][selected] for label, selected in rate.denominator),
@@ -50,14 +55,13 @@ def spread(values: np.ndarray, is_ratio: bool = False) -> np.ndarray:
     """Largest minus smallest along the last axis, or smallest over largest. It needs two values."""
     largest = np.fmax.reduce(values, axis=-1, initial=np.nan)
     smallest = np.fmin.reduce(values, axis=-1, initial=np.nan)
-    comparable = (values == values).sum(axis=-1) >= 2
-    return np.where(
-        comparable, divide(smallest, largest) if is_ratio else largest - smallest, np.nan
-    )
+    apart = divide(smallest, largest) if is_ratio else largest - smallest
+    defined_values = (~np.isnan(values)).sum(axis=-1)
+    return np.where(defined_values >= 2, apart, np.nan)
 
 
 def gap(definition: Definition, counts: np.ndarray) -> np.ndarray:
-    """Where only one of a definition's rates can be compared, this is that rate's gap."""
-    return np.fmax.reduce(
-        [spread(rates(rate, counts), definition.is_ratio) for rate in definition.rates]
-    )
+    """The widest spread of the definition's rates, among those that can be compared."""
+    spreads = [spread(rates(rate, counts), definition.is_ratio) for rate in definition.rates]
+    widest: np.ndarray = np.fmax.reduce(spreads)
+    return widest

@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass
 
-# One cell of a confusion table: (the label is favourable, the row is selected).
+# One entry of a confusion table: (the label is favourable, the row is selected).
 ConfusionEntry = tuple[bool, bool]
 
 _TRUE_POSITIVE: ConfusionEntry = (True, True)
 _FALSE_POSITIVE: ConfusionEntry = (False, True)
 _FALSE_NEGATIVE: ConfusionEntry = (True, False)
 _TRUE_NEGATIVE: ConfusionEntry = (False, False)
-_EVERY_CELL = frozenset({_TRUE_POSITIVE, _FALSE_POSITIVE, _FALSE_NEGATIVE, _TRUE_NEGATIVE})
+_EVERY_ENTRY = frozenset({_TRUE_POSITIVE, _FALSE_POSITIVE, _FALSE_NEGATIVE, _TRUE_NEGATIVE})
 
 
 @dataclass(frozen=True)
 class Rate:
-    """The rows in the numerator's cells, as a share of those in the denominator's."""
+    """The rows in the numerator's entries, as a share of those in the denominator's."""
 
     name: str
     numerator: frozenset[ConfusionEntry]
@@ -29,10 +29,11 @@ class Rate:
 
     @property
     def needs_label(self) -> bool:
+        """Whether a row's label decides how the row is counted."""
         return any(
-            (not label, selected) not in cells
-            for cells in (self.numerator, self.denominator)
-            for label, selected in cells
+            (not label, selected) not in entries
+            for entries in (self.numerator, self.denominator)
+            for label, selected in entries
         )
 
 
@@ -55,12 +56,17 @@ class Definition:
     def needs_label(self) -> bool:
         return any(rate.needs_label for rate in self.rates)
 
+    @property
+    def parity(self) -> float:
+        """The gap of groups whose rates are all equal."""
+        return 1.0 if self.is_ratio else 0.0
+
     def excess(self, gap: float, tolerance: float) -> float:
         """How far a gap is past its tolerance; negative when it is within."""
         return tolerance - gap if self.is_ratio else gap - tolerance
 
 
-SHARE_SELECTED = Rate("share selected", frozenset({_TRUE_POSITIVE, _FALSE_POSITIVE}), _EVERY_CELL)
+SHARE_SELECTED = Rate("share selected", frozenset({_TRUE_POSITIVE, _FALSE_POSITIVE}), _EVERY_ENTRY)
 TRUE_POSITIVE_RATE = Rate(
     "true positive rate", frozenset({_TRUE_POSITIVE}), frozenset({_TRUE_POSITIVE, _FALSE_NEGATIVE})
 )
@@ -69,7 +75,7 @@ FALSE_POSITIVE_RATE = Rate(
     frozenset({_FALSE_POSITIVE}),
     frozenset({_FALSE_POSITIVE, _TRUE_NEGATIVE}),
 )
-ACCURACY = Rate("accuracy", frozenset({_TRUE_POSITIVE, _TRUE_NEGATIVE}), _EVERY_CELL)
+ACCURACY = Rate("accuracy", frozenset({_TRUE_POSITIVE, _TRUE_NEGATIVE}), _EVERY_ENTRY)
 PRECISION = Rate(
     "precision", frozenset({_TRUE_POSITIVE}), frozenset({_TRUE_POSITIVE, _FALSE_POSITIVE})
 )

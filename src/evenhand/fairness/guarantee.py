@@ -1,5 +1,6 @@
 """Guarantees: train with a margin, then test the one candidate on rows kept for that alone."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -13,47 +14,14 @@ from evenhand.fairness.intervals import pair_bounds
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import Estimate, estimate
 
-# Where the tolerance has room for the whole margin, it aims at a pass nine times in ten.
-_PASSING_QUANTILE = 1.28
+# The normal quantile of 0.9: where there is room for the whole margin, nine checks in ten pass.
+_PASSING_Z = 1.28
 # Hard decisions on finitely many rows cannot reach a gap of exactly 0.
 _LEAST_SHARE_OF_TOLERANCE = 0.05
 # A rate of 0.1 has this share of the standard error of a rate of 0.5.
 _HOPEFUL_ERROR = 0.6
-
-
-def training_tolerance(
-    definition: Definition, tolerance: float, confidence: float, reserved_cells: np.ndarray
-) -> float:
-    """The tighter tolerance to train at, from the expected [group, label is favourable] counts.
-
-    The margin pays for the width of the check's bound, and for the candidate's gap differing
-    between two samples: the training rows and the reserved ones. It affects only how often the
-    check passes, never whether a pass can be trusted. With too few rows to pass there is none,
-    since it would cost accuracy and buy nothing.
-    """
-    room = 1 - tolerance if definition.is_ratio else tolerance
-    error = _standard_error(definition, reserved_cells)
-    if ndtri(confidence) * _HOPEFUL_ERROR * error > room:
-        return tolerance
-    room = max(room - _errors_of_margin(confidence) * error, _LEAST_SHARE_OF_TOLERANCE * room)
-    return 1 - room if definition.is_ratio else room
-
-
-def _errors_of_margin(confidence: float) -> float:
-    return float(ndtri(confidence) + _PASSING_QUANTILE * np.sqrt(2))
-
-
-def _standard_error(definition: Definition, cells: np.ndarray) -> float:
-    """Of the gap between the two smallest groups, before any decision is known."""
-    share = float(np.clip(cells[:, 1].sum() / max(cells.sum(), 1), 0.01, 0.99))
-    counts = cells[:, :, None] * np.array([1 - share, share])
-    variance = (1 - share) / share if definition.is_ratio else 0.25
-    errors = [0.0]
-    for rate in definition.rates:
-        sizes = np.sort(rows_in(rate.denominator, counts))
-        errors.append(np.sqrt(variance * (1 / sizes[sizes > 0][:2]).sum()))
-    return float(max(errors))
-
+# A rate of 0 or 1 would make the variance of a ratio infinite or zero.
+_RATE_LIMITS = (0.01, 0.99)
 
 Finding = Literal["passed", "no constraint", "too few rows", "not shown"]
 
@@ -64,6 +32,22 @@ class Check:
     estimates: dict[str, Estimate]  # by constraint; `worst` is the bound that was tested
     # How many times the reserved rows would have given a failed check a good chance, if known.
     shortfall: float | None = None
+
+
+def training_tolerance(
+    definition: Definition, tolerance: float, confidence: float, reserved_strata: np.ndarray
+) -> float:
+    """The tighter tolerance to train at, from the expected [group, label is favourable] counts.
+
+    The margin affects only how often the check passes, never whether a pass can be trusted. With
+    too few rows to pass there is none, since it would cost accuracy and buy nothing.
+    """
+    room = _room(definition, tolerance)
+    error = _standard_error(definition, reserved_strata)
+    if ndtri(confidence) * _HOPEFUL_ERROR * error > room:
+        return tolerance
+    room = max(room - _margin_in_errors(confidence) * error, _LEAST_SHARE_OF_TOLERANCE * room)
+    return 1 - room if definition.is_ratio else room
 
 
 def check(constraints: Mapping[str, float], confidence: float, reserved: Sequence[Tally]) -> Check:
@@ -84,34 +68,70 @@ def check(constraints: Mapping[str, float], confidence: float, reserved: Sequenc
         return Check("too few rows", estimates)
     if any(estimates[name].unjudged_rows for name in failed):
         return Check("not shown", estimates)
-    could = all(_could_pass(estimates[name], constraints[name], tail) for name in failed)
+    could_pass = all(_could_pass(estimates[name], constraints[name], tail) for name in failed)
     shortfall = max(_shortfall(estimates[name], constraints[name], confidence) for name in failed)
     return Check(
-        "not shown" if could else "too few rows",
+        "not shown" if could_pass else "too few rows",
         estimates,
-        shortfall if 1 < shortfall < np.inf else None,
+        shortfall if 1 < shortfall < math.inf else None,
     )
 
 
-def _could_pass(found: Estimate, tolerance: float, tail: float) -> bool:
+def _room(definition: Definition, tolerance: float) -> float:
+    """How far from equal rates a tolerance lets the gap be."""
+    return 1 - tolerance if definition.is_ratio else tolerance
+
+
+def _margin_in_errors(confidence: float) -> float:
+    """The margin in standard errors of the gap: z(confidence) + √2 z(0.9).
+
+    The first pays for the width of the check's bound. The second pays for the candidate's gap
+    differing between two samples: the training rows and the reserved ones.
+    """
+    return float(ndtri(confidence) + _PASSING_Z * np.sqrt(2))
+
+
+def _variance_of_one_row(definition: Definition, rate: float) -> float:
+    """That of the rate, or for a ratio that of its logarithm (the delta method)."""
+    return (1 - rate) / rate if definition.is_ratio else rate * (1 - rate)
+
+
+def _variance_of_gap(variance_of_one_row: float, sizes: np.ndarray) -> float:
+    """Between the two smallest groups: v (1/n₁ + 1/n₂)."""
+    two_smallest = np.sort(sizes)[:2]
+    return float(variance_of_one_row * (1 / two_smallest).sum())
+
+
+def _standard_error(definition: Definition, strata: np.ndarray) -> float:
+    """Of the gap, before any decision is known. Rows are taken to be selected at the base rate."""
+    base_rate = float(np.clip(strata[:, 1].sum() / max(strata.sum(), 1), *_RATE_LIMITS))
+    counts = strata[:, :, None] * np.array([1 - base_rate, base_rate])
+    # A difference varies most at a rate of 0.5. A ratio has no such ceiling.
+    variance = _variance_of_one_row(definition, base_rate if definition.is_ratio else 0.5)
+    sizes_by_rate = [rows_in(rate.denominator, counts) for rate in definition.rates]
+    return math.sqrt(max(_variance_of_gap(variance, sizes[sizes > 0]) for sizes in sizes_by_rate))
+
+
+def _could_pass(failed: Estimate, tolerance: float, tail: float) -> bool:
     """Whether these many rows would have been enough, had every group had the same rate."""
-    definition = found.definition
-    for one in found.comparisons:
-        equal = np.full_like(one.rates, one.mean_rate)
-        _, bounds = pair_bounds(equal, one.sizes, tail, tail, definition.is_ratio)
-        pairs = bounds[np.triu_indices(len(equal), 1)]
+    definition = failed.definition
+    for compared in failed.comparisons:
+        equal_rates = np.full_like(compared.rates, compared.mean_rate)
+        _, bounds = pair_bounds(equal_rates, compared.sizes, tail, tail, definition.is_ratio)
+        pairs = bounds[np.triu_indices(len(equal_rates), 1)]
         if any(definition.excess(end, tolerance) > 0 for end in (pairs.min(), pairs.max())):
             return False
     return True
 
 
-def _shortfall(found: Estimate, tolerance: float, confidence: float) -> float:
+def _shortfall(failed: Estimate, tolerance: float, confidence: float) -> float:
     """The factor on every group's rows at which the whole margin fits inside the tolerance."""
-    is_ratio = found.definition.is_ratio
-    room = 1 - tolerance if is_ratio else tolerance
+    room = _room(failed.definition, tolerance)
+    if not room:
+        return math.inf
     variances = []
-    for one in found.comparisons:
-        rate = (one.rates @ one.sizes + 1) / (one.sizes.sum() + 2)
-        of_one_row = (1 - rate) / rate if is_ratio else rate * (1 - rate)
-        variances.append(of_one_row * (1 / np.sort(one.sizes)[:2]).sum())
-    return float(max(variances) * (_errors_of_margin(confidence) / room) ** 2) if room else np.inf
+    for compared in failed.comparisons:
+        smoothed_rate = (compared.rates @ compared.sizes + 1) / (compared.sizes.sum() + 2)
+        of_one_row = _variance_of_one_row(failed.definition, smoothed_rate)
+        variances.append(_variance_of_gap(of_one_row, compared.sizes))
+    return max(variances) * (_margin_in_errors(confidence) / room) ** 2

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
@@ -10,10 +11,20 @@ from evenhand.fairness.verdicts import TAIL, Comparison, Estimate
 
 # Past this many rows, the gap is better described as sitting on its tolerance.
 _PRACTICAL_ROWS = 10_000_000
+# Equal rates are the bolder assumption, so they must save this factor of rows to be made.
 _FAR_FEWER = 4
+# Keeps a gap that lies exactly on its tolerance from dividing by zero.
+_LEAST_ROOM = 1e-9
+
+# Which true rates a count of rows assumes.
+AssumedRates = Literal["measured", "equal"]
+
+# The rows to add, by grouping and group.
+_Plan = dict[tuple[str, str], float]
 
 
-class MoreRows(NamedTuple):
+@dataclass(frozen=True)
+class MoreRows:
     grouping: str
     group: str
     rows: int
@@ -26,19 +37,18 @@ class _Group(NamedTuple):
     rows: int
 
 
-def way_to_settle(
-    estimate: Estimate, tolerance: float
-) -> tuple[list[MoreRows], Literal["measured", "equal"]]:
+def way_to_settle(estimate: Estimate, tolerance: float) -> tuple[list[MoreRows], AssumedRates]:
     """The rows to add, and which true rates that count assumes.
 
     A few rows can land next to the tolerance by luck, and then ask for millions. So where the
     interval allows that the groups' rates are equal, and that takes far fewer rows, it is assumed.
     """
+    if estimate.unjudged_rows:
+        return _rows_to_settle_despite_blanks(estimate, tolerance), "measured"
     measured = rows_to_settle(estimate, tolerance)
-    if estimate.low <= float(estimate.definition.is_ratio) <= estimate.high:
+    if estimate.low <= estimate.definition.parity <= estimate.high:
         equal = rows_to_settle(estimate, tolerance, if_equal=True)
-        as_measured = sum(one.rows for one in measured) or math.inf
-        if equal and _FAR_FEWER * sum(one.rows for one in equal) < as_measured:
+        if _FAR_FEWER * _total(equal) < _total(measured):
             return equal, "equal"
     return measured, "measured"
 
@@ -49,41 +59,75 @@ def rows_to_settle(estimate: Estimate, tolerance: float, if_equal: bool = False)
     A gap within its tolerance is settled when every pair is shown to be, and one past it when any
     pair is. The list is empty when no practical number of rows would do.
     """
-    is_ratio = estimate.definition.is_ratio
     towards_met = if_equal or estimate.definition.excess(estimate.gap, tolerance) <= 0
     if towards_met and estimate.partial:
         return []
-    pairs = sum(math.comb(len(one.members), 2) for one in estimate.comparisons)
-    plans = []
-    for comparison in estimate.comparisons:
-        bounds = 1 if towards_met else pairs * ways_to_differ(comparison.sizes)
-        z = -NormalDist().inv_cdf(TAIL / bounds)
-        for low, high in _telling_pairs(_groups(comparison, if_equal)):
-            weight = tolerance if is_ratio else 1.0
-            excess = weight * high.rate - low.rate - (0 if is_ratio else tolerance)
-            if towards_met or excess > 0:
-                plans.append(_more_rows(low, high, weight, abs(excess), z))
-    if not towards_met:
-        plans = sorted(plans, key=lambda plan: sum(plan.values()))[:1]
-    most: dict[tuple[str, str], float] = {}
+    plans = list(_plans_by_pair(estimate, tolerance, towards_met, if_equal))
+    if plans and not towards_met:
+        plans = [min(plans, key=lambda plan: sum(plan.values()))]
+
+    needed: _Plan = {}
     for plan in plans:
-        for key, count in plan.items():
-            most[key] = max(count, most.get(key, 0))
-    if any(count > _PRACTICAL_ROWS for count in most.values()):
+        for key, rows in plan.items():
+            needed[key] = max(rows, needed.get(key, 0))
+    if any(rows > _PRACTICAL_ROWS for rows in needed.values()):
         return []
-    found = [MoreRows(*key, round_up(count)) for key, count in most.items() if count > 0]
-    return sorted(found, key=lambda one: -one.rows)
+    wanted = [
+        MoreRows(grouping, group, round_up(rows))
+        for (grouping, group), rows in needed.items()
+        if rows > 0
+    ]
+    return sorted(wanted, key=lambda more: -more.rows)
 
 
-def _groups(comparison: Comparison, if_equal: bool) -> list[_Group]:
-    tally, members = comparison.tally, comparison.members.tolist()
+def round_up(rows: float) -> int:
+    """To two significant figures."""
+    step: int = 10 ** max(int(math.log10(rows)) - 1, 0)
+    return math.ceil(rows / step) * step
+
+
+def _total(wanted: list[MoreRows]) -> float:
+    """An empty list means that no number of rows would do."""
+    return sum(more.rows for more in wanted) or math.inf
+
+
+def _rows_to_settle_despite_blanks(estimate: Estimate, tolerance: float) -> list[MoreRows]:
+    """More rows bring as many more blanks, so the room that those take stays taken."""
+    if estimate.definition.excess(estimate.gap, tolerance) > 0:
+        return rows_to_settle(estimate, tolerance)
+    if estimate.definition.excess(estimate.worst_case, tolerance) >= 0:
+        return []
+    return rows_to_settle(estimate, tolerance - (estimate.worst_case - estimate.gap))
+
+
+def _plans_by_pair(
+    estimate: Estimate, tolerance: float, towards_met: bool, if_equal: bool
+) -> Iterator[_Plan]:
+    """What would settle each pair that bears on the verdict.
+
+    A difference and a ratio take one form: factor × higher rate − lower rate ≤ allowance.
+    """
+    factor, allowance = (tolerance, 0.0) if estimate.definition.is_ratio else (1.0, tolerance)
+    pairs = sum(math.comb(len(compared.members), 2) for compared in estimate.comparisons)
+    for compared in estimate.comparisons:
+        # As in the verdict, only the fair end has a Bonferroni correction.
+        bounds = 1 if towards_met else pairs * ways_to_differ(compared.sizes)
+        z = -NormalDist().inv_cdf(TAIL / bounds)
+        for low, high in _deciding_pairs(_groups(compared, if_equal)):
+            excess = factor * high.rate - low.rate - allowance
+            if towards_met or excess > 0:
+                yield _plan_for_pair(low, high, factor, abs(excess), z)
+
+
+def _groups(compared: Comparison, if_equal: bool) -> list[_Group]:
+    tally, members = compared.tally, compared.members.tolist()
     keys = [(tally.name, tally.groups[member]) for member in members]
-    rates = [comparison.mean_rate] * len(members) if if_equal else comparison.rates.tolist()
+    rates = [compared.mean_rate] * len(members) if if_equal else compared.rates.tolist()
     rows = tally.counts.sum(axis=(1, 2))[members].tolist()
-    return list(map(_Group, keys, rates, comparison.sizes.tolist(), rows))
+    return list(map(_Group, keys, rates, compared.sizes.tolist(), rows))
 
 
-def _telling_pairs(groups: list[_Group]) -> Iterator[tuple[_Group, _Group]]:
+def _deciding_pairs(groups: list[_Group]) -> Iterator[tuple[_Group, _Group]]:
     """Each group beside those of extreme rate or size, which decide it. Lower rate first."""
     by_rate = sorted(groups, key=lambda group: group.rate)
     sizes = [group.size for group in by_rate]
@@ -92,34 +136,32 @@ def _telling_pairs(groups: list[_Group]) -> Iterator[tuple[_Group, _Group]]:
     return ((by_rate[low], by_rate[high]) for low, high in sorted(pairs))
 
 
-def _more_rows(
-    low: _Group, high: _Group, weight: float, room: float, z: float
-) -> dict[tuple[str, str], float]:
-    """The rows at which z errors of `weight · high − low` fit inside `room`.
+def _plan_for_pair(low: _Group, high: _Group, factor: float, room: float, z: float) -> _Plan:
+    """The usual sample size for comparing two rates, with a correction for continuity:
 
-    Both groups are raised to one size, unless either is past that size already.
+    n = z² (v_low + factor² v_high) / room² + 2 / room,  where v = p (1 − p)
+
+    Both groups are raised to n, unless either is past it already. Then the other needs less.
     """
-    room = max(room, 1e-9)
-    allowed = (room / z) ** 2
-    sides = [(low, _variance(low)), (high, weight**2 * _variance(high))]
-    common = (sides[0][1] + sides[1][1]) / allowed
-    more = {}
-    for (group, variance), (other, its_variance) in (sides, sides[::-1]):
-        needed = common
-        if other.size > common:
-            needed = variance / (allowed - its_variance / other.size)
-        needed += 2 / room  # A correction for continuity.
-        more[group.key] = group.rows * max(needed / group.size - 1, 0)
-    return more
+    room = max(room, _LEAST_ROOM)
+    allowed_variance = (room / z) ** 2
+    low_variance, high_variance = _variance(low), factor**2 * _variance(high)
+    common_size = (low_variance + high_variance) / allowed_variance
+
+    def more_rows(group: _Group, variance: float, other: _Group, other_variance: float) -> float:
+        size = common_size
+        if other.size > common_size:
+            size = variance / (allowed_variance - other_variance / other.size)
+        size += 2 / room
+        return group.rows * max(size / group.size - 1, 0)
+
+    return {
+        low.key: more_rows(low, low_variance, high, high_variance),
+        high.key: more_rows(high, high_variance, low, low_variance),
+    }
 
 
 def _variance(group: _Group) -> float:
-    """A rate of 0 or 1 in a few rows does not have a variance of 0."""
+    """With Laplace's smoothing, since a rate of 0 or 1 in a few rows does vary."""
     smoothed = (group.rate * group.size + 1) / (group.size + 2)
     return smoothed * (1 - smoothed)
-
-
-def round_up(rows: float) -> int:
-    """To two significant figures."""
-    step = 10 ** max(int(math.log10(rows)) - 1, 0)
-    return math.ceil(rows / step) * step

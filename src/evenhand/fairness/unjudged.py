@@ -1,7 +1,10 @@
 """How far rows that lack a group, a label or a decision could move each group's rate.
 
 Nothing says that such rows are like the others: a log may leave every refusal blank. So each is
-taken at its worst, which gives Manski's bounds.
+taken at its worst, which gives Manski's bounds. For a rate of h hits in n rows, where a of the
+incomplete rows could be hits and b could be misses:
+
+h / (n + b) ≤ rate ≤ (h + a) / (n + a)
 """
 
 from itertools import product
@@ -22,30 +25,22 @@ class Extreme(NamedTuple):
     sizes: np.ndarray
 
 
-def could_be_in(cells: frozenset[ConfusionEntry], incomplete: np.ndarray) -> np.ndarray:
-    """The rows of each group, and last those of no known group, that may lie in these cells."""
-    may = [
-        [not cells.isdisjoint(product(labels, decisions)) for decisions in _POSSIBLE]
-        for labels in _POSSIBLE
-    ]
-    return (incomplete * np.array(may)).sum(axis=(1, 2))
-
-
 def unjudged_rows(rate: Rate, tally: Tally) -> int:
     """How many rows may belong to this rate, and are not counted in it."""
     if tally.incomplete is None:
         return 0
-    return int(could_be_in(rate.denominator, tally.incomplete).sum())
+    return int(_could_be_in(rate.denominator, tally.incomplete).sum())
 
 
 def extremes(rate: Rate, tally: Tally, members: np.ndarray) -> tuple[Extreme, Extreme]:
-    """Each member's rate at its lowest, with every possible miss added, and at its highest."""
+    """The rates of the groups at positions `members`: at their lowest, and at their highest."""
     incomplete = tally.incomplete
     assert incomplete is not None
 
-    def possible(cells: frozenset[ConfusionEntry]) -> np.ndarray:
-        rows = could_be_in(cells, incomplete)
-        return rows[members] + rows[-1]
+    def possible(entries: frozenset[ConfusionEntry]) -> np.ndarray:
+        rows = _could_be_in(entries, incomplete)
+        in_member_or_no_group: np.ndarray = rows[members] + rows[-1]
+        return in_member_or_no_group
 
     hits = rows_in(rate.numerator, tally.counts)[members]
     total = rows_in(rate.denominator, tally.counts)[members]
@@ -56,3 +51,13 @@ def extremes(rate: Rate, tally: Tally, members: np.ndarray) -> tuple[Extreme, Ex
         Extreme(hits / (total + more_misses), independence * (total + more_misses)),
         Extreme((hits + more_hits) / (total + more_hits), independence * (total + more_hits)),
     )
+
+
+def _could_be_in(entries: frozenset[ConfusionEntry], incomplete: np.ndarray) -> np.ndarray:
+    """The rows of each group, and last those of no known group, that may lie in these entries."""
+    is_possible = [
+        [not entries.isdisjoint(product(labels, decisions)) for decisions in _POSSIBLE]
+        for labels in _POSSIBLE
+    ]
+    rows: np.ndarray = (incomplete * np.array(is_possible)).sum(axis=(1, 2))
+    return rows

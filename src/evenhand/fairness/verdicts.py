@@ -12,7 +12,7 @@ be compared may differ by any amount, and rows with a blank are taken at their w
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +25,9 @@ from evenhand.fairness.unjudged import extremes, unjudged_rows
 
 Verdict = Literal["met", "violated", "inconclusive", "undefined"]
 
+# Most in need of attention first.
+VERDICTS: tuple[Verdict, ...] = ("violated", "undefined", "inconclusive", "met")
+# By how many of an interval's two ends are within the tolerance.
 VERDICT_BY_ENDS_WITHIN: tuple[Verdict, ...] = ("violated", "inconclusive", "met")
 
 TAIL = 0.025  # at each end of a 95% interval
@@ -36,7 +39,7 @@ class Comparison:
 
     tally: Tally
     rate: Rate
-    members: np.ndarray  # positions in `tally.groups`
+    members: np.ndarray  # those groups' positions in `tally.groups`
     rates: np.ndarray
     sizes: np.ndarray
     # [member, member], with NaN on the diagonal.
@@ -50,19 +53,22 @@ class Comparison:
     def mean_rate(self) -> float:
         return float(self.rates @ self.sizes / self.sizes.sum())
 
+    def group(self, member: int) -> str:
+        return self.tally.groups[int(self.members[member])]
+
 
 @dataclass(frozen=True)
 class LeftOut:
-    """A group that has no rows in a rate's denominator."""
+    """A group that has no rows in the denominator of the rate with this name."""
 
     grouping: str
     group: str
-    rate: Rate
+    rate: str
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """The gap and its interval are NaN when there is no gap."""
+    """One definition's gap and its interval. They are NaN when nothing could be compared."""
 
     definition: Definition
     gap: float
@@ -81,64 +87,65 @@ class Estimate:
 
     @property
     def worst(self) -> float:
+        """The interval's unfair end."""
         return self.low if self.definition.is_ratio else self.high
 
     @property
     def worst_case(self) -> float:
         """The gap, with the rows that have a blank taken at their worst."""
-        return worst_of(self.definition, [one.worst_case for one in self.comparisons])
+        return worst_of(self.definition, [compared.worst_case for compared in self.comparisons])
 
     @property
     def unjudged_rows(self) -> int:
         """The most rows with a blank that any one of the compared rates lacks."""
-        return max((unjudged_rows(one.rate, one.tally) for one in self.comparisons), default=0)
+        rows = (unjudged_rows(compared.rate, compared.tally) for compared in self.comparisons)
+        return max(rows, default=0)
 
     def verdict(self, tolerance: float) -> Verdict:
         return verdict(self.definition, tolerance, self.low, self.high)
 
     def within(self, grouping: str) -> "Estimate":
-        """One grouping's part of this estimate, with the same correction."""
+        """One grouping's part of this estimate, with the whole's Bonferroni correction."""
         return _summarise(
             self.definition,
-            [one for one in self.tallies if one.name == grouping],
-            [one for one in self.comparisons if one.tally.name == grouping],
-            [one for one in self.left_out if one.grouping == grouping],
+            [tally for tally in self.tallies if tally.name == grouping],
+            [compared for compared in self.comparisons if compared.tally.name == grouping],
+            [group for group in self.left_out if group.grouping == grouping],
         )
+
+
+class _DefinedRates(NamedTuple):
+    """The measured part of a `Comparison`. Its bounds wait until all pairs have been counted."""
+
+    tally: Tally
+    rate: Rate
+    members: np.ndarray
+    rates: np.ndarray
 
 
 def verdict(definition: Definition, tolerance: float, low: float, high: float) -> Verdict:
     if math.isnan(low):
         return "undefined"
-    return VERDICT_BY_ENDS_WITHIN[
-        sum(definition.excess(end, tolerance) <= 0 for end in (low, high))
-    ]
+    ends_within = sum(definition.excess(end, tolerance) <= 0 for end in (low, high))
+    return VERDICT_BY_ENDS_WITHIN[ends_within]
 
 
 def estimate(definition: Definition, tallies: Sequence[Tally], tail: float = TAIL) -> Estimate:
-    comparable, left_out = [], []
+    """The gap over all of `tallies`, in an interval whose each end is wrong with chance `tail`."""
+    comparable: list[_DefinedRates] = []
+    left_out: list[LeftOut] = []
     for tally in tallies:
         for rate in definition.rates:
             values = rates(rate, tally.counts)
             undefined = np.isnan(values)
-            left_out += [LeftOut(tally.name, tally.groups[g], rate) for g in undefined.nonzero()[0]]
+            for position in undefined.nonzero()[0]:
+                left_out.append(LeftOut(tally.name, tally.groups[position], rate.name))
             members = (~undefined).nonzero()[0]
-            if len(members) >= 2 and (values[members].any() or not definition.is_ratio):
-                comparable.append((tally, rate, members, values[members]))
-    pairs = sum(math.comb(len(members), 2) for _, _, members, _ in comparable)
-
-    comparisons = []
-    for tally, rate, members, values in comparable:
-        sizes = tally.sizes(rate)[members]
-        gap = worst_case = pair_gaps(values, definition.is_ratio)
-        best, worst = pair_bounds(values, sizes, tail / pairs, tail, definition.is_ratio)
-        if unjudged_rows(rate, tally):
-            worst_case, bound = _at_worst(definition, rate, tally, members, tail)
-            worst = _least_fair(definition)(worst, bound)
-        for matrix in (gap, worst_case, best, worst):
-            matrix.flat[:: len(members) + 1] = np.nan
-        low, high = (worst, best) if definition.is_ratio else (best, worst)
-        widest = worst_of(definition, worst_case)
-        comparisons.append(Comparison(tally, rate, members, values, sizes, gap, low, high, widest))
+            is_zero_over_zero = definition.is_ratio and not values[members].any()
+            if len(members) >= 2 and not is_zero_over_zero:
+                comparable.append(_DefinedRates(tally, rate, members, values[members]))
+    pairs = sum(math.comb(len(defined.members), 2) for defined in comparable)
+    comparisons = [_compare(definition, defined, tail / pairs, tail) for defined in comparable]
     return _summarise(definition, tallies, comparisons, left_out)
 
 
@@ -151,17 +158,38 @@ def _least_fair(definition: Definition) -> np.ufunc:
     return np.fmin if definition.is_ratio else np.fmax
 
 
-def _at_worst(
-    definition: Definition, rate: Rate, tally: Tally, members: np.ndarray, tail: float
+def _compare(
+    definition: Definition, defined: _DefinedRates, best_tail: float, worst_tail: float
+) -> Comparison:
+    tally, rate, members, values = defined
+    sizes = tally.sizes(rate)[members]
+    gap = worst_case = pair_gaps(values, definition.is_ratio)
+    best, worst = pair_bounds(values, sizes, best_tail, worst_tail, definition.is_ratio)
+    if unjudged_rows(rate, tally):
+        worst_case, its_bound = _with_blanks_at_worst(definition, defined, worst_tail)
+        worst = _least_fair(definition)(worst, its_bound)
+    for matrix in (gap, worst_case, best, worst):
+        np.fill_diagonal(matrix, np.nan)
+    low, high = (worst, best) if definition.is_ratio else (best, worst)
+    widest = worst_of(definition, worst_case)
+    return Comparison(tally, rate, members, values, sizes, gap, low, high, widest)
+
+
+def _with_blanks_at_worst(
+    definition: Definition, defined: _DefinedRates, tail: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """[member, member]: the gap and its bound, with one rate at its lowest and one its highest."""
-    values, sizes = np.hstack(extremes(rate, tally, members))
+    lowest, highest = extremes(defined.rate, defined.tally, defined.members)
+    values = np.concatenate([lowest.rates, highest.rates])
+    sizes = np.concatenate([lowest.sizes, highest.sizes])
     gaps = pair_gaps(values, definition.is_ratio)
     _, bounds = pair_bounds(values, sizes, tail, tail, definition.is_ratio)
+    count = len(defined.members)
 
     def either_way(matrix: np.ndarray) -> np.ndarray:
-        lowest_by_highest = matrix[: len(members), len(members) :]
-        return _least_fair(definition)(lowest_by_highest, lowest_by_highest.T)
+        lowest_by_highest = matrix[:count, count:]
+        worse: np.ndarray = _least_fair(definition)(lowest_by_highest, lowest_by_highest.T)
+        return worse
 
     return either_way(gaps), either_way(bounds)
 
@@ -172,14 +200,28 @@ def _summarise(
     comparisons: list[Comparison],
     left_out: list[LeftOut],
 ) -> Estimate:
-    compared = {one.tally.name for one in comparisons}
-    columns = [one.name for one in tallies if one.name not in compared]
-    columns += [name for one in tallies if one.name in compared for name in one.single_valued]
+    judged = {compared.tally.name for compared in comparisons}
+    unjudged_columns = [tally.name for tally in tallies if tally.name not in judged]
+    for tally in tallies:
+        if tally.name in judged:
+            unjudged_columns += tally.single_valued
+
     gap = low = high = math.nan
     if comparisons:
-        ends = np.hstack([np.reshape((c.gap, c.low, c.high), (3, -1)) for c in comparisons])
-        gap, low, high = _least_fair(definition).reduce(ends, axis=1).tolist()
-        if columns or left_out:
+        by_pair = np.hstack(
+            [np.reshape((pairs.gap, pairs.low, pairs.high), (3, -1)) for pairs in comparisons]
+        )
+        gap, low, high = _least_fair(definition).reduce(by_pair, axis=1).tolist()
+        if unjudged_columns or left_out:
+            # What could not be compared may differ by any amount.
             low, high = (0.0, high) if definition.is_ratio else (low, 1.0)
-    found = (tuple(comparisons), tuple(left_out), tuple(tallies), tuple(columns))
-    return Estimate(definition, gap, low, high, *found)
+    return Estimate(
+        definition,
+        gap,
+        low,
+        high,
+        tuple(comparisons),
+        tuple(left_out),
+        tuple(tallies),
+        tuple(unjudged_columns),
+    )

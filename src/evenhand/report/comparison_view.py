@@ -8,7 +8,7 @@ import polars as pl
 
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.report.figures import Panel, Series, chart
-from evenhand.report.study_tables import Table, figure
+from evenhand.report.study_tables import Table, by_site_and_constraint, figure
 
 _SPREAD = "mean and standard deviation over seeds"
 
@@ -16,18 +16,15 @@ _SPREAD = "mean and standard deviation over seeds"
 def tables(
     methods: pl.DataFrame, sites: pl.DataFrame, grid: pl.DataFrame, shown: Sequence[str]
 ) -> list[Table]:
-    made = [
-        _site_table(rows)
-        for name in shown
-        for rows in sites.filter(site=name).partition_by("constraint", maintain_order=True)
-    ]
-    made.append(_methods_table(_ran(methods), sites["site"].n_unique(), len(shown)))
-    made.append(_pooled_table(_ran(methods)))
+    all_tables = [_site_table(rows) for rows in by_site_and_constraint(sites, shown)]
+    all_tables.append(_methods_table(_ran(methods), sites["site"].n_unique(), len(shown)))
+    all_tables.append(_pooled_table(_ran(methods)))
     if grid.height:
-        made.append(_grid_table(grid))
+        all_tables.append(_grid_table(grid))
     if (skipped := methods.drop_nulls("skipped")).height:
-        made.append(Table("Skipped", ("Method", "Why"), skipped.select("method", "skipped").rows()))
-    return [*made, _choice_table(sites, shown)]
+        reasons = skipped.select("method", "skipped").rows()
+        all_tables.append(Table("Skipped", ("Method", "Why"), reasons))
+    return [*all_tables, _choice_table(sites, shown)]
 
 
 def methods_chart(methods: pl.DataFrame) -> bytes:
@@ -41,12 +38,11 @@ def methods_chart(methods: pl.DataFrame) -> bytes:
 
 def sites_chart(sites: pl.DataFrame, shown: Sequence[str]) -> bytes:
     panels, guide = [], "training alone, or the tolerance"
-    for name in shown:
-        for rows in sites.filter(site=name).partition_by("constraint", maintain_order=True):
-            panels.append(_dots(name, rows, "accuracy", "accuracy", _alone(rows), guide))
-            constraint, tolerance = rows.select("constraint", "tolerance").row(0)
-            if constraint is not None:
-                panels.append(_dots(name, rows, "gap", constraint, [tolerance], guide))
+    for rows in by_site_and_constraint(sites, shown):
+        site, constraint, tolerance = rows.select("site", "constraint", "tolerance").row(0)
+        panels.append(_dots(site, rows, "accuracy", "accuracy", _alone(rows), guide))
+        if constraint is not None:
+            panels.append(_dots(site, rows, "gap", constraint, [tolerance], guide))
     return chart(f"Each site on its held-out rows: {_SPREAD}", panels, columns=4)
 
 
@@ -55,6 +51,7 @@ def _ran(methods: pl.DataFrame) -> pl.DataFrame:
 
 
 def _alone(rows: pl.DataFrame) -> list[float]:
+    """The accuracy of training alone, if that method was compared."""
     return rows.filter(method="local")["accuracy"].drop_nulls().to_list()
 
 
@@ -66,12 +63,22 @@ def _dots(
     guides: Sequence[float] = (),
     guide_label: str = "",
 ) -> Panel:
+    """A dot for each method, with a bar of one standard deviation either way."""
     value = rows[column].to_numpy()
     spread = rows[f"{column}_sd"].to_numpy() if f"{column}_sd" in rows else 0
     series = Series(
         "", range(rows.height), value, np.maximum(value - spread, 0), value + spread, style="points"
     )
-    return Panel(title, "", label, [series], rows["method"].to_list(), True, guides, guide_label)
+    return Panel(
+        title,
+        at_label="",
+        value_label=label,
+        series=[series],
+        names=rows["method"].to_list(),
+        sideways=True,
+        guides=guides,
+        guide_label=guide_label,
+    )
 
 
 def _accuracy_cells(row: dict[str, Any]) -> list[str]:
@@ -81,6 +88,10 @@ def _accuracy_cells(row: dict[str, Any]) -> list[str]:
         figure(row["accuracy"], row["accuracy_sd"]),
         figure(row["gain"], row["gain_sd"], signed=True) if has_gain else "",
     ]
+
+
+def _or_blank(mean: float | None, deviation: float | None = None) -> str:
+    return "" if mean is None else figure(mean, deviation)
 
 
 def _site_table(rows: pl.DataFrame) -> Table:
@@ -110,7 +121,7 @@ def _methods_table(ran: pl.DataFrame, sites: int, shown: int) -> Table:
     rows = [
         [
             *_accuracy_cells(row),
-            "" if row["excess"] is None else figure(row["excess"], row["excess_sd"]),
+            _or_blank(row["excess"], row["excess_sd"]),
             f"{row['seconds']:.1f}",
         ]
         for row in ran.iter_rows(named=True)
@@ -142,15 +153,14 @@ def _choice_table(sites: pl.DataFrame, shown: Sequence[str]) -> Table:
     merit = pl.col("accuracy") - pl.col("excess").fill_null(0)
     rows = []
     for name in shown:
-        own = by_site.filter(site=name).drop_nulls("accuracy")
-        if own.is_empty():
+        methods = by_site.filter(site=name).drop_nulls("accuracy")
+        if methods.is_empty():
             continue
-        ranked = own.sort("constant", merit, descending=[False, True], maintain_order=True)
+        ranked = methods.sort("constant", merit, descending=[False, True], maintain_order=True)
         best = ranked.row(0, named=True)
-        alone = own.filter(method="local").select(pl.first("excess")).item()
+        excess_alone = methods.filter(method="local").select(pl.first("excess")).item()
         method, _, gain = _accuracy_cells(best | {"accuracy_sd": None})
-        excesses = ("" if excess is None else figure(excess) for excess in (best["excess"], alone))
-        rows.append([name, method, gain, *excesses])
+        rows.append([name, method, gain, _or_blank(best["excess"]), _or_blank(excess_alone)])
     note = (
         "Best is the most accuracy less excess, and not a constant decision if any method avoids "
         "one. It is picked on held-out rows, which flatters it: treat a lead within the spread as "

@@ -6,7 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import matplotlib
 import numpy as np
@@ -17,8 +17,19 @@ from numpy.typing import ArrayLike
 
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Sizes in inches. A figure is wide enough for its legend, and has room for that and its title.
+_PANEL_WIDTH, _PANEL_HEIGHT = 3.8, 2.9
+_LEAST_WIDTH = 6.5
+_TITLE_AND_LEGEND_HEIGHT = 0.9
+# About how many characters fit in a line: of a panel's title, and in an inch of the figure's.
 _TITLE_CHARACTERS = 38
-_PANEL_INCHES = (3.8, 2.9)
+_CHARACTERS_AN_INCH = 12
+_LOOKS: dict[str, dict[str, Any]] = {
+    "line": {"marker": "o", "markersize": 3},
+    "dotted": {"linestyle": ":", "linewidth": 1},
+    "points": {"linestyle": "", "marker": "o", "markersize": 5},
+    "rings": {"linestyle": "", "marker": "D", "markersize": 6, "fillstyle": "none"},
+}
 _STYLE = {
     "text.parse_math": False,  # A site named $x$ is text.
     "text.usetex": False,
@@ -35,7 +46,10 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Series:
-    """`low` and `high` are drawn as a band around a line, or as a bar through a point."""
+    """A `value` at each place in `at`.
+
+    `low` and `high` are drawn as a band around a line, or as a bar through a point.
+    """
 
     label: str
     at: ArrayLike
@@ -65,12 +79,13 @@ def chart(title: str, panels: Sequence[Panel], columns: int, *, same_scale: bool
     """With `same_scale`, upright panels that show the same measure share their scale."""
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
-    size = (max(_PANEL_INCHES[0] * columns, 6.5), _PANEL_INCHES[1] * rows + 0.9)
+    width = max(_PANEL_WIDTH * columns, _LEAST_WIDTH)
+    height = _PANEL_HEIGHT * rows + _TITLE_AND_LEGEND_HEIGHT
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         # A name in a script that the font lacks is drawn as boxes. The CSV has it in full.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=size, layout="constrained")
-        figure.suptitle(textwrap.fill(title, int(12 * size[0])), fontsize=11)
+        figure = Figure(figsize=(width, height), layout="constrained")
+        figure.suptitle(textwrap.fill(title, int(_CHARACTERS_AN_INCH * width)), fontsize=11)
         legend: dict[str, Artist] = {}
         scales: dict[str, Axes] = {}
         for position, panel in enumerate(panels, 1):
@@ -110,17 +125,12 @@ def _draw(axes: Axes, panel: Panel) -> None:
 def _plot(axes: Axes, series: Series, sideways: bool) -> None:
     colour = _COLOURS[series.colour % len(_COLOURS)]
     at, value = np.asarray(series.at, float), np.asarray(series.value, float)
-    looks: dict[str, dict] = {
-        "line": {"marker": "o", "markersize": 3},
-        "dotted": {"linestyle": ":", "linewidth": 1},
-        "points": {"linestyle": "", "marker": "o", "markersize": 5},
-        "rings": {"linestyle": "", "marker": "D", "markersize": 6, "fillstyle": "none"},
-    }
     x, y = (value, at) if sideways else (at, value)
-    axes.plot(x, y, color=colour, label=series.label, **looks[series.style])
+    axes.plot(x, y, color=colour, label=series.label, **_LOOKS[series.style])
     if series.low is not None and series.high is not None:
         low, high = np.asarray(series.low, float), np.asarray(series.high, float)
         if series.style == "line":
             axes.fill_between(at, low, high, color=colour, alpha=0.18, linewidth=0)
         else:
-            (axes.hlines if sideways else axes.vlines)(at, low, high, color=colour, linewidth=1.2)
+            draw_bars = axes.hlines if sideways else axes.vlines
+            draw_bars(at, low, high, color=colour, linewidth=1.2)

@@ -1,12 +1,15 @@
 """The report's summary of a federation with too many sites to describe one by one."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import median
 
-from evenhand.evidence.judging import Json
+from evenhand.evidence.gaps import ConstraintResults
+from evenhand.evidence.results import SiteResults
+from evenhand.evidence.shared import SharedSite
 from evenhand.report.charts import Axis
-from evenhand.report.fairness_view import GapRow, gap_axis
+from evenhand.report.gap_view import constraint_row, gap_axis
 
 _RATIOS = Axis(0, 1, (0, 0.5, 1))
 
@@ -17,37 +20,43 @@ class Summary:
 
     definition: str
     verdicts: Counter[str]
-    # Medians over the sites, by the key of a constraint's entry.
-    typical: dict[str, float | None]
+    median_tolerance: float | None
+    median_train: float | None
+    median_test: float | None
 
 
-def summaries(sites: Json) -> list[Summary]:
-    chosen: dict[str, list[Json]] = {}
+def summaries(sites: Mapping[str, SiteResults | SharedSite]) -> list[Summary]:
+    by_definition: dict[str, list[ConstraintResults]] = {}
     for site in sites.values():
-        for name, entry in site.get("fairness", {}).items():
-            chosen.setdefault(name, []).append(entry)
+        for name, constraint in site.fairness.items():
+            by_definition.setdefault(name, []).append(constraint)
     return [
         Summary(
             name,
-            Counter(entry["verdict"] for entry in entries),
-            {key: _median(entries, key) for key in ("tolerance", "train", "test")},
+            Counter(constraint.verdict for constraint in constraints),
+            _median(constraint.tolerance for constraint in constraints),
+            _median(constraint.train for constraint in constraints),
+            _median(constraint.test for constraint in constraints),
         )
-        for name, entries in chosen.items()
+        for name, constraints in by_definition.items()
     ]
 
 
-def _median(entries: list[Json], key: str) -> float | None:
-    known = [entry[key] for entry in entries if entry.get(key) is not None]
-    return median(known) if known else None
+def _median(values: Iterable[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return median(defined) if defined else None
 
 
-def axes(sites: Json) -> dict[bool, Axis]:
+def axes(sites: Mapping[str, SiteResults | SharedSite]) -> dict[bool, Axis]:
     """By `is_ratio`, the one scale on which every site's interval is drawn."""
     rows = [
-        GapRow(name, "", entry)
+        constraint_row(name, constraint)
         for site in sites.values()
-        for name, entry in site.get("fairness", {}).items()
+        for name, constraint in site.fairness.items()
     ]
-    kinds = {row.is_ratio for row in rows}
-    gaps = gap_axis([row for row in rows if not row.is_ratio])
-    return {kind: _RATIOS if kind else gaps for kind in sorted(kinds)}
+    by_kind = {}
+    if differences := [row for row in rows if not row.is_ratio]:
+        by_kind[False] = gap_axis(differences)
+    if any(row.is_ratio for row in rows):
+        by_kind[True] = _RATIOS
+    return by_kind

@@ -1,8 +1,10 @@
 """The tables of a comparison, a frontier or a reproduction, ready to print."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+import polars as pl
 
 
 class Table(NamedTuple):
@@ -12,10 +14,15 @@ class Table(NamedTuple):
     note: str = ""
 
     def markdown(self) -> str:
-        """For Evenhand's own text only: cells are not escaped."""
+        """For Evenhand's own text only: nothing is escaped."""
         lines = [f"| {' | '.join(cells)} |" for cells in (self.header, *self.rows)]
         lines.insert(1, "|---" * len(self.header) + "|")
         return "\n\n".join([f"### {self.title}", "\n".join(lines), self.note]).strip() + "\n"
+
+
+def by_site_and_constraint(rows: pl.DataFrame, sites: Sequence[str]) -> Iterator[pl.DataFrame]:
+    for site in sites:
+        yield from rows.filter(site=site).partition_by("constraint", maintain_order=True)
 
 
 def figure(mean: float | None, deviation: float | None = None, *, signed: bool = False) -> str:

@@ -3,14 +3,17 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 from evenhand.config import Federation
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
-from evenhand.evidence.details import details, merge_details
-from evenhand.evidence.judging import Json
-from evenhand.evidence.results import merge_results, results
+from evenhand.evidence.build_details import build_details
+from evenhand.evidence.build_results import build_results, merge_results
+from evenhand.evidence.codec import Json, from_json, to_json
+from evenhand.evidence.details import Details
+from evenhand.evidence.results import Results
 from evenhand.federation.trained import Checkpoint, TrainedFederation
 from evenhand.report.html import render
 from evenhand.store import folder as files
@@ -27,39 +30,38 @@ _INDENTED_SITES = 200
 @dataclass(frozen=True)
 class Record:
     manifest: Manifest
-    results: Json
-    details: Json
+    results: Results
+    details: Details
     models: Models
 
     @classmethod
     def of(
-        cls, federation: Federation, plan: Plan, holdings: Holdings, outcome: TrainedFederation
+        cls, federation: Federation, plan: Plan, holdings: Holdings, trained: TrainedFederation
     ) -> Self:
         return cls(
             describe(federation, plan, holdings),
-            results(plan, holdings, outcome),
-            details(plan, holdings, outcome),
-            Models.of(outcome, holdings.features),
+            build_results(plan, holdings, trained),
+            build_details(plan, holdings, trained),
+            Models.of(trained, holdings.features),
         )
 
     @classmethod
     def from_json(cls, manifest: Manifest, results: Json, details: Json, models: Models) -> Self:
         """The record of a stored run, from the contents of results.json and details.json."""
-        return cls(manifest, results, details, models)
+        return cls(manifest, from_json(Results, results), from_json(Details, details), models)
 
-    @property
+    @cached_property
     def results_json(self) -> Json:
-        return self.results
+        return to_json(self.results)
 
-    @property
+    @cached_property
     def details_json(self) -> Json:
-        return self.details
+        return to_json(self.details)
 
     def with_site_warning(self, site: str, text: str) -> Self:
         """The same run, with `text` as the first of one site's warnings."""
-        entry = self.results["sites"][site]
-        sites = self.results["sites"] | {site: entry | {"warnings": [text, *entry["warnings"]]}}
-        return replace(self, results=self.results | {"sites": sites})
+        sites = self.results.sites | {site: self.results.sites[site].with_first_warning(text)}
+        return replace(self, results=replace(self.results, sites=sites))
 
     def merged(self, other: Self) -> "Record":
         """This run with the other's sites too. They must share one encoding."""
@@ -67,11 +69,11 @@ class Record:
         return Record(
             self.manifest | {"hashes": hashes},
             merge_results(self.results, other.results),
-            merge_details(self.details, other.details),
+            self.details.merged(other.details),
             self.models.merged(other.models),
         )
 
-    def noting(self, **entries: Any) -> Self:
+    def noting(self, **entries: object) -> Self:
         """The same run, with these entries of its manifest replaced."""
         return replace(self, manifest=self.manifest | entries)
 
@@ -86,16 +88,17 @@ class Record:
         With no checkpoint, the folder keeps any that it has.
         """
         contents: dict[str, bytes | str] = {
-            files.RESULTS: compact_json(self.results),
-            files.DETAILS: compact_json(self.details),
+            files.RESULTS: compact_json(self.results_json),
+            files.DETAILS: compact_json(to_json(self.details)),
             files.MODELS: self.models.to_bytes(),
         }
         if checkpoint is not None:
             contents[files.CHECKPOINT] = checkpoint_bytes(checkpoint)
+        # Digests are of the compact JSON, however it is then written.
         digests = {name: digest(content) for name, content in contents.items()}
         written = self.noting(format=FORMAT, digests=self.manifest.get(DIGESTS, {}) | digests)
         if len(self.models.site_models) <= _INDENTED_SITES:
-            contents[files.RESULTS] = _indented(self.results)
+            contents[files.RESULTS] = _indented(self.results_json)
             contents[files.MANIFEST] = _indented(written.manifest)
         else:
             contents[files.MANIFEST] = compact_json(written.manifest)
@@ -111,11 +114,10 @@ class Record:
     ) -> Self:
         """Like `write`, but leaves nothing of the run that was in the folder before."""
         written = self.write(folder, checkpoint, extras)
-        stale = [
-            files.UNFINISHED,
-            *(name for name in folder.ledgers() if name not in (extras or {})),
-        ]
-        folder.discard([files.CHECKPOINT, *stale] if checkpoint is None else stale)
+        stale = [files.CHECKPOINT] if checkpoint is None else []
+        stale.append(files.UNFINISHED)
+        stale += [name for name in folder.ledgers() if name not in (extras or {})]
+        folder.discard(stale)
         return written
 
 

@@ -1,51 +1,56 @@
 """A run's results as a table."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
-
 import polars as pl
 
-from evenhand.evidence.cautions import CONSTANT_OPENING
+from evenhand.evidence.codec import Json, from_json
+from evenhand.evidence.gaps import ConstraintResults
+from evenhand.evidence.results import Results
 from evenhand.fairness.definitions import DEFINITIONS
 
 _COLUMNS = {
     "site": pl.String,
     "constraint": pl.String,
-    **dict.fromkeys(
-        ("tolerance", "accuracy", "train_gap", "gap", "low", "high", "excess"), pl.Float64
-    ),
+    "tolerance": pl.Float64,
+    "accuracy": pl.Float64,
+    "train_gap": pl.Float64,
+    "gap": pl.Float64,
+    "low": pl.Float64,
+    "high": pl.Float64,
+    "excess": pl.Float64,
     "verdict": pl.String,
     "constant": pl.Boolean,
 }
 
 
-def result_rows(results: Mapping[str, Any], **first: str | int) -> pl.DataFrame:
+def result_rows(results: Results | Json, **first: str | int) -> pl.DataFrame:
     """A row for each site and constraint, or one for a site with none, after the `first` columns.
 
     `excess` is how far the held-out gap is beyond its tolerance, and 0 when it is within.
     """
-    rows = pl.DataFrame(list(_rows(results)), _COLUMNS)
-    return rows.select(*(pl.lit(value).alias(name) for name, value in first.items()), pl.all())
+    if isinstance(results, dict):
+        results = from_json(Results, results)
+    rows: list[dict[str, object]] = []
+    for name, site in results.sites.items():
+        of_site = {"site": name, "accuracy": site.accuracy, "constant": site.is_constant}
+        for definition, constraint in site.fairness.items():
+            rows.append(of_site | _of_constraint(definition, constraint))
+        if not site.fairness:
+            rows.append(dict.fromkeys(_COLUMNS) | of_site)
+    leading = [pl.lit(value).alias(name) for name, value in first.items()]
+    return pl.DataFrame(rows, _COLUMNS).select(*leading, pl.all())
 
 
-def _rows(results: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    for name, site in results["sites"].items():
-        constant = any(warning.startswith(CONSTANT_OPENING) for warning in site["warnings"])
-        for constraint, entry in (site["fairness"] or {None: {}}).items():
-            gap, tolerance = entry.get("test"), entry.get("tolerance")
-            excess = (
-                None if gap is None else max(DEFINITIONS[constraint].excess(gap, tolerance), 0.0)
-            )
-            yield {
-                "site": name,
-                "accuracy": site["accuracy"],
-                "constraint": constraint,
-                "tolerance": tolerance,
-                "train_gap": entry.get("train"),
-                "gap": gap,
-                "low": entry.get("low"),
-                "high": entry.get("high"),
-                "excess": excess,
-                "verdict": entry.get("verdict"),
-                "constant": constant,
-            }
+def _of_constraint(definition: str, constraint: ConstraintResults) -> dict[str, object]:
+    excess = None
+    if constraint.test is not None:
+        excess = max(DEFINITIONS[definition].excess(constraint.test, constraint.tolerance), 0.0)
+    return {
+        "constraint": definition,
+        "tolerance": constraint.tolerance,
+        "train_gap": constraint.train,
+        "gap": constraint.test,
+        "low": constraint.low,
+        "high": constraint.high,
+        "excess": excess,
+        "verdict": constraint.verdict,
+    }

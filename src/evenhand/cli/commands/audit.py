@@ -71,32 +71,34 @@ def audit(
     ] = False,
 ) -> None:
     """Judge any model's decisions for fairness."""
-    import evenhand
     from evenhand.cli.results_table import show
     from evenhand.config.names import counted
+    from evenhand.evidence.audit.settings import audit_settings
+    from evenhand.evidence.audit.table import audit_table
+    from evenhand.evidence.codec import audit_to_json
 
     reading = {"missing": missing, "encoding": encoding, "sheet": sheet, "decimal": decimal}
+    reading = {key: value for key, value in reading.items() if value is not None}
     with keys_as_options("missing", "positive"):
-        results = evenhand.audit(
-            file,
-            prediction=prediction,
-            sensitive=sensitive,
-            fairness=parse_fairness(fairness or []),
-            label=label,
-            positive=positive,
-            favourable=favourable,
-            site_column=site_column,
-            unit=unit,
-            groups=dict(map(_group_rule, groups or [])),
-            intersect=intersect,
-            **{key: value for key, value in reading.items() if value is not None},
-        )
+        arguments = {
+            "prediction": prediction,
+            "label": label,
+            "site_column": site_column,
+            "positive": positive,
+            "sensitive": sensitive,
+            "fairness": parse_fairness(fairness or []),
+            "favourable": favourable,
+            "unit": unit,
+            "groups": dict(map(_group_rule, groups or [])),
+            "intersect": intersect,
+        }
+        results = audit_table(file, audit_settings(arguments, reading))
     if as_json:
-        print(json.dumps(results, indent=2))
+        print(json.dumps(audit_to_json(results), indent=2))
     else:
         show(results, with_groups=True)
-    sites = results["sites"].values()
-    verdicts = [entry["verdict"] for site in sites for entry in site["fairness"].values()]
+    sites = results.sites.values()
+    verdicts = [constraint.verdict for site in sites for constraint in site.fairness.values()]
     if fail_unless_met and (unmet := len(verdicts) - verdicts.count("met")):
         note(f"Failed: {counted(unmet, 'constraint')} not shown to be met.")
         raise typer.Exit(1)
@@ -110,8 +112,10 @@ def _group_rule(text: str) -> tuple[str, Any]:
     from evenhand.config.names import quoted
 
     column, _, rule = (part.strip() for part in text.partition("="))
+    if rule and not rule.startswith(("[", "{")):
+        rule = f"[{rule}]"
     try:
-        return column, tomllib.loads(f"r = {rule if rule[:1] in '[{' else f'[{rule}]'}")["r"]
+        return column, tomllib.loads(f"rule = {rule}")["rule"]
     except tomllib.TOMLDecodeError:
         raise EvenhandError(
             f"--groups {quoted(text)} cannot be read. Write bands as age=25,40,60, or merged "

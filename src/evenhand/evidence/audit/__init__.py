@@ -1,0 +1,1 @@
+"""Judges the decisions that any model made, from a table of them."""

@@ -1,0 +1,130 @@
+"""Judges one site's rows of an audit."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.config import Decision, Value
+from evenhand.config.names import counted
+from evenhand.dataset.holdings import Grouping
+from evenhand.evidence import cautions
+from evenhand.evidence.gaps import judge
+from evenhand.evidence.groups import GroupResults, group_results, tally_groupings
+from evenhand.evidence.performance import performance, share
+from evenhand.evidence.results import RowCounts, SiteResults
+from evenhand.fairness.definitions import DEFINITIONS, SHARE_SELECTED
+from evenhand.fairness.tally import Tally, no_incomplete_rows
+from evenhand.fairness.verdicts import estimate
+
+
+@dataclass(frozen=True)
+class Favourable:
+    """The class that counts as selected."""
+
+    is_positive: bool
+    value: Value
+    values: tuple[Value, ...]  # all of the class, if it has several
+
+
+@dataclass(frozen=True)
+class AuditRows:
+    decided: np.ndarray  # 1 positive, 0 negative, -1 not known
+    label: np.ndarray | None  # likewise
+    unit: np.ndarray | None
+    groupings: tuple[Grouping, ...]
+    favourable: Favourable
+    # The table's rows that name no site, and so may be any site's, by [label, decision].
+    siteless: np.ndarray | None = None
+
+    @property
+    def label_or_unknown(self) -> np.ndarray:
+        return np.full_like(self.decided, -1) if self.label is None else self.label
+
+    def tallies(self, label: np.ndarray) -> list[Tally]:
+        tallies = tally_groupings(
+            self.groupings, label, self.decided, self.favourable.is_positive, self.unit
+        )
+        return [self._with_siteless(tally) for tally in tallies]
+
+    def _with_siteless(self, tally: Tally) -> Tally:
+        if self.siteless is None:
+            return tally
+        incomplete = no_incomplete_rows(len(tally.groups))
+        incomplete[-1] = self.siteless
+        if tally.incomplete is not None:
+            incomplete += tally.incomplete
+        return replace(tally, incomplete=incomplete)
+
+
+def count_siteless(rows: AuditRows) -> np.ndarray | None:
+    """These rows as `AuditRows.siteless`: they are counted as rows of no known group."""
+    no_group = Grouping("site", (), np.full(len(rows.decided), -1))
+    (tally,) = replace(rows, groupings=(no_group,)).tallies(rows.label_or_unknown)
+    return None if tally.incomplete is None else tally.incomplete[-1]
+
+
+def audit_site(rows: AuditRows, constraints: Mapping[str, float]) -> SiteResults:
+    has_decision = rows.decided >= 0
+    decided = rows.decided[has_decision] == 1
+    label_codes = rows.label_or_unknown[has_decision]
+    has_label = label_codes >= 0
+    label = label_codes[has_label] == 1
+
+    # A selection rate needs no label, so it also counts the rows that lack one.
+    labelled = every_row = rows.tallies(rows.label_or_unknown)
+    if not has_label.all():
+        every_row = rows.tallies(label=np.zeros_like(rows.decided))
+    estimates = {
+        name: estimate(DEFINITIONS[name], labelled if DEFINITIONS[name].needs_label else every_row)
+        for name in constraints
+    }
+    measured = replace(
+        performance(label, decided[has_label]),
+        share_positive=share(np.count_nonzero(decided), len(decided)),
+    )
+    constant = cautions.constant(decided, label if len(label) else None, Decision(), "rows")
+    warnings = [
+        *([constant] if constant else []),
+        *cautions.about_accuracy(measured, Decision()),
+        *cautions.about_groups(estimates, every_row, "rows"),
+        *cautions.about_ungrouped([rows.groupings]),
+        *_about_blanks(rows),
+    ]
+    return SiteResults(
+        rows=RowCounts(test=len(decided), labelled=len(label)),
+        **vars(measured),
+        favourable=rows.favourable.value,
+        favourable_values=rows.favourable.values,
+        fairness={name: judge(estimates[name], constraints[name]) for name in constraints},
+        warnings=cautions.distinct(warnings),
+        groups={
+            tally.name: _groups(tally, with_unlabelled)
+            for tally, with_unlabelled in zip(labelled, every_row, strict=True)
+        },
+    )
+
+
+def _about_blanks(rows: AuditRows) -> Iterator[str]:
+    has_decision = rows.decided >= 0
+    if undecided := int(np.count_nonzero(~has_decision)):
+        yield (
+            f"Left out {counted(undecided, 'row')} with no decision. If a blank stands for one of "
+            "the decisions, write that decision in."
+        )
+    if rows.label is not None and (unlabelled := int((rows.label[has_decision] < 0).sum())):
+        yield (
+            f"No label on {counted(unlabelled, 'row')}. Such rows count in selection "
+            "rates, and in nothing else."
+        )
+
+
+def _groups(labelled: Tally, every_row: Tally) -> dict[str, GroupResults]:
+    """`counts` are of the labelled rows; `rows` and the share selected are of them all."""
+    groups = group_results(labelled)
+    if every_row is not labelled:
+        for name, whole in group_results(every_row).items():
+            selected = {SHARE_SELECTED.name: whole.rates[SHARE_SELECTED.name]}
+            rates = groups[name].rates | selected
+            groups[name] = replace(groups[name], rows=whole.rows, rates=rates)
+    return groups

@@ -1,0 +1,131 @@
+"""Works out each site's details from its trained model."""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+
+from evenhand.config.plan import Plan
+from evenhand.dataset.holdings import Grouping, Holdings, SiteData
+from evenhand.encoding.design import Design
+from evenhand.evidence.codec import FORMAT
+from evenhand.evidence.decisions import logits_of, score
+from evenhand.evidence.details import (
+    Baseline,
+    CalibrationBins,
+    CategoryEffect,
+    CurveEffect,
+    Details,
+    EncodingDetails,
+    LabelDetails,
+    OperatingPoint,
+    Proxy,
+    SiteDetails,
+    TrainingCurve,
+)
+from evenhand.evidence.features import FeatureLayout
+from evenhand.evidence.groups import group_counts
+from evenhand.evidence.performance import performance
+from evenhand.federation.trained import Basis, Curve, TrainedFederation, TrainedSite
+from evenhand.models.fitted import FittedModel
+from evenhand.runtime import stages
+
+# Tenths of the score, as is usual in a reliability diagram.
+_CALIBRATION_BINS = 10
+# Enough for a small chart. More only make details.json larger, for every site.
+_CURVE_POINTS = 50
+_CURVE_DECIMALS = 4
+
+
+def build_details(plan: Plan, holdings: Holdings, trained: TrainedFederation) -> Details:
+    layout = FeatureLayout(trained.encoding)
+    labels = holdings.labels
+    return Details(
+        format=FORMAT,
+        model=plan.model,
+        labels=LabelDetails(labels.positive, labels.negative, labels.positives, labels.negatives),
+        encoding=EncodingDetails(**layout.to_json()),
+        sites={
+            site.data.name: _site_details(site, trained, layout)
+            for site in stages.counting(trained.sites, "sites")
+        },
+    )
+
+
+def _site_details(
+    trained: TrainedSite, federation: TrainedFederation, layout: FeatureLayout
+) -> SiteDetails:
+    site, settings, design = trained.data, trained.data.settings, federation.design
+    scores = expit(logits_of(trained.model, design, site.test))
+    described = layout.describe(trained.model, design, site.train)
+    return SiteDetails(
+        mitigation=trained.mitigation,
+        decision=OperatingPoint(settings.decision.share, settings.decision.cost_ratio),
+        unit=settings.unit,
+        reads_groups=bool(trained.model.groups),
+        calibration={
+            grouping.name: _calibration(grouping, scores, site.test.label)
+            for grouping in site.test.groupings
+        },
+        alone=_baseline(trained.alone, site, design),
+        unconstrained=_baseline(
+            trained.unconstrained,
+            site,
+            federation.unconstrained_design or design,
+            federation.unconstrained_basis,
+        ),
+        curve=_training_curve(trained.curve),
+        effects=[
+            CurveEffect(**effect) if "curve" in effect else CategoryEffect(**effect)
+            for effect in described["effects"]
+        ],
+        proxies={
+            grouping: [Proxy(*proxy) for proxy in proxies]
+            for grouping, proxies in described["proxies"].items()
+        },
+        set_aside={reason: int(rows) for reason, rows in site.set_aside.items()},
+        sent=trained.sent,
+        hashes=site.hashes,
+    )
+
+
+def _baseline(
+    model: FittedModel | None, site: SiteData, design: Design, basis: Basis | None = None
+) -> Baseline | None:
+    if model is None:
+        return None
+    test = score(model, design, site, site.test)
+    return Baseline(
+        **vars(performance(site.test.label, test.decided)),
+        groups={tally.name: group_counts(tally) for tally in test.tallies},
+        basis=basis,
+    )
+
+
+def _calibration(
+    grouping: Grouping, scores: np.ndarray, label: np.ndarray
+) -> dict[str, CalibrationBins]:
+    bins = np.minimum((scores * _CALIBRATION_BINS).astype(np.int64), _CALIBRATION_BINS - 1)
+    # The bins of all groups lie in one flat table. Those of group -1 come first, and are dropped.
+    places = (grouping.codes + 1) * _CALIBRATION_BINS + bins
+    size = (len(grouping.groups) + 1) * _CALIBRATION_BINS
+    rows = np.bincount(places, minlength=size)
+    score_sums = np.bincount(places, scores, size)
+    positives = np.bincount(places, label, size)
+    table = np.stack([rows, score_sums, positives], axis=1).round(2)
+    by_group = table.reshape(-1, _CALIBRATION_BINS, 3)[1:].tolist()
+    return dict(zip(grouping.shown, by_group, strict=True))
+
+
+def _training_curve(curve: Curve) -> TrainingCurve:
+    count = len(curve.rounds)
+    kept = np.arange(count)
+    if count > _CURVE_POINTS:
+        kept = np.linspace(0, count - 1, _CURVE_POINTS).astype(int)
+
+    def points(values: np.ndarray) -> list[float | None]:
+        rounded = values[kept].astype(np.float64).round(_CURVE_DECIMALS).tolist()
+        return [None if math.isnan(value) else value for value in rounded]
+
+    rounds = curve.rounds[kept].astype(np.float64).tolist()
+    return TrainingCurve(rounds, points(curve.loss), points(curve.accuracy), points(curve.excess))

@@ -1,0 +1,140 @@
+"""Judges each site's trained model on its held-out rows."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from evenhand.config.names import name_key
+from evenhand.config.plan import Plan
+from evenhand.dataset.holdings import Holdings, LabelValues, SiteData
+from evenhand.encoding.design import Design
+from evenhand.evidence import cautions
+from evenhand.evidence.codec import FORMAT
+from evenhand.evidence.decisions import Scored, logits_of, score
+from evenhand.evidence.gaps import judge, worst_gap
+from evenhand.evidence.groups import group_results, omissions
+from evenhand.evidence.guarantee import Guarantee, check_guarantee
+from evenhand.evidence.performance import performance
+from evenhand.evidence.pooling import federation_results
+from evenhand.evidence.results import Results, RowCounts, SiteResults
+from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.fairness.verdicts import Estimate, estimate
+from evenhand.federation.trained import TrainedFederation, TrainedSite
+
+
+def build_results(plan: Plan, holdings: Holdings, trained: TrainedFederation) -> Results:
+    sites = {
+        site.data.name: _site_results(site, trained.design, holdings.labels)
+        for site in trained.sites
+    }
+    return Results(
+        format=FORMAT,
+        method=plan.method,
+        sites=sites,
+        federation=federation_results(sites.values()),
+        warnings=cautions.distinct([*holdings.warnings, *trained.encoding.warnings]),
+    )
+
+
+def merge_results(run: Results, joined: Results) -> Results:
+    """A run's results with more sites. Those that it had are unchanged."""
+    sites = dict(sorted((run.sites | joined.sites).items()))
+    return replace(
+        run,
+        sites=sites,
+        federation=federation_results(sites.values()),
+        warnings=cautions.distinct([*run.warnings, *joined.warnings]),
+    )
+
+
+def _site_results(trained: TrainedSite, design: Design, labels: LabelValues) -> SiteResults:
+    site, settings = trained.data, trained.data.settings
+    train = score(trained.model, design, site, site.train)
+    test = score(trained.model, design, site, site.test)
+    estimates = {name: estimate(DEFINITIONS[name], test.tallies) for name in settings.fairness}
+    fairness = {
+        name: judge(estimates[name], tolerance, train=worst_gap(DEFINITIONS[name], train.tallies))
+        for name, tolerance in settings.fairness.items()
+    }
+    guarantee = _guarantee(trained, design)
+    favourable = None if site.favours_positive else settings.favourable
+    results = SiteResults(
+        rows=RowCounts(
+            train=len(site.train),
+            test=len(site.test),
+            reserved=None if guarantee is None else guarantee.rows,
+        ),
+        **vars(performance(site.test.label, test.decided, test.logits)),
+        favourable=labels.positive if favourable is None else favourable,
+        favourable_values=labels.positives if site.favours_positive else labels.negatives,
+        fairness=fairness,
+        group_rules={name_key(column): rule for column, rule in settings.groups.items()} or None,
+        guaranteed=None if guarantee is None else guarantee.finding == "passed",
+        guarantee=guarantee,
+        warnings=(),
+        groups={tally.name: group_results(tally) for tally in test.tallies},
+        omitted=omissions(test.tallies) or None,
+    )
+    warnings = [
+        *_about_constant_decisions(trained, train, test),
+        *cautions.about_accuracy(results, settings.decision),
+        *cautions.about_tolerances(settings.fairness),
+        *cautions.about_training(fairness, trained.mitigation),
+        *_about_training_alone(trained, design, test),
+        *cautions.about_guarantee(guarantee, fairness),
+        *_about_groups(site, estimates, test),
+        *_about_unlabelled(site, results),
+        *trained.warnings,
+        *site.warnings,
+    ]
+    return replace(results, warnings=cautions.distinct(warnings))
+
+
+def _guarantee(trained: TrainedSite, design: Design) -> Guarantee | None:
+    site, confidence = trained.data, trained.data.settings.guarantee
+    if confidence is None:
+        return None
+    if site.reserved is None:
+        return Guarantee(confidence=confidence, rows=0, finding="no constraint", fairness={})
+    reserved = score(trained.model, design, site, site.reserved)
+    return check_guarantee(site.settings.fairness, confidence, reserved.tallies, len(site.reserved))
+
+
+def _about_constant_decisions(trained: TrainedSite, train: Scored, test: Scored) -> Iterator[str]:
+    site, decision = trained.data, trained.data.settings.decision
+    if warning := cautions.constant(train.decided, site.train.label, decision, "training rows"):
+        remedy = "set an operating point with `decision`"
+        if site.settings.fairness and trained.mitigation != "none":
+            yield (
+                f"{warning} No useful model that meets the constraints was found: loosen a "
+                f"tolerance, add rows, or {remedy}."
+            )
+        else:
+            yield f"{warning} To flag the likeliest rows, {remedy}."
+    elif warning := cautions.constant(test.decided, site.test.label, decision, "held-out rows"):
+        yield warning
+
+
+def _about_training_alone(trained: TrainedSite, design: Design, test: Scored) -> Iterator[str]:
+    """Under a cost ratio accuracy is not the aim, so it is not compared."""
+    site, alone = trained.data, trained.alone
+    if alone is not None and site.settings.decision.cost_ratio is None:
+        decided_alone = logits_of(alone, design, site.test) > alone.threshold
+        label = site.test.label
+        yield from cautions.about_training_alone(test.decided == label, decided_alone == label)
+
+
+def _about_groups(site: SiteData, estimates: dict[str, Estimate], test: Scored) -> Iterator[str]:
+    splits = [rows.groupings for rows in (site.train, site.test, site.reserved) if rows is not None]
+    if estimates:
+        yield from cautions.about_scarce_groups(splits)
+    yield from cautions.about_groups(estimates, test.tallies, "held-out rows")
+    yield from cautions.about_ungrouped(splits)
+
+
+def _about_unlabelled(site: SiteData, results: SiteResults) -> Iterable[str]:
+    """Only an assurance could be mistaken for one about people whom the model never saw."""
+    any_met = any(constraint.verdict == "met" for constraint in results.fairness.values())
+    if not (any_met or results.guaranteed):
+        return ()
+    labelled = len(site.train) + results.rows.test + (results.rows.reserved or 0)
+    return cautions.about_unlabelled(site.set_aside.get("no label", 0), labelled)

@@ -1,0 +1,106 @@
+"""Each group's counts and rates. The counts are enough to judge any definition again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from evenhand.dataset.holdings import Grouping
+from evenhand.evidence.performance import share
+from evenhand.fairness.counts import part_and_whole
+from evenhand.fairness.definitions import RATES
+from evenhand.fairness.tally import Tally, tally
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupCounts:
+    rows: int
+    counts: list[list[int]]  # [label is favourable][selected]
+    # By rate's name, the effective sample size. Only where rows share a unit.
+    effective: dict[str, float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupResults(GroupCounts):
+    rates: dict[str, float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Omissions:
+    """What one grouping's counts leave out: `Tally.incomplete` and `Tally.single_valued`."""
+
+    counts: list[list[list[int]]] | None = None
+    single_valued: tuple[str, ...] = ()
+
+
+def tally_groupings(
+    groupings: Sequence[Grouping],
+    label: np.ndarray,
+    decided: np.ndarray,
+    favours_positive: bool,
+    unit: np.ndarray | None,
+) -> list[Tally]:
+    """`label` and `decided` are 1 for positive and -1 for unknown. Tallies count the favourable."""
+    if not favours_positive:
+        label, decided = _flipped(label), _flipped(decided)
+    return [
+        replace(
+            tally(grouping.name, grouping.shown, grouping.codes, label, decided, unit),
+            single_valued=grouping.single_valued,
+        )
+        for grouping in groupings
+        if grouping.name
+    ]
+
+
+def _flipped(values: np.ndarray) -> np.ndarray:
+    return np.where(values < 0, -1, values == 0)
+
+
+def group_counts(tally: Tally) -> dict[str, GroupCounts]:
+    groups = {}
+    for position, counts in enumerate(tally.counts.tolist()):
+        effective = None
+        if tally.effective is not None:
+            effective = {rate: float(sizes[position]) for rate, sizes in tally.effective.items()}
+        rows = sum(map(sum, counts))
+        groups[tally.groups[position]] = GroupCounts(rows=rows, counts=counts, effective=effective)
+    return groups
+
+
+def group_results(tally: Tally) -> dict[str, GroupResults]:
+    return {
+        name: GroupResults(**vars(group), rates=_rates(group))
+        for name, group in group_counts(tally).items()
+    }
+
+
+def _rates(group: GroupCounts) -> dict[str, float | None]:
+    return {rate.name: share(*part_and_whole(rate, group.counts)) for rate in RATES}
+
+
+def omissions(tallies: Sequence[Tally]) -> dict[str, Omissions]:
+    """By grouping, for those whose counts leave something out."""
+    return {
+        tally.name: Omissions(
+            counts=None if tally.incomplete is None else tally.incomplete.tolist(),
+            single_valued=tally.single_valued,
+        )
+        for tally in tallies
+        if tally.incomplete is not None or tally.single_valued
+    }
+
+
+def as_tally(
+    grouping: str, groups: Mapping[str, GroupCounts], omitted: Omissions | None = None
+) -> Tally:
+    """The inverse of `group_counts` and `omissions`."""
+    counts = np.array([group.counts for group in groups.values()], np.int64).reshape(-1, 2, 2)
+    sizes = [group.effective for group in groups.values() if group.effective is not None]
+    effective = None
+    if sizes:
+        effective = {rate: np.array([by_rate[rate] for by_rate in sizes]) for rate in sizes[0]}
+    if omitted is None:
+        return Tally(grouping, tuple(groups), counts, effective)
+    incomplete = None if omitted.counts is None else np.array(omitted.counts)
+    return Tally(grouping, tuple(groups), counts, effective, incomplete, omitted.single_valued)

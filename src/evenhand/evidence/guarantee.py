@@ -1,0 +1,54 @@
+"""The result of a guarantee's check on a site's reserved rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from evenhand.evidence.gaps import none_if_nan
+from evenhand.fairness.guarantee import Finding, check
+from evenhand.fairness.settling import round_up
+from evenhand.fairness.tally import Tally
+from evenhand.fairness.verdicts import Estimate, LeftOut
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReservedGap:
+    reserved: float | None  # the gap on the reserved rows
+    bound: float | None  # its unfair end at the guarantee's confidence, which is what is tested
+    # What could not be measured, as in `Estimate`. `worst_case` comes with `unjudged_rows`.
+    left_out: tuple[LeftOut, ...] = ()
+    unjudged_columns: tuple[str, ...] = ()
+    unjudged_rows: int = 0
+    worst_case: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guarantee:
+    confidence: float
+    rows: int
+    rows_wanted: int | None = None  # about how many would give a failed check a good chance
+    finding: Finding
+    fairness: dict[str, ReservedGap]
+
+
+def check_guarantee(
+    constraints: Mapping[str, float], confidence: float, reserved: Sequence[Tally], rows: int
+) -> Guarantee:
+    checked = check(constraints, confidence, reserved)
+    return Guarantee(
+        confidence=confidence,
+        rows=rows,
+        rows_wanted=round_up(checked.shortfall * rows) if checked.shortfall else None,
+        finding=checked.finding,
+        fairness={name: _reserved_gap(estimate) for name, estimate in checked.estimates.items()},
+    )
+
+
+def _reserved_gap(estimate: Estimate) -> ReservedGap:
+    return ReservedGap(
+        reserved=none_if_nan(estimate.gap),
+        bound=none_if_nan(estimate.worst),
+        left_out=estimate.left_out,
+        unjudged_columns=estimate.unjudged_columns,
+        unjudged_rows=estimate.unjudged_rows,
+        worst_case=estimate.worst_case if estimate.unjudged_rows else None,
+    )

@@ -1,0 +1,76 @@
+"""How many independent observations a group's rows are worth, where some share a unit.
+
+A unit is one person with several rows. A part is the rows that one unit has in one group. Below,
+m is a part's rows in a rate's denominator and h its hits: those in the numerator. The group has
+n = Σm rows and the rate p = Σh / n.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.fairness.counts import confusion, divide, rates, rows_in
+from evenhand.fairness.definitions import RATES, Rate
+
+# How many typical units are added to each group's own in the borrowed size. More would steady a
+# small group further, and hide more of what is truly different about it.
+_BORROWED_UNITS = 5
+
+
+class _Parts(NamedTuple):
+    counts: np.ndarray  # [part, label is favourable, selected]
+    unit: np.ndarray
+    group: np.ndarray
+
+
+def effective_sizes(
+    counts: np.ndarray,
+    codes: np.ndarray,
+    favourable_label: np.ndarray,
+    selected: np.ndarray,
+    unit: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """By rate's name, each group's effective sample size. `counts` is these rows' confusion."""
+    n_groups = len(counts)
+    keys, part_of_row = np.unique(unit.astype(np.int64) * n_groups + codes, return_inverse=True)
+    _, unit_of_part = np.unique(keys // n_groups, return_inverse=True)
+    part_counts = confusion(part_of_row, len(keys), favourable_label, selected)
+    parts = _Parts(part_counts, unit_of_part, keys % n_groups)
+    return {rate.name: _effective_size(rate, counts, parts) for rate in RATES}
+
+
+def _effective_size(rate: Rate, counts: np.ndarray, parts: _Parts) -> np.ndarray:
+    """The least of three estimates.
+
+    Kish's, n² / Σm², takes a unit's rows to be copies of each other, so units of equal size count
+    once each. It is too large when the units with many rows are also the unusual ones.
+
+    The cluster-robust one, n² p (1 − p) / Σ(h − p m)², allows for that.
+
+    Both go wrong in a small group that by luck holds few of the heavy units. So the borrowed size,
+    n / ((1 − p) H + p M), leans on what all groups show of how many hits (H) and misses (M) come
+    to a unit.
+    """
+    rows = rows_in(rate.denominator, parts.counts)
+    hits = rows_in(rate.numerator, parts.counts)
+    share_of_unit = divide(rows, np.bincount(parts.unit, rows)[parts.unit])
+
+    def sum_by_group(values: np.ndarray) -> np.ndarray:
+        return np.bincount(parts.group, values, len(counts))
+
+    def sum_of_squares(values: np.ndarray) -> np.ndarray:
+        # A unit with rows in several groups makes them covary. Dividing by its share bounds that.
+        return sum_by_group(np.nan_to_num(divide(values**2, share_of_unit)))
+
+    def per_unit(values: np.ndarray) -> np.ndarray:
+        """How many such rows are in the unit of a typical one, shrunk towards all groups'."""
+        squares, sums = sum_of_squares(values), sum_by_group(values)
+        typical = divide(squares.sum(), sums.sum())
+        return divide(squares + _BORROWED_UNITS * typical**2, sums + _BORROWED_UNITS * typical)
+
+    n, p = rows_in(rate.denominator, counts), rates(rate, counts)
+    kish = divide(n**2, sum_of_squares(rows))
+    cluster_robust = divide(n**2 * p * (1 - p), sum_of_squares(hits - p[parts.group] * rows))
+    borrowed = n / ((1 - p) * per_unit(hits) + p * per_unit(rows - hits))
+    least: np.ndarray = np.nan_to_num(np.fmin.reduce([kish, cluster_robust, borrowed]))
+    return least

@@ -1,0 +1,112 @@
+"""Who paid for fairness: how each group's rates differ from those of an unconstrained model."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evenhand.fairness.counts import rates, rows_in
+from evenhand.fairness.definitions import (
+    ACCURACY,
+    DEFINITIONS,
+    SHARE_SELECTED,
+    TRUE_POSITIVE_RATE,
+    Rate,
+)
+from evenhand.fairness.tally import Tally
+from evenhand.report.formatting import in_order, named, series
+
+# One percentage point, which is what the sentences below call "a point".
+NOTICEABLE_CHANGE = 0.01
+# The rates of which a group is better off with more.
+BENEFITS = (SHARE_SELECTED, TRUE_POSITIVE_RATE, ACCURACY)
+
+
+@dataclass(frozen=True)
+class Move:
+    """The groups for which one rate noticeably fell, and those for which it rose, as text."""
+
+    grouping: str
+    rate: Rate
+    fell: str
+    rose: str
+
+    @property
+    def sentence(self) -> str:
+        name = self.rate.name
+        if self.fell and self.rose:
+            return f"The {name} rose for {self.rose}, and fell for {self.fell}."
+        if self.fell:
+            return (
+                f"The {name} fell for {self.fell} and rose by a point for no group of "
+                f"{self.grouping}. That is levelling down, in this rate."
+            )
+        if self.rose:
+            return f"The {name} rose for {self.rose}, and in this rate no group is worse off."
+        return f"No group's {name} moved by as much as a point."
+
+
+@dataclass(frozen=True)
+class CostTable:
+    grouping: str
+    moves: list[Move]  # one for each of `BENEFITS`
+    # For each group, each of `BENEFITS` without the constraints and with them.
+    changes: list[tuple[str, list[tuple[float, float]]]]
+
+
+def cost_tables(unconstrained: Sequence[Tally], released: Sequence[Tally]) -> list[CostTable]:
+    before = {tally.name: tally for tally in unconstrained}
+    return [
+        CostTable(after.name, moves(before[after.name], after), _changes(before[after.name], after))
+        for after in released
+        if after.groups and after.name in before
+    ]
+
+
+def _changes(before: Tally, after: Tally) -> list[tuple[str, list[tuple[float, float]]]]:
+    changes: dict[str, list[tuple[float, float]]] = {group: [] for group in after.groups}
+    for rate in BENEFITS:
+        without, with_constraints = rates(rate, before.counts), rates(rate, after.counts)
+        for position, group in enumerate(after.groups):
+            changes[group].append((without[position], with_constraints[position]))
+    return in_order(changes)
+
+
+def moves(before: Tally, after: Tally) -> list[Move]:
+    return [_move(rate, before, after) for rate in BENEFITS]
+
+
+def _move(rate: Rate, before: Tally, after: Tally) -> Move:
+    change = rates(rate, after.counts) - rates(rate, before.counts)
+    rows_gained = rows_in(rate.numerator, after.counts - before.counts)
+    most_rows_first = (-np.abs(rows_gained)).argsort(kind="stable")
+
+    def groups_where(moved: np.ndarray) -> str:
+        return series(
+            f"{named(after.groups[group])} ({rows_gained[group]:+,.0f})"
+            for group in most_rows_first
+            if moved[group]
+        )
+
+    fell, rose = change <= -NOTICEABLE_CHANGE, change >= NOTICEABLE_CHANGE
+    return Move(after.name, rate, groups_where(fell), groups_where(rose))
+
+
+def at_stake(all_moves: Sequence[Move], constraints: Collection[str]) -> list[Move]:
+    """The moves in the share selected, and in the rates that the constraints compare."""
+    constrained = {rate for name in constraints for rate in DEFINITIONS[name].rates}
+    return [move for move in all_moves if move.rate in {SHARE_SELECTED, *constrained}]
+
+
+def levelling_down(all_moves: Sequence[Move], constraints: Collection[str]) -> str:
+    """A sentence for the site's card, if a rate fell for some group and rose for none."""
+    lowered = [move for move in at_stake(all_moves, constraints) if move.fell and not move.rose]
+    if not lowered:
+        return ""
+    if not any(move.rose for move in all_moves):
+        return "On these rows, the constraints left a group worse off, and none better off."
+    where = series(f"the {move.rate.name} by {move.grouping}" for move in lowered)
+    return (
+        f"On these rows, the constraints levelled down {where}: it fell for a group, and rose by "
+        "a point for none. A group did gain in another rate or column."
+    )
