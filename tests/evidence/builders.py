@@ -1,4 +1,4 @@
-"""Holdings and outcomes whose models are written down, so that the right figures are known."""
+"""Trained federations whose models are written down, so that the right figures are known."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -29,7 +29,7 @@ def through_json(evidence):
     return from_json(type(evidence), json.dumps(to_json(evidence), allow_nan=False).encode())
 
 
-def scorer(east=0.0, threshold=0.0):
+def merit_model(east=0.0, threshold=0.0):
     """The logit is `merit`, plus `east` for those who live there."""
     table = np.array([-4, 0, 4, 0, 0, 0, east, 0, 0, 0], np.float32)[:, None]
     return fitted_model(ENCODING, table, threshold=threshold)
@@ -42,8 +42,8 @@ class Site:
     rows: int = 2000
     shares: dict = field(default_factory=lambda: {"f": 0.5, "m": 0.5})
     settings: dict = field(default_factory=dict)
-    model: FittedModel = field(default_factory=scorer)
-    unconstrained: FittedModel = field(default_factory=lambda: scorer(east=1.0))
+    model: FittedModel = field(default_factory=merit_model)
+    unconstrained: FittedModel = field(default_factory=lambda: merit_model(east=1.0))
     column: str = "sex"
     favours_positive: bool = True
 
@@ -83,7 +83,7 @@ def build(sites, seed=0):
         sent = (Sent("Update", "The weights after local training", 5, 11, False),)
         trained.append(
             TrainedSite(
-                data, site.model, "lagrangian", scorer(), site.unconstrained, curve, sent, ()
+                data, site.model, "lagrangian", merit_model(), site.unconstrained, curve, sent, ()
             )
         )
     features = pl.DataFrame(

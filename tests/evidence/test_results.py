@@ -16,7 +16,7 @@ from evenhand.evidence.codec import to_json
 from evenhand.evidence.details import Details
 from evenhand.evidence.gaps import ConstraintResults
 from evenhand.experiments.federations import hospitals
-from tests.evidence.builders import Site, build, scorer, through_json
+from tests.evidence.builders import Site, build, merit_model, through_json
 from tests.support import federation, people
 
 
@@ -28,13 +28,13 @@ def details(*built):
     return to_json(build_details(*built))
 
 
-def one(site):
+def judged(site):
     return results(*build({"north": site}))["sites"]["north"]
 
 
 def test_figures_match_scikit_learn_on_the_held_out_rows():
-    plan, holdings, outcome = build({"north": Site(model=scorer(east=0.5, threshold=0.25))})
-    site = results(plan, holdings, outcome)["sites"]["north"]
+    plan, holdings, trained = build({"north": Site(model=merit_model(east=0.5, threshold=0.25))})
+    site = results(plan, holdings, trained)["sites"]["north"]
     frame, rows = holdings.features, holdings.sites[0]
     logits = (frame["merit"] + 0.5 * (frame["district"] == "east")).to_numpy()
     label, decided = rows.test.label, logits[1500:] > 0.25
@@ -52,8 +52,8 @@ def test_figures_match_scikit_learn_on_the_held_out_rows():
 
 def test_the_ratio_is_of_the_favourable_decision():
     settings = {"fairness": {"selection_ratio": 0.8}, "favourable": "deny"}
-    denying = one(Site(model=scorer(east=1.5), settings=settings, favours_positive=False))
-    granting = one(Site(model=scorer(east=1.5)))
+    denying = judged(Site(model=merit_model(east=1.5), settings=settings, favours_positive=False))
+    granting = judged(Site(model=merit_model(east=1.5)))
     granted = [group["rates"]["share selected"] for group in granting["groups"]["sex"].values()]
     assert (denying["favourable"], granting["favourable"]) == ("deny", "grant")
     ratio = denying["fairness"]["selection_ratio"]["test"]
@@ -61,7 +61,7 @@ def test_the_ratio_is_of_the_favourable_decision():
 
 
 def test_one_group_has_no_gap():
-    site = one(Site(shares={"f": 1}))
+    site = judged(Site(shares={"f": 1}))
     assert site["fairness"]["demographic_parity"] == {
         "tolerance": 0.1,
         **dict.fromkeys(["train", "test", "low", "high"]),
@@ -71,7 +71,7 @@ def test_one_group_has_no_gap():
 
 
 def test_a_group_that_the_held_out_rows_lack_is_named_and_blocks_met():
-    site = one(Site(20000, shares={"f": 0.5, "m": 0.5, "x": 0}))
+    site = judged(Site(20000, shares={"f": 0.5, "m": 0.5, "x": 0}))
     entry = site["fairness"]["demographic_parity"]
     assert (entry["verdict"], entry["left_out"][0]["group"]) == ("inconclusive", "x")
     assert "leaves out 'sex' = 'x'" in site["warnings"][-1]
@@ -80,7 +80,7 @@ def test_a_group_that_the_held_out_rows_lack_is_named_and_blocks_met():
 def test_a_tolerance_that_allows_no_gap_gets_a_warning():
     for fairness in ({"demographic_parity": 0.0}, {"selection_ratio": 1.0}):
         settings = {"fairness": fairness, "favourable": "grant"}
-        assert "can never be `met`" in " ".join(one(Site(settings=settings))["warnings"])
+        assert "can never be `met`" in " ".join(judged(Site(settings=settings))["warnings"])
 
 
 def test_a_miss_in_training_is_never_rounded_to_its_tolerance():
@@ -92,12 +92,16 @@ def test_a_miss_in_training_is_never_rounded_to_its_tolerance():
 
 
 def test_a_model_clearly_under_training_alone_gets_a_warning():
-    assert "points under training alone" in " ".join(one(Site(model=scorer(east=2)))["warnings"])
-    assert "training alone" not in " ".join(one(Site(100, model=scorer(east=0.5)))["warnings"])
+    assert "points under training alone" in " ".join(
+        judged(Site(model=merit_model(east=2)))["warnings"]
+    )
+    assert "training alone" not in " ".join(
+        judged(Site(100, model=merit_model(east=0.5)))["warnings"]
+    )
 
 
 def test_a_tiny_group_is_named_with_the_rows_that_it_lacks():
-    site = one(Site(20000, shares={"f": 0.002, "m": 0.998}))
+    site = judged(Site(20000, shares={"f": 0.002, "m": 0.998}))
     entry = site["fairness"]["demographic_parity"]
     assert (entry["verdict"], entry["more_rows"][0]["group"]) == ("inconclusive", "f")
     assert any(
@@ -125,10 +129,13 @@ def test_the_verdict_is_not_met_by_overfitting(tmp_path):
 
 
 def test_warnings_of_a_useless_or_unfair_model_and_none_of_a_good_one():
-    assert one(Site())["warnings"] == []
-    useless = " ".join(one(Site(model=scorer(threshold=-9)))["warnings"])
+    assert judged(Site())["warnings"] == []
+    useless = " ".join(judged(Site(model=merit_model(threshold=-9)))["warnings"])
     assert "constant" in useless and "no better than" in useless
-    assert "not met even on the training rows" in one(Site(model=scorer(east=2)))["warnings"][0]
+    assert (
+        "not met even on the training rows"
+        in judged(Site(model=merit_model(east=2)))["warnings"][0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -154,7 +161,7 @@ def test_constant_is_judged_against_the_operating_point(flagged, positives, shar
     [(8000, 0, "passed"), (8000, 1, "not shown"), (200, 0, "too few rows")],
 )
 def test_the_guarantee(rows, east, finding):
-    site = one(Site(rows, model=scorer(east), settings={"guarantee": 0.95}))
+    site = judged(Site(rows, model=merit_model(east), settings={"guarantee": 0.95}))
     assert site["guaranteed"] is (finding == "passed")
     assert site["guarantee"]["finding"] == finding
     assert site["rows"]["reserved"] == rows * 3 // 8
@@ -163,26 +170,26 @@ def test_the_guarantee(rows, east, finding):
 
 
 def test_held_out_rows_that_contradict_a_guarantee_are_called_out():
-    plan, holdings, outcome = build({"north": Site(8000, settings={"guarantee": 0.95})})
+    plan, holdings, trained = build({"north": Site(8000, settings={"guarantee": 0.95})})
     test = holdings.sites[0].test
     test.joint.codes[:] = holdings.features["merit"].to_numpy()[test.source] > 0
-    site = results(plan, holdings, outcome)["sites"]["north"]
+    site = results(plan, holdings, trained)["sites"]["north"]
     assert site["guaranteed"] and site["fairness"]["demographic_parity"]["verdict"] == "violated"
     assert "contradict the guarantee" in site["warnings"][0]
 
 
 def test_a_join_gives_what_judging_all_sites_together_would():
-    plan, holdings, outcome = build({"a": Site(), "b": Site(600), "c": Site(900)})
-    parts = [replace(outcome, sites=outcome.sites[kept]) for kept in (slice(1, 3), slice(1))]
+    plan, holdings, trained = build({"a": Site(), "b": Site(600), "c": Site(900)})
+    parts = [replace(trained, sites=trained.sites[kept]) for kept in (slice(1, 3), slice(1))]
     for make, merge in ((build_results, merge_results), (build_details, Details.merged)):
         run, joined = (through_json(make(plan, holdings, part)) for part in parts)
-        together = make(plan, holdings, outcome)
+        together = make(plan, holdings, trained)
         assert json.dumps(to_json(merge(run, joined))) == json.dumps(to_json(together))
 
 
 def test_federation_wide_figures_pool_the_rows():
-    plan, holdings, outcome = build({"a": Site(), "b": Site(600, {"F": 0.2, "M": 0.8})})
-    federation = results(plan, holdings, outcome)["federation"]
+    plan, holdings, trained = build({"a": Site(), "b": Site(600, {"F": 0.2, "M": 0.8})})
+    federation = results(plan, holdings, trained)["federation"]
     tests = [site.test for site in holdings.sites]
     decided = np.concatenate([holdings.features["merit"].to_numpy()[t.source] > 0 for t in tests])
     codes = np.concatenate([t.joint.codes for t in tests])
@@ -216,10 +223,10 @@ def test_the_same_favourable_label_and_groups_are_pooled_however_they_were_given
 
 
 def test_the_effects_drawn_add_up_to_the_models_logit():
-    model = scorer(east=0.7)
+    model = merit_model(east=0.7)
     model.parameters.table[4] = 0.5
-    plan, holdings, outcome = build({"north": Site(model=model)})
-    drawn = details(plan, holdings, outcome)
+    plan, holdings, trained = build({"north": Site(model=model)})
+    drawn = details(plan, holdings, trained)
     rows, total = holdings.features.filter(abs(holdings.features["noise"]) < 2), 0
     for effect in drawn["sites"]["north"]["effects"]:
         name = effect["feature"]
@@ -227,12 +234,12 @@ def test_the_effects_drawn_add_up_to_the_models_logit():
             total += np.interp(rows[name], drawn["encoding"]["points"][name], effect["curve"])
         else:
             total += rows[name].replace_strict(dict(effect["categories"])).to_numpy()
-    assert np.ptp(model.logits(outcome.encoding.transform(rows)) - total) < 0.005
+    assert np.ptp(model.logits(trained.encoding.transform(rows)) - total) < 0.005
 
 
 def test_details_find_the_proxy_the_effects_and_the_calibration():
-    plan, holdings, outcome = build({"north": Site(20000)})
-    site = details(plan, holdings, outcome)["sites"]["north"]
+    plan, holdings, trained = build({"north": Site(20000)})
+    site = details(plan, holdings, trained)["sites"]["north"]
     district = holdings.features["district"].to_numpy()[:15000]
     expected = association(crosstab(district, holdings.sites[0].train.joint.codes).count)
     (name, strength), *others = site["proxies"]["sex"]

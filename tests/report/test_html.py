@@ -12,7 +12,7 @@ from evenhand.evidence.build_results import build_results
 from evenhand.evidence.shared import SharedRun, SharedSite
 from evenhand.report.formatting import ends, in_order
 from evenhand.report.html import URGENT_SECTIONS, render
-from tests.evidence.builders import Site, build, scorer, through_json
+from tests.evidence.builders import Site, build, merit_model, through_json
 
 MARKUP = "</style><script>alert(1)</script>\"'[bold]{{ 7*7 }}&amp;"
 
@@ -70,7 +70,7 @@ def test_the_report_opens_with_the_verdict_and_has_every_part_in_order():
 
 
 def test_lifting_a_group_is_not_called_levelling_down():
-    text = Page(render(*stored({"north": Site(unconstrained=scorer(east=-1))}))).text
+    text = Page(render(*stored({"north": Site(unconstrained=merit_model(east=-1))}))).text
     assert "no group is worse off" in text and "levelling down" not in text
 
 
@@ -90,7 +90,7 @@ def test_a_verdict_says_which_group_it_does_not_cover():
 
 
 def test_a_constraint_that_held_in_training_only_is_said_not_to_carry_over(capsys):
-    run, _ = stored({"north": Site(model=scorer(east=2))})
+    run, _ = stored({"north": Site(model=merit_model(east=2))})
     assert "carry over" not in render(run)
     run.sites["north"] = with_training_gap(run.sites["north"], 0.02)
     show(run)
@@ -127,13 +127,15 @@ def test_a_tiny_group_leaves_the_other_pair_settled():
 
 
 def test_of_many_pairs_the_least_fair_is_shown_first():
-    run = stored({"north": Site(20000, dict.fromkeys("abcdefghij", 0.1), model=scorer(east=2))})
+    run = stored(
+        {"north": Site(20000, dict.fromkeys("abcdefghij", 0.1), model=merit_model(east=2))}
+    )
     text = Page(render(*run)).text.partition("least fair of 45 comparisons: 9 violated")[2]
     assert re.findall("“(.)” and “.”", text)[:9] == ["a"] * 9
 
 
 def test_a_met_verdict_on_constant_decisions_is_flagged_at_the_top():
-    text = Page(render(*stored({"a": Site(model=scorer(threshold=9)), "b": Site()}))).text
+    text = Page(render(*stored({"a": Site(model=merit_model(threshold=9)), "b": Site()}))).text
     assert text.index("1 with constant decisions") < text.index("The site asks")
 
 
@@ -166,7 +168,7 @@ def test_names_stay_text_in_the_report_and_the_terminal(capsys):
         Site(shares={"f": 1}),
         Site(settings={"fairness": {}, "guarantee": 0.9}),
         Site(
-            model=scorer(threshold=9),
+            model=merit_model(threshold=9),
             settings={"fairness": {"selection_ratio": 0.8}, "favourable": 1},
         ),
         Site(
@@ -191,7 +193,7 @@ def test_awkward_sites_show_no_missing_value_as_a_number(site, capsys):
 
 
 def test_results_alone_or_part_of_them_make_a_report():
-    run, _ = stored({"north": Site(model=scorer(east=2))})
+    run, _ = stored({"north": Site(model=merit_model(east=2))})
     text = Page(render(run)).text
     assert "Each pair of groups" in text and "all of it past the tolerance" in text
     shared = {"a": SharedSite(), "b": SharedSite(accuracy=0.75, verdict="met")}
@@ -202,7 +204,7 @@ def test_results_alone_or_part_of_them_make_a_report():
 
 def test_of_many_sites_the_worst_get_sections_and_any_can_be_asked_for(capsys):
     sites = {f"site-{index:03}": Site(200) for index in range(100)}
-    run = stored(sites | {"unfair": Site(model=scorer(east=2))})
+    run = stored(sites | {"unfair": Site(model=merit_model(east=2))})
     page = Page(render(*run))
     assert sum(name.startswith("site-") for name in page.ids) == URGENT_SECTIONS
     assert page.text.index("Site unfair") < page.text.index("Site site-")

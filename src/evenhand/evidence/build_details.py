@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from evenhand.config.plan import Plan
-from evenhand.dataset.holdings import Grouping, Holdings, SiteData
+from evenhand.dataset.holdings import Grouping, Holdings, Rows, SiteData
 from evenhand.encoding.design import Design
+from evenhand.encoding.features import Encoding
 from evenhand.evidence.codec import FORMAT
 from evenhand.evidence.decisions import logits_of, score
 from evenhand.evidence.details import (
@@ -16,18 +17,20 @@ from evenhand.evidence.details import (
     CategoryEffect,
     CurveEffect,
     Details,
+    Effect,
     EncodingDetails,
     LabelDetails,
     OperatingPoint,
-    Proxy,
     SiteDetails,
     TrainingCurve,
 )
-from evenhand.evidence.features import FeatureLayout
 from evenhand.evidence.groups import group_counts
 from evenhand.evidence.performance import performance
+from evenhand.evidence.proxies import ProxyFinder
 from evenhand.federation.trained import Basis, Curve, TrainedFederation, TrainedSite
 from evenhand.models.fitted import FittedModel
+from evenhand.models.model import Model
+from evenhand.models.terms.base import CurveShape
 from evenhand.runtime import stages
 
 # Tenths of the score, as is usual in a reliability diagram.
@@ -35,29 +38,45 @@ _CALIBRATION_BINS = 10
 # Enough for a small chart. More only make details.json larger, for every site.
 _CURVE_POINTS = 50
 _CURVE_DECIMALS = 4
+# Each effect is a chart in the report, so this bounds the length of a site's section.
+_EFFECTS_KEPT = 36
+# Effects and proxies are measured on a sample of a large site. Its size in entries of the design
+# bounds the time, but a wide table keeps rows enough for steady figures.
+_SAMPLE_ENTRIES = 400_000
+_LEAST_SAMPLE_ROWS = 2_000
 
 
 def build_details(plan: Plan, holdings: Holdings, trained: TrainedFederation) -> Details:
-    layout = FeatureLayout(trained.encoding)
+    proxy_finder = ProxyFinder(trained.encoding)
     labels = holdings.labels
     return Details(
         format=FORMAT,
         model=plan.model,
         labels=LabelDetails(labels.positive, labels.negative, labels.positives, labels.negatives),
-        encoding=EncodingDetails(**layout.to_json()),
+        encoding=_encoding_details(trained.encoding),
         sites={
-            site.data.name: _site_details(site, trained, layout)
+            site.data.name: _site_details(site, trained, proxy_finder)
             for site in stages.counting(trained.sites, "sites")
         },
     )
 
 
+def _encoding_details(encoding: Encoding) -> EncodingDetails:
+    points = {term.name: term.points for term in Model(encoding).terms if term.points is not None}
+    return EncodingDetails(len(encoding.features), points)
+
+
 def _site_details(
-    trained: TrainedSite, federation: TrainedFederation, layout: FeatureLayout
+    trained: TrainedSite, federation: TrainedFederation, proxy_finder: ProxyFinder
 ) -> SiteDetails:
     site, settings, design = trained.data, trained.data.settings, federation.design
     scores = expit(logits_of(trained.model, design, site.test))
-    described = layout.describe(trained.model, design, site.train)
+    effects, proxies = [], {}
+    if federation.encoding.features and len(site.train):
+        sample = _sample(site.train, design)
+        encoded = design.take(sample.source)
+        effects = _effects(trained.model, encoded)
+        proxies = proxy_finder.proxies(encoded, sample.groupings)
     return SiteDetails(
         mitigation=trained.mitigation,
         decision=OperatingPoint(settings.decision.share, settings.decision.cost_ratio),
@@ -75,18 +94,31 @@ def _site_details(
             federation.unconstrained_basis,
         ),
         curve=_training_curve(trained.curve),
-        effects=[
-            CurveEffect(**effect) if "curve" in effect else CategoryEffect(**effect)
-            for effect in described["effects"]
-        ],
-        proxies={
-            grouping: [Proxy(*proxy) for proxy in proxies]
-            for grouping, proxies in described["proxies"].items()
-        },
+        effects=effects,
+        proxies=proxies,
         set_aside={reason: int(rows) for reason, rows in site.set_aside.items()},
         sent=trained.sent,
         hashes=site.hashes,
     )
+
+
+def _sample(rows: Rows, design: Design) -> Rows:
+    most = max(_SAMPLE_ENTRIES // design.index.shape[1], _LEAST_SAMPLE_ROWS)
+    if len(rows) <= most:
+        return rows
+    return rows.take(np.random.default_rng(0).choice(len(rows), most, replace=False))
+
+
+def _effects(fitted: FittedModel, encoded: Design) -> list[Effect]:
+    if not fitted.model.is_additive:
+        return []
+    effects: list[Effect] = []
+    for name, shape in fitted.shapes(encoded, _EFFECTS_KEPT).items():
+        if isinstance(shape, CurveShape):
+            effects.append(CurveEffect(name, shape.curve, shape.missing))
+        else:
+            effects.append(CategoryEffect(name, shape.categories, shape.more))
+    return effects
 
 
 def _baseline(

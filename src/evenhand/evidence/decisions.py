@@ -22,12 +22,14 @@ def logits_of(model: FittedModel, design: Design, rows: Rows) -> np.ndarray:
     group = None
     if model.groups:
         position = {name: index for index, name in enumerate(model.groups)}
-        group = np.array([*(position.get(name, -1) for name in rows.joint.groups), -1])
-        group = group[rows.joint.codes]
+        # From the rows' groups to the model's. The last place takes the code -1, a missing group.
+        in_model = [position.get(name, -1) for name in rows.joint.groups] + [-1]
+        group = np.array(in_model)[rows.joint.codes]
     return model.logits(design.take(rows.source), group)
 
 
 def score(model: FittedModel, design: Design, site: SiteData, rows: Rows) -> Scored:
+    """The logits and decisions for `rows`, one of the site's splits, and their counts by group."""
     logits = logits_of(model, design, rows)
     decided = logits > model.threshold
     # Training rows get no interval, so their units need no counting.

@@ -9,7 +9,6 @@ from typing import Any, Self
 from evenhand.config import Value
 from evenhand.evidence.cautions import CONSTANT_OPENING
 from evenhand.evidence.gaps import ConstraintResults, Gap
-from evenhand.evidence.gaps import worst_gap as worst_gap
 from evenhand.evidence.groups import GroupResults, Omissions, as_tally
 from evenhand.evidence.guarantee import Guarantee
 from evenhand.evidence.performance import Performance
