@@ -93,13 +93,13 @@ def test_a_missing_label_is_no_blank_in_a_selection_rate():
     assert judged(log, label="y") == judged(fair_log())
 
 
-def cell(lowest):
+def row(lowest):
     return st.tuples(*[st.integers(lowest, 1)] * 3)
 
 
 @given(
-    st.lists(cell(0), max_size=12),
-    st.lists(cell(-1), min_size=1, max_size=3),
+    st.lists(row(0), max_size=12),
+    st.lists(row(-1), min_size=1, max_size=3),
     st.sampled_from(list(DEFINITIONS.values())),
 )
 def test_no_way_of_filling_in_the_blanks_is_worse_than_the_worst_case(known, blanks, definition):
