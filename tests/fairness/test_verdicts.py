@@ -150,7 +150,7 @@ def test_the_rows_that_a_guarantee_asks_for_make_it_likely():
     ],
 )
 def test_a_model_on_the_edge_of_its_tolerance_is_rarely_guaranteed(name, tolerance, sizes):
-    """Summed over every possible sample, at the true rates that are hardest to tell from fair ones."""
+    """Summed over every sample, at the true rates that are hardest to tell from fair ones."""
     passes = np.zeros((sizes[0] + 1, sizes[1] + 1))
     for hits in np.ndindex(passes.shape):
         reserved = selecting(*zip(hits, sizes, strict=True))
