@@ -14,6 +14,7 @@ _COUNT, _NUMBERS, _SUMMED = range(3)
 class Disclosures:
     def __init__(self, sites: int) -> None:
         self._sites = sites
+        # By type of reply: (count | numbers in each | is summed, sites).
         self._by_type: dict[str, np.ndarray] = {}
 
     def record(self, request: Message, reply: Message, senders: np.ndarray) -> None:
@@ -26,16 +27,17 @@ class Disclosures:
         table = self._by_type[name]
         table[_COUNT, senders] += 1
         is_summed = isinstance(request, SumRequest)
+        # A host sends one sum for all its sites, but other replies are stacked by site.
         table[_NUMBERS] = numbers if is_summed else numbers // len(senders)
         table[_SUMMED] = is_summed
 
     def of(self, position: int) -> tuple[Sent, ...]:
-        return tuple(
-            Sent(name, _meaning(name), int(count), int(numbers), bool(summed))
-            for name in sorted(self._by_type)
-            for count, numbers, summed in [self._by_type[name][:, position]]
-            if count
-        )
+        sent = []
+        for name, table in sorted(self._by_type.items()):
+            count, numbers, is_summed = table[:, position].tolist()
+            if count:
+                sent.append(Sent(name, _meaning(name), count, numbers, bool(is_summed)))
+        return tuple(sent)
 
     def state(self) -> dict[str, np.ndarray]:
         return {_PREFIX + name: table.copy() for name, table in self._by_type.items()}

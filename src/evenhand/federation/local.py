@@ -15,11 +15,11 @@ from evenhand.federation.coordinator import OnRound, admit, coordinate
 from evenhand.federation.host import SiteHost
 from evenhand.federation.trained import Checkpoint, TrainedFederation
 from evenhand.federation.unconstrained import (
-    carried,
-    carrying,
+    baseline_in,
     free_holdings,
     free_plan,
     is_constrained,
+    with_baseline,
 )
 from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Reply
@@ -55,60 +55,63 @@ def simulate(
     on_baseline_round: OnRound | None = None,
     baselines: bool = True,
 ) -> tuple[TrainedFederation, Checkpoint]:
-    """A checkpoint from here holds the sites' state as well as the coordinator's.
+    """Trains every site. A checkpoint from here holds the sites' state beside the coordinator's.
 
     With `baselines` the federation is then trained again with no constraints. `on_baseline_round`
-    follows that run, whose state the checkpoints carry too, to resume it and for sites that join.
+    follows that run, whose state the checkpoints hold too, to resume it and for sites that join.
     """
-    free_start = carried(resume) if resume else None
-    on_round = _amending(on_round, lambda checkpoint: carrying(checkpoint, free_start))
-    outcome, last = _train(plan, holdings, resume, on_round, alone=baselines)
+    baseline_start = baseline_in(resume) if resume else None
+    on_round = _amending(on_round, lambda checkpoint: with_baseline(checkpoint, baseline_start))
+    trained, last = _train(plan, holdings, resume, on_round, alone=baselines)
     if not baselines:
-        return outcome, last
+        return trained, last
     if not any(is_constrained(plan, site) for site in holdings.sites):
-        return _beside(outcome, outcome), carrying(last, last)
+        return _with_unconstrained(trained, trained), with_baseline(last, last)
 
     # The encoding comes from the training rows, which are more when none are reserved.
-    same_rows = all(site.reserved is None for site in holdings.sites)
+    has_same_rows = all(site.reserved is None for site in holdings.sites)
+    on_baseline_round = _amending(_showing_rounds(on_baseline_round), partial(with_baseline, last))
     try:
         with stages.stage("Training with no constraints, to compare"):
-            free, free_last = _train(
+            baseline, baseline_last = _train(
                 free_plan(plan),
                 free_holdings(holdings),
-                free_start,
-                _amending(_counted(on_baseline_round), partial(carrying, last)),
-                encoded=outcome if same_rows else None,
+                baseline_start,
+                on_baseline_round,
+                encoded_like=trained if has_same_rows else None,
             )
     except EvenhandError as error:
         if isinstance(error.__cause__, OSError):
             raise
         # A run that is refused or diverges has no model to compare with, but the real one stands.
-        return outcome, last
-    return _beside(outcome, free), carrying(last, free_last)
+        return trained, last
+    return _with_unconstrained(trained, baseline), with_baseline(last, baseline_last)
 
 
 @default_float_errors()
 def join_sites(
     plan: Plan, checkpoint: Checkpoint, holdings: Holdings, *, baselines: bool = True
 ) -> TrainedFederation:
-    free = None
-    if baselines and (free_checkpoint := carried(checkpoint)):
+    """Models for newcomers. With `baselines` they join the unconstrained federation too."""
+    baseline = None
+    if baselines and (baseline_checkpoint := baseline_in(checkpoint)):
         # Reserved rows can give that federation a feature that the newcomer lacks.
         with suppress(EvenhandError), stages.stage("Joining with no constraints, to compare"):
-            free = join_sites(
-                free_plan(plan), free_checkpoint, free_holdings(holdings), baselines=False
+            baseline = join_sites(
+                free_plan(plan), baseline_checkpoint, free_holdings(holdings), baselines=False
             )
     host = SiteHost(plan, holdings)
     admit(plan, checkpoint, LocalSites(host, holdings))
-    outcome = host.outcome(alone=baselines, refit=baselines and free is None)
-    return _beside(outcome, free) if free else outcome
+    joined = host.outcome(alone=baselines, refit=baselines and baseline is None)
+    return _with_unconstrained(joined, baseline) if baseline else joined
 
 
 def refinish(plan: Plan, checkpoint: Checkpoint, holdings: Holdings) -> TrainedFederation:
     """The sites' finish alone, from the weights at the checkpoint. Tolerances may have changed."""
     training = plan.training.model_copy(update={"rounds": max(checkpoint.round, 1)})
-    stopped = plan.model_copy(update={"training": training})
-    return simulate(stopped, holdings, resume=checkpoint, baselines=False)[0]
+    with_no_more_rounds = plan.model_copy(update={"training": training})
+    trained, _ = simulate(with_no_more_rounds, holdings, resume=checkpoint, baselines=False)
+    return trained
 
 
 def _train(
@@ -118,23 +121,29 @@ def _train(
     on_round: OnRound | None,
     *,
     alone: bool = False,
-    encoded: TrainedFederation | None = None,
+    encoded_like: TrainedFederation | None = None,
 ) -> tuple[TrainedFederation, Checkpoint]:
-    """`encoded` is an earlier run on the same training rows, whose encoding this one shares."""
-    encoding, design = (encoded.encoding, encoded.design) if encoded else (None, None)
-    host = SiteHost(plan, holdings, design=design)
+    """`encoded_like` is an earlier run on the same rows, whose encoding this one shares."""
+    host = SiteHost(plan, holdings, design=encoded_like.design if encoded_like else None)
     if resume:
         host.restore(resume.arrays)
 
-    def whole(checkpoint: Checkpoint) -> Checkpoint:
+    def with_sites_state(checkpoint: Checkpoint) -> Checkpoint:
         return replace(checkpoint, arrays=checkpoint.arrays | host.state())
 
-    sites, on_round = LocalSites(host, holdings), _amending(on_round, whole)
-    last = coordinate(plan, sites, resume=resume, on_round=on_round, encoding=encoding)
-    return host.outcome(alone=alone, refit=False), whole(last)
+    last = coordinate(
+        plan,
+        LocalSites(host, holdings),
+        resume=resume,
+        on_round=_amending(on_round, with_sites_state),
+        encoding=encoded_like.encoding if encoded_like else None,
+    )
+    return host.outcome(alone=alone, refit=False), with_sites_state(last)
 
 
 def _amending(on_round: OnRound | None, amend: Callable[[Checkpoint], Checkpoint]) -> OnRound:
+    """`on_round`, with each checkpoint that it asks for amended."""
+
     def report(done: int, rounds: int, checkpoint: Callable[[], Checkpoint]) -> None:
         if on_round:
             on_round(done, rounds, lambda: amend(checkpoint()))
@@ -142,7 +151,9 @@ def _amending(on_round: OnRound | None, amend: Callable[[Checkpoint], Checkpoint
     return report
 
 
-def _counted(on_round: OnRound | None) -> OnRound:
+def _showing_rounds(on_round: OnRound | None) -> OnRound:
+    """`on_round`, with each round shown as progress of the current stage."""
+
     def report(done: int, rounds: int, checkpoint: Callable[[], Checkpoint]) -> None:
         stages.advance(done, rounds, "rounds")
         if on_round:
@@ -151,10 +162,11 @@ def _counted(on_round: OnRound | None) -> OnRound:
     return report
 
 
-def _beside(outcome: TrainedFederation, free: TrainedFederation) -> TrainedFederation:
-    """The outcome, with the models of `free` as its unconstrained ones."""
+def _with_unconstrained(
+    trained: TrainedFederation, baseline: TrainedFederation
+) -> TrainedFederation:
     sites = tuple(
-        replace(site, unconstrained=theirs.model)
-        for site, theirs in zip(outcome.sites, free.sites, strict=True)
+        replace(site, unconstrained=unconstrained.model)
+        for site, unconstrained in zip(trained.sites, baseline.sites, strict=True)
     )
-    return replace(outcome, sites=sites, unconstrained_design=free.design)
+    return replace(trained, sites=sites, unconstrained_design=baseline.design)

@@ -48,18 +48,18 @@ def free_site(site: SiteData) -> SiteData:
     return replace(site, settings=settings, train=train, reserved=None)
 
 
-def carrying(checkpoint: Checkpoint, free: Checkpoint | None) -> Checkpoint:
+def with_baseline(checkpoint: Checkpoint, baseline: Checkpoint | None) -> Checkpoint:
     """The checkpoint, with that of the unconstrained federation among its arrays."""
-    if free is None:
+    if baseline is None:
         return checkpoint
-    header = json.dumps({"round": int(free.round), "encoding": free.encoding.to_json()})
-    arrays = {_PREFIX + name: array for name, array in free.arrays.items()}
+    header = json.dumps({"round": int(baseline.round), "encoding": baseline.encoding.to_json()})
+    arrays = {_PREFIX + name: array for name, array in baseline.arrays.items()}
     arrays[_HEADER] = np.frombuffer(header.encode(), np.uint8)
     return replace(checkpoint, arrays=checkpoint.arrays | arrays)
 
 
-def carried(checkpoint: Checkpoint) -> Checkpoint | None:
-    """None for a run that has not come so far, and for one from Evenhand 0.1."""
+def baseline_in(checkpoint: Checkpoint) -> Checkpoint | None:
+    """What `with_baseline` added. None for a run that has not come so far, or is from 0.1."""
     if _HEADER not in checkpoint.arrays:
         return None
     header = json.loads(checkpoint.arrays[_HEADER].tobytes())

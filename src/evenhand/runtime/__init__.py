@@ -1,1 +1,1 @@
-"""What any step may need: seeded randomness, word of progress, and library settings."""
+"""What any step may need: seeded randomness, progress, and library settings."""

@@ -14,6 +14,6 @@ from evenhand.runtime.progress import Progress
 @contextmanager
 def default_float_errors(progress: Progress | None = None) -> Iterator[Progress | None]:
     """Yields the program's `progress`, which still runs under the program's settings."""
-    theirs = np.errstate(**np.geterr())
+    program_settings = np.errstate(**np.geterr())
     with np.errstate(all="warn", under="ignore"):
-        yield None if progress is None else theirs(progress)
+        yield None if progress is None else program_settings(progress)

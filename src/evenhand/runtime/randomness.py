@@ -6,6 +6,7 @@ import numpy as np
 
 
 def key(seed: int, *purpose: str | int) -> int:
+    """A 64-bit hash, the same on every machine."""
     digest = hashlib.blake2b(repr((seed, *purpose)).encode(), digest_size=8).digest()
     return int.from_bytes(digest, "little")
 

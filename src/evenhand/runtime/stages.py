@@ -1,4 +1,4 @@
-"""Word of the work that follows a run's last round, for whoever is watching."""
+"""Progress of the stages that follow a run's last round, for whoever is watching."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -34,7 +34,7 @@ def begin(name: str) -> None:
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
-    """A stage that takes in those that begin within it."""
+    """A stage within which no other is announced."""
     begin(name)
     token = _within_stage.set(True)
     try:
@@ -49,7 +49,7 @@ def advance(done: int, total: int, unit: str) -> None:
 
 
 def counting(items: Sequence[Item], unit: str) -> Iterator[Item]:
-    """The items, with word before each of how many are done."""
+    """Yields the items, and reports before each how many are done."""
     for done, item in enumerate(items):
         advance(done, len(items), unit)
         yield item
