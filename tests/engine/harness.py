@@ -4,7 +4,12 @@ import numpy as np
 
 from evenhand.config import load_federation
 from evenhand.dataset.prepare import prepare
-from evenhand.federation.local import simulate
+from evenhand.encoding.agreement import agree_encoding
+from evenhand.encoding.stacked import StackedSites
+from evenhand.federation.host import SiteHost
+from evenhand.federation.local import LocalSites, simulate
+from evenhand.mitigations.problem import TrainingProblem
+from evenhand.models.model import Model
 from tests.support import federation
 
 
@@ -15,6 +20,14 @@ def inputs(tables=None, *, seed=0, **keys):
 
 def train(tables=None, **keys):
     return simulate(*inputs(tables, **keys), baselines=False)[0]
+
+
+def training_problem(tables=None, **keys):
+    """What a mitigation or a learner is given."""
+    plan, holdings = inputs(tables, **keys)
+    encoding = agree_encoding(plan, LocalSites(SiteHost(plan, holdings), holdings))
+    sites = StackedSites(holdings.sites, encoding.transform(holdings.features), plan.seed)
+    return TrainingProblem(sites, Model(encoding, plan.hidden))
 
 
 def decide(outcome, site, rows):

@@ -11,6 +11,7 @@ import pytest
 from evenhand.config.plan import MethodName
 from evenhand.federation.host import SiteHost
 from evenhand.federation.local import join_sites, simulate
+from evenhand.federation.messages import Finish, Repair
 from evenhand.methods.base import method_of
 from evenhand.protocol.messages import Done, SumRequest, decode, encode
 from tests.engine.harness import accuracy, inputs, weights
@@ -141,6 +142,11 @@ def test_a_method_that_claims_sums_asks_for_nothing_else(method, run):
         isinstance(request, SumRequest) for request, reply in training if type(reply) is not Done
     }
     assert (asked == {True}) == method_of(setting(method)[0]).is_summed
+
+
+def test_a_run_closes_with_the_finish_and_then_the_repair(run):
+    assert [type(request) for request, _ in run.exchanges[-2:]] == [Finish, Repair]
+    assert [reply for _, reply in run.exchanges[-2:]] == [Done(), Done()]
 
 
 def test_a_newcomer_gets_a_model_and_the_federation_stays_as_it_was(method, run):
