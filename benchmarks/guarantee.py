@@ -10,7 +10,8 @@ from scipy.special import expit
 from benchmarks.tables import print_table
 from evenhand.config import load_federation
 from evenhand.dataset.prepare import prepare
-from evenhand.evidence.results import results
+from evenhand.evidence.build_results import build_results
+from evenhand.evidence.codec import to_json
 from evenhand.experiments import datasets, federations
 from evenhand.fairness.counts import confusion, gap
 from evenhand.fairness.definitions import DEFINITIONS
@@ -42,7 +43,7 @@ def _train(settings: dict[str, Any]) -> tuple[list[dict[str, Any]], TrainedFeder
     federation = load_federation(settings | {"guarantee": CONFIDENCE})
     plan, holdings = federation.plan(), prepare(federation, 0)
     outcome, _ = simulate(plan, holdings, baselines=False)
-    return list(results(plan, holdings, outcome)["sites"].values()), outcome
+    return list(to_json(build_results(plan, holdings, outcome))["sites"].values()), outcome
 
 
 def trials(

@@ -91,10 +91,10 @@ def test_a_run_with_no_constraints_is_not_trained_twice():
 def test_the_details_hold_that_runs_figures_and_their_basis():
     run = evenhand.train(federation(guarantee=0.9, **SHORT))
     free = evenhand.train(federation(fairness={}, **SHORT)).results["sites"]["east"]
-    entry = run._record.details["sites"]["east"]["unconstrained"]
-    assert (entry["basis"], entry["accuracy"]) == ("retrained", free["accuracy"])
+    entry = run._record.details.sites["east"].unconstrained
+    assert (entry.basis, entry.accuracy) == ("retrained", free["accuracy"])
     for group, found in free["groups"]["sex"].items():
-        assert entry["groups"]["sex"][group]["counts"] == found["counts"]
+        assert entry.groups["sex"][group].counts == found["counts"]
 
 
 def test_a_baseline_that_fails_leaves_the_real_models(monkeypatch):
@@ -103,7 +103,7 @@ def test_a_baseline_that_fails_leaves_the_real_models(monkeypatch):
 
     monkeypatch.setattr(local, "free_plan", refused)
     run = evenhand.train(federation(**SHORT))
-    assert run._record.details["sites"]["east"]["unconstrained"] is None
+    assert run._record.details.sites["east"].unconstrained is None
     assert run.results["sites"]["east"]["accuracy"] > 0.6
 
 

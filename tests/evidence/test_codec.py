@@ -46,7 +46,7 @@ def test_an_absent_or_mistyped_key_is_named_in_one_line(edit, named):
     stored = to_json(build_results(*build({"north": Site(200)})))
     edit(stored["sites"]["north"])
     with pytest.raises(ValueError, match=f"^{named}: [^\n]+$"):
-        from_json(Results, stored)
+        from_json(Results, json.dumps(stored).encode())
     assert gc.isenabled()
 
 

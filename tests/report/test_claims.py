@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import evenhand
+from evenhand.api.run import finished_run
 from evenhand.evidence.shared import SharedRun, SharedSite
 from evenhand.fairness.tally import Tally
 from evenhand.report.cost_view import levelling_down, moves
@@ -62,7 +63,7 @@ def test_each_column_of_an_intersection_has_its_own_stand_ins():
     job = np.where((table["sex"] == "female").to_numpy() == agrees, "nurse", "driver")
     table = table.with_columns(job=job + pl.Series(np.arange(2000) % 4).cast(pl.String).to_numpy())
     run = evenhand.train(federation({"north": table}, sensitive=["sex", "race"], **QUICK))
-    proxies = run._details["sites"]["north"]["proxies"]
+    proxies = finished_run(run).details.sites["north"].proxies
     # Of two even groups, Cramér's V is the correlation: 2 × 0.72 − 1.
     assert dict(proxies["sex"])["job"] == pytest.approx(0.44, abs=0.05)
     assert dict(proxies["race & sex"])["job"] < 0.3

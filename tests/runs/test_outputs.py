@@ -88,8 +88,9 @@ def test_unbuffered_output_that_is_cut_short_is_not_told_as_written(
 
 
 def test_a_fault_in_evenhand_is_not_told_as_a_violation(monkeypatch):
-    monkeypatch.setitem(vars(evenhand), "audit", lambda *_, **__: 1 / 0)
-    result = cli("audit", "log.csv", "--prediction", "p", "--sensitive", "sex")
+    monkeypatch.setattr("evenhand.evidence.audit.table.audit_table", lambda *_: 1 / 0)
+    options = ["--prediction", "p", "--sensitive", "sex", "--fairness", "demographic_parity=0.1"]
+    result = cli("audit", "log.csv", *options)
     assert result.returncode == 70 and "ZeroDivisionError" in result.stderr
 
 

@@ -77,10 +77,6 @@ class Run:
     def _record(self) -> Record:
         return self._finished.record
 
-    @property
-    def _details(self) -> dict[str, Any]:
-        return self._finished.details_json
-
 
 def load(run: FilePath | Run) -> Run:
     """Opens a run. Nothing in its folder is executed, and the training data is not needed.

@@ -10,7 +10,6 @@ from rich.text import Text
 
 from evenhand.cli.console import out, say, visible
 from evenhand.config.names import counted
-from evenhand.evidence.codec import Json, from_json
 from evenhand.evidence.gaps import ConstraintResults
 from evenhand.evidence.results import Results, SiteResults
 from evenhand.fairness.definitions import DEFINITIONS, RATES
@@ -29,10 +28,7 @@ _COLOURS = {"met": "green", "violated": "bold red", "inconclusive": "yellow", "u
 _Sites = Mapping[str, SiteResults]
 
 
-def show(results: Results | Json, *, with_groups: bool = False) -> None:
-    if isinstance(results, dict):
-        nothing: Json = {"rows": {"test": 0}, "accuracy": None, "fairness": {}, "groups": {}}
-        results = from_json(Results, {"format": 1, "federation": nothing, "warnings": []} | results)
+def show(results: Results, *, with_groups: bool = False) -> None:
     sites = results.sites
     urgent_first = by_attention(sites)
     listed = list(sites) if len(sites) <= _SITES_LISTED else urgent_first[:_SITES_LISTED]

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import pydantic_core
 from pydantic import TypeAdapter, ValidationError
 
 from evenhand.config.names import quoted
@@ -31,7 +30,7 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 def to_json(evidence: object) -> Json:
     adapter = _adapter(type(evidence))
-    with _collector_paused():
+    with collector_paused():
         stored: Json = adapter.dump_python(evidence, mode="json", exclude_defaults=True)
     return stored
 
@@ -47,16 +46,11 @@ def audit_to_json(results: "Results") -> Json:
     return stored
 
 
-def from_json(kind: type[_Evidence], stored: bytes | Json) -> _Evidence:
-    """Reads a file's bytes, or what `json.loads` made of them.
-
-    Raises a ValueError that names the first key that is absent, or holds the wrong type.
-    """
-    # Given Python objects, strict mode would refuse a dict in the place of a dataclass.
-    text = stored if isinstance(stored, bytes) else pydantic_core.to_json(stored)
+def from_json(kind: type[_Evidence], content: bytes) -> _Evidence:
+    """Raises a ValueError that names the first key that is absent, or holds the wrong type."""
     try:
-        with _collector_paused():
-            parsed: _Evidence = _adapter(kind).validate_json(text, strict=True)
+        with collector_paused():
+            parsed: _Evidence = _adapter(kind).validate_json(content, strict=True)
     except ValidationError as failure:
         error = failure.errors()[0]
         key = ".".join(map(str, error["loc"]))
@@ -71,7 +65,7 @@ def _move_to_end(stored: Json, *keys: str) -> None:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Thousands of sites make millions of lists, which Python would keep searching for cycles."""
     was_enabled = gc.isenabled()
     gc.disable()

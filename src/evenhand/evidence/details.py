@@ -4,10 +4,9 @@ The fields are the JSON's keys, as `codec` explains.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from evenhand.config import Value
-from evenhand.evidence.codec import to_json
 from evenhand.evidence.groups import GroupCounts, as_tally
 from evenhand.evidence.performance import Performance
 from evenhand.fairness.tally import Tally
@@ -118,9 +117,6 @@ class Details:
     labels: LabelDetails
     encoding: EncodingDetails
     sites: dict[str, SiteDetails]
-
-    def __getitem__(self, key: str) -> Any:
-        return to_json(self)[key]
 
     def merged(self, joined: Self) -> Self:
         """These details with more sites, which share the encoding."""

@@ -4,7 +4,7 @@ The fields are the JSON's keys, as `codec` explains. An undefined figure is None
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 from evenhand.config import Value
 from evenhand.evidence.cautions import CONSTANT_OPENING
@@ -88,11 +88,3 @@ class Results:
     sites: dict[str, SiteResults]
     federation: FederationResults
     warnings: tuple[str, ...]
-
-
-def results(*arguments: Any) -> dict[str, Any]:
-    """`build_results`, as JSON."""
-    from evenhand.evidence.build_results import build_results
-    from evenhand.evidence.codec import to_json
-
-    return to_json(build_results(*arguments))

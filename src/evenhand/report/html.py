@@ -9,7 +9,6 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand.config.names import counted
-from evenhand.evidence.codec import Json, from_json
 from evenhand.evidence.details import Details
 from evenhand.evidence.results import Results, SiteResults
 from evenhand.evidence.shared import SharedRun, SharedSite
@@ -40,8 +39,8 @@ _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 
 
 def render(
-    results: Results | SharedRun | Json,
-    details: Details | Json | None = None,
+    results: Results | SharedRun,
+    details: Details | None = None,
     manifest: Manifest | None = None,
     site: str | None = None,
 ) -> str:
@@ -49,10 +48,6 @@ def render(
 
     What is not given is left out: a deployed coordinator has only what sites agreed to share.
     """
-    if isinstance(results, dict):
-        results = from_json(Results, results)
-    if isinstance(details, dict):
-        details = from_json(Details, details)
     manifest = manifest or {}
     sites: Mapping[str, SiteResults | SharedSite] = results.sites
     if isinstance(results, Results):

@@ -6,13 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from evenhand.config import Federation, SiteSettings, load_federation, validated
 from evenhand.config.names import listed, name_key, quoted, suggestion
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import LabelValues
 from evenhand.errors import EvenhandError
+from evenhand.evidence.codec import Json, to_json
+from evenhand.evidence.details import Details
 from evenhand.federation.trained import Checkpoint
 from evenhand.serving.predictor import Predictor
 from evenhand.serving.site_model import SiteModel
@@ -21,6 +23,7 @@ from evenhand.store.manifest import Manifest, only
 from evenhand.store.models import Models
 
 if TYPE_CHECKING:
+    from evenhand.evidence.results import Results
     from evenhand.runs.record import Record
 
 
@@ -39,11 +42,11 @@ class FinishedRun(ABC):
 
     @property
     @abstractmethod
-    def results_json(self) -> dict[str, Any]: ...
+    def results(self) -> Results: ...
 
     @property
     @abstractmethod
-    def details_json(self) -> dict[str, Any]: ...
+    def details(self) -> Details: ...
 
     @property
     @abstractmethod
@@ -53,6 +56,11 @@ class FinishedRun(ABC):
     @abstractmethod
     def record(self) -> Record:
         """The four parts above, in the form that can be merged and written."""
+
+    @property
+    @abstractmethod
+    def results_json(self) -> Json:
+        """`results` as users get it, in the shape of results.json."""
 
     @property
     @abstractmethod
@@ -121,7 +129,7 @@ class FinishedRun(ABC):
 
         name = None if site is None else self.site_name(site)
         manifest = self.manifest if name is None else only(self.manifest, name)
-        return render(self.results_json, self.details_json, manifest, name)
+        return render(self.results, self.details, manifest, name)
 
     def copy_to(self, folder: RunFolder, *, force: bool) -> FreshRun:
         with folder.starting(force=force):
@@ -156,13 +164,17 @@ class FreshRun(FinishedRun):
     def manifest(self) -> Manifest:
         return self._record.manifest
 
-    @cached_property
-    def results_json(self) -> dict[str, Any]:
-        return self._record.results_json
+    @property
+    def results(self) -> Results:
+        return self._record.results
 
     @cached_property
-    def details_json(self) -> dict[str, Any]:
-        return self._record.details_json
+    def results_json(self) -> Json:
+        return to_json(self.results)
+
+    @property
+    def details(self) -> Details:
+        return self._record.details
 
     @property
     def models(self) -> Models:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 from evenhand.config import Federation
@@ -11,7 +10,7 @@ from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.evidence.build_details import build_details
 from evenhand.evidence.build_results import build_results, merge_results
-from evenhand.evidence.codec import Json, from_json, to_json
+from evenhand.evidence.codec import Json, collector_paused, to_json
 from evenhand.evidence.details import Details
 from evenhand.evidence.results import Results
 from evenhand.federation.trained import Checkpoint, TrainedFederation
@@ -45,19 +44,6 @@ class Record:
             Models.of(trained, holdings.features),
         )
 
-    @classmethod
-    def from_json(cls, manifest: Manifest, results: Json, details: Json, models: Models) -> Self:
-        """The record of a stored run, from the contents of results.json and details.json."""
-        return cls(manifest, from_json(Results, results), from_json(Details, details), models)
-
-    @cached_property
-    def results_json(self) -> Json:
-        return to_json(self.results)
-
-    @cached_property
-    def details_json(self) -> Json:
-        return to_json(self.details)
-
     def with_site_warning(self, site: str, text: str) -> Self:
         """The same run, with `text` as the first of one site's warnings."""
         sites = self.results.sites | {site: self.results.sites[site].with_first_warning(text)}
@@ -87,18 +73,19 @@ class Record:
 
         With no checkpoint, the folder keeps any that it has.
         """
-        contents: dict[str, bytes | str] = {
-            files.RESULTS: compact_json(self.results_json),
-            files.DETAILS: compact_json(to_json(self.details)),
-            files.MODELS: self.models.to_bytes(),
-        }
+        with collector_paused():
+            contents: dict[str, bytes | str] = {
+                files.RESULTS: compact_json(to_json(self.results)),
+                files.DETAILS: compact_json(to_json(self.details)),
+                files.MODELS: self.models.to_bytes(),
+            }
         if checkpoint is not None:
             contents[files.CHECKPOINT] = checkpoint_bytes(checkpoint)
         # Digests are of the compact JSON, however it is then written.
         digests = {name: digest(content) for name, content in contents.items()}
         written = self.noting(format=FORMAT, digests=self.manifest.get(DIGESTS, {}) | digests)
         if len(self.models.site_models) <= _INDENTED_SITES:
-            contents[files.RESULTS] = _indented(self.results_json)
+            contents[files.RESULTS] = _indented(to_json(self.results))
             contents[files.MANIFEST] = _indented(written.manifest)
         else:
             contents[files.MANIFEST] = compact_json(written.manifest)

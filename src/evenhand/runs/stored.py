@@ -6,10 +6,12 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from evenhand.config.names import listed
 from evenhand.errors import EvenhandError
+from evenhand.evidence.codec import Json, from_json
+from evenhand.evidence.details import Details
 from evenhand.federation.trained import Checkpoint
 from evenhand.runs.finished import FinishedRun
 from evenhand.store import format1
@@ -28,6 +30,7 @@ from evenhand.store.manifest import Manifest
 from evenhand.store.models import Models
 
 if TYPE_CHECKING:
+    from evenhand.evidence.results import Results
     from evenhand.runs.record import Record
 
 _MANIFEST_KEYS = {"plan", "settings", "labels", "versions", "hashes", "joined"}
@@ -49,33 +52,36 @@ class StoredRun(FinishedRun):
         return self._manifest
 
     @cached_property
-    def results_json(self) -> dict[str, Any]:
-        results = self._files.read_json(RESULTS)
-        self._check_belongs(RESULTS, lambda: format1.results_agree(results, self.manifest))
-        return results
+    def results(self) -> Results:
+        self._check_results()
+        return self._unchecked_results
 
     @cached_property
-    def details_json(self) -> dict[str, Any]:
-        details = self._files.read_json(DETAILS)
+    def results_json(self) -> Json:
+        stored = self._files.read_json(RESULTS)
+        self._check_results()
+        return stored
 
+    @cached_property
+    def details(self) -> Details:
         def has_the_same_data() -> bool:
-            hashes = {name: site["hashes"] for name, site in details["sites"].items()}
+            hashes = {name: site.hashes for name, site in self._unchecked_details.sites.items()}
             return bool(hashes == self.manifest["hashes"])
 
         self._check_belongs(DETAILS, has_the_same_data)
-        return details
+        return self._unchecked_details
 
     @cached_property
     def models(self) -> Models:
         models = Models.read(self._files)
-        self._check_belongs(MODELS, lambda: format1.models_agree(models, self.details_json))
+        self._check_belongs(MODELS, lambda: format1.models_agree(models, self.details))
         if models.profiles:
             return models
         # Format 1 stores no profiles of the training rows, but its details allow an estimate.
         with self._files.parsing(DETAILS):
             profiles = {
                 name: format1.estimated_profile(models.encoding, detail)
-                for name, detail in self.details_json["sites"].items()
+                for name, detail in self.details.sites.items()
             }
         return replace(models, profiles=profiles)
 
@@ -84,7 +90,7 @@ class StoredRun(FinishedRun):
         # Imported only now, so that `predict` does not wait for the charts' libraries.
         from evenhand.runs.record import Record
 
-        return Record.from_json(self.manifest, self.results_json, self.details_json, self.models)
+        return Record(self.manifest, self.results, self.details, self.models)
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:
@@ -106,6 +112,24 @@ class StoredRun(FinishedRun):
                 raise
             # Format 1 has no digests, so some edits show only here.
             raise self._files.foreign(f"{RESULTS} or {DETAILS}") from error
+
+    @cached_property
+    def _unchecked_results(self) -> Results:
+        # Imported only now, so that `predict` does not wait for SciPy.
+        from evenhand.evidence.results import Results
+
+        with self._files.parsing(RESULTS):
+            return from_json(Results, self._files.read(RESULTS))
+
+    @cached_property
+    def _unchecked_details(self) -> Details:
+        with self._files.parsing(DETAILS):
+            return from_json(Details, self._files.read(DETAILS))
+
+    def _check_results(self) -> None:
+        self._check_belongs(
+            RESULTS, lambda: format1.results_agree(self._unchecked_results, self.manifest)
+        )
 
     def _check_belongs(self, name: str, agrees_with_the_rest: Callable[[], bool]) -> None:
         """Refuses a file that is not this run's: by its digest, or in format 1 by its contents."""

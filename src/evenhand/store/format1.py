@@ -15,7 +15,6 @@ from evenhand.encoding.features import (
     LinearFeature,
 )
 from evenhand.encoding.profile import Profile
-from evenhand.evidence.codec import Json, from_json
 from evenhand.evidence.details import CategoryEffect, CurveEffect, Details, Effect, SiteDetails
 from evenhand.fairness.counts import rows_in
 from evenhand.fairness.definitions import ACCURACY, DEFINITIONS
@@ -36,12 +35,8 @@ _DEVIATIONS = 4
 _ROWS_STOOD_FOR = 100
 
 
-def results_agree(results: Results | Json, manifest: Manifest) -> bool:
+def results_agree(results: Results, manifest: Manifest) -> bool:
     """Whether the results are of these sites, and their figures follow from their counts."""
-    if isinstance(results, dict):
-        from evenhand.evidence.results import Results
-
-        results = from_json(Results, results)
     if results.sites.keys() != manifest["hashes"].keys():
         return False
     return all(map(_site_agrees, results.sites.values()))
@@ -76,10 +71,8 @@ def _accuracy_agrees(site: SiteResults, tally: Tally) -> bool:
     return math.isclose(right, (site.accuracy or 0) * site.rows.test)
 
 
-def models_agree(models: Models, details: Details | Json) -> bool:
+def models_agree(models: Models, details: Details) -> bool:
     """Whether these are the weights whose effects the details describe."""
-    if isinstance(details, dict):
-        details = from_json(Details, details)
     if models.site_models.keys() != details.sites.keys():
         return False
     features = {feature.name: feature for feature in models.encoding.features}
@@ -115,10 +108,8 @@ def _same_shape(feature: Feature, all_weights: np.ndarray, effect: Effect) -> bo
     return not drawn or bool(np.ptp(expected - drawn) < _ROUNDING)
 
 
-def estimated_profile(encoding: Encoding, detail: SiteDetails | Json) -> np.ndarray:
+def estimated_profile(encoding: Encoding, detail: SiteDetails) -> np.ndarray:
     """[field, feature]: ranges from the shared encoding, and blanks from the site's effects."""
-    if isinstance(detail, dict):
-        detail = from_json(SiteDetails, detail)
     never_blank = {effect.feature for effect in detail.effects if _is_never_blank(effect)}
     most_blanks = len(encoding.features) - max(len(never_blank), 1)
     by_feature = []

@@ -14,7 +14,8 @@ from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
 from evenhand.errors import EvenhandError
-from evenhand.evidence.results import results
+from evenhand.evidence.build_results import build_results
+from evenhand.evidence.results import Results
 from evenhand.federation.local import simulate
 from evenhand.methods import refusal
 from evenhand.report import comparison_view
@@ -146,17 +147,17 @@ def _trial(
     start = time.perf_counter()
     trained, _ = simulate(plan, holdings, baselines=False)
     seconds = time.perf_counter() - start
-    evidence = results(plan, holdings, trained)
+    evidence = build_results(plan, holdings, trained)
     totals = key | {"seconds": seconds} | _pooled_figures(evidence)
     return _Trial(plan.method, result_rows(evidence, **key), totals, grid)
 
 
-def _pooled_figures(evidence: Mapping[str, Any]) -> dict[str, Any]:
+def _pooled_figures(evidence: Results) -> dict[str, float | None]:
     """Accuracy over all sites' rows, and the gap there of each definition that a site uses."""
-    pooled = evidence["federation"]
-    in_use = sorted({name for site in evidence["sites"].values() for name in site["fairness"]})
-    gaps = {f"pooled_{name}": pooled["fairness"][name]["test"] for name in in_use}
-    return {"pooled_accuracy": pooled["accuracy"]} | gaps
+    pooled = evidence.federation
+    in_use = sorted({name for site in evidence.sites.values() for name in site.fairness})
+    gaps = {f"pooled_{name}": pooled.fairness[name].test for name in in_use}
+    return {"pooled_accuracy": pooled.accuracy} | gaps
 
 
 def _summarised(

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from evenhand.evidence.codec import Json, from_json
 from evenhand.evidence.gaps import ConstraintResults
 from evenhand.evidence.results import Results
 from evenhand.fairness.definitions import DEFINITIONS
@@ -22,13 +21,11 @@ _COLUMNS = {
 }
 
 
-def result_rows(results: Results | Json, **first: str | int) -> pl.DataFrame:
+def result_rows(results: Results, **first: str | int) -> pl.DataFrame:
     """A row for each site and constraint, or one for a site with none, after the `first` columns.
 
     `excess` is how far the held-out gap is beyond its tolerance, and 0 when it is within.
     """
-    if isinstance(results, dict):
-        results = from_json(Results, results)
     rows: list[dict[str, object]] = []
     for name, site in results.sites.items():
         of_site = {"site": name, "accuracy": site.accuracy, "constant": site.is_constant}

@@ -13,7 +13,7 @@ from evenhand.constraints.bounds import Rehearsal
 from evenhand.dataset import splits
 from evenhand.dataset.holdings import Holdings, SiteData
 from evenhand.dataset.sources import Sources
-from evenhand.evidence.results import results
+from evenhand.evidence.build_results import build_results
 from evenhand.federation.local import simulate
 from evenhand.federation.unconstrained import free_holdings, free_plan
 from evenhand.studies.result_rows import result_rows
@@ -85,5 +85,5 @@ def judge(
         # there are no reserved rows to check it on.
         settings = given.settings.model_copy(update={"guarantee": None})
         sites.append(replace(site, data=replace(site.data, settings=settings, reserved=None)))
-    evidence = results(plan, holdings, replace(trained, sites=tuple(sites)))
+    evidence = build_results(plan, holdings, replace(trained, sites=tuple(sites)))
     return result_rows(evidence, **first_columns)

@@ -32,6 +32,7 @@ def demo(
     """Train four synthetic lenders, with no files and no network."""
     import evenhand
     from evenhand.api.demo import NOTE, TEMPLATE
+    from evenhand.api.run import finished_run
     from evenhand.cli.progress import progress_bar
     from evenhand.cli.results_table import show
     from evenhand.store.files import unwinding_on_termination
@@ -48,7 +49,7 @@ def demo(
         )
 
     say(NOTE)
-    show(run.results)
+    show(finished_run(run).results)
     template = out / TEMPLATE
     predict = ["evenhand", "predict", out, template / "village-coop.csv", "--site", "village-coop"]
     say(f"Report:   {out / REPORT}")

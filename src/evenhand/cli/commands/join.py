@@ -1,5 +1,6 @@
 """evenhand join"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -76,6 +77,7 @@ def join(
     keys |= {key: value for key, value in from_options.items() if value}
     with keys_as_options("columns", "favourable"), progress_bar("Joining"):
         joined = evenhand.join(run, site, data, test, force=force, **keys)
-    name = finished_run(joined).site_name(site)
-    show({"method": joined.results["method"], "sites": {name: joined.results["sites"][name]}})
+    finished = finished_run(joined)
+    name = finished.site_name(site)
+    show(replace(finished.results, sites={name: finished.results.sites[name]}, warnings=()))
     say(f"Report: {run / REPORT}")

@@ -49,7 +49,8 @@ def train(
             raise EvenhandError(f"{error} Progress is saved: continue with --resume.") from error
         raise
 
+    from evenhand.api.run import finished_run
     from evenhand.cli.results_table import show
 
-    show(run.results)
+    show(finished_run(run).results)
     say(f"Report: {out / REPORT}")

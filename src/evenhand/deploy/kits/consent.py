@@ -7,7 +7,8 @@ from evenhand.config import validated
 from evenhand.config.federation import read_toml
 from evenhand.config.plan import MethodName
 from evenhand.config.settings import Table
-from evenhand.report.wording import VERDICTS, worst_verdict
+from evenhand.evidence.results import SiteResults
+from evenhand.fairness.verdicts import VERDICTS
 
 CONSENT_FILE = "consent.toml"
 CONSENT_TEMPLATE = """\
@@ -35,12 +36,12 @@ class Consent(Table):
     def shares_totals(self) -> bool:
         return "totals" in self.share
 
-    def shared(self, results: dict[str, Any]) -> dict[str, Any]:
-        """What may leave of one site's entry in results.json."""
+    def shared(self, results: SiteResults) -> dict[str, Any]:
+        """What may leave of one site's results."""
         shared: dict[str, Any] = {}
         if "accuracy" in self.share:
-            shared |= {name: results[name] for name in _ACCURACY_FIGURES}
-        if "verdict" in self.share and (verdict := worst_verdict(results)):
+            shared |= {name: getattr(results, name) for name in _ACCURACY_FIGURES}
+        if "verdict" in self.share and (verdict := results.worst_verdict):
             shared["verdict"] = verdict
         return shared
 

@@ -16,6 +16,8 @@ from evenhand.deploy.state_files import read_json, write_json
 from evenhand.encoding.agreement import check_site
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.summaries import Summariser
+from evenhand.evidence.codec import from_json
+from evenhand.evidence.results import Results
 from evenhand.federation.host import SiteHost
 from evenhand.federation.messages import Begin
 from evenhand.privacy.secure_sum import FEWEST_SITES
@@ -77,8 +79,9 @@ class Participation:
         # A resume reaches every site, and must not replace a model that may be in use.
         if self._is_joining or not self._run_folder.finished:
             self._write_run(asked)
-        results = self._run_folder.read_json(RESULTS)["sites"][self._site]
-        return wire.SharedResults(self._consent.shared(results))
+        with self._run_folder.parsing(RESULTS):
+            results = from_json(Results, self._run_folder.read(RESULTS))
+        return wire.SharedResults(self._consent.shared(results.sites[self._site]))
 
     def _check_acceptable(self, label: str) -> None:
         """Holds the run to the site's consent, its settings and the runs that it already has."""
