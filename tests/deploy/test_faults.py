@@ -296,6 +296,25 @@ def test_a_site_that_hangs_in_its_work_does_not_hold_up_the_others(wired, monkey
     assert wired.resume("run-1")["shared"].keys() == set(SITES)
 
 
+def test_the_operator_stops_a_run_and_resumes_it(wired):
+    answers = []
+
+    def cancel_in_round_2(call):
+        if call.site == "east" and call.is_(wire.Relay, 1):
+            answers.append(wired.order("resume", run=None, quorum=None, timeout=5, wait=5))
+            answers.append(wired.order("cancel"))
+        return call.deliver()
+
+    wired.fault = cancel_in_round_2
+    report = wired.train("fhn")
+
+    assert "busy with run 'run-1'" in answers[0]["error"] and answers[1] == {"run": "run-1"}
+    assert (report["state"], report["error"]) == ("stopped", "The operator stopped the run.")
+    assert wired.order("cancel") == {"run": None}
+    wired.fault = lambda call: call.deliver()
+    assert wired.resume("run-1")["shared"].keys() == set(SITES)
+
+
 def test_a_site_whose_data_changed_cannot_go_on(wired):
     wired.fault = away("east", [2])
     wired.train(quorum=4)

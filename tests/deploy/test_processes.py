@@ -89,6 +89,7 @@ def test_status_shows_the_sites_and_the_runs(cluster):
     until(lambda: versions().items() >= dict.fromkeys(SITES, own_version()).items())
     assert "Run unbroken is finished" in deploy("status", cluster.operator.folder)
     assert "--resume" in refusal("deploy", "train", cluster.operator.folder, "--run", "unbroken")
+    assert deploy("stop", cluster.operator.folder, "--run-only") == "No run is on.\n"
     assert "in use by process" in refusal("deploy", "site", cluster.sites["east"].folder)
 
 
