@@ -1,7 +1,6 @@
 """Shows a deployment on the terminal: its log, its progress and its runs."""
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,10 +12,11 @@ from evenhand.cli.console import note, out, say, visible, warn
 from evenhand.cli.progress import progress_bar
 from evenhand.config.names import listed
 from evenhand.deploy.kits.kit import open_kit
-from evenhand.deploy.orders import Progress, Status
+from evenhand.deploy.orders import RunProgress, Status
 from evenhand.deploy.run_report import RunReport, sites_without_model
 from evenhand.deploy.run_summary import site_notes
 from evenhand.errors import EvenhandError
+from evenhand.runtime.progress import Progress
 
 if TYPE_CHECKING:
     from evenhand.deploy.operator import Operator
@@ -70,12 +70,12 @@ def follow(operator: "Operator", run: str, newcomer: str | None = None) -> None:
 class _ProgressDisplay:
     """Moves the progress bar, and says once whom the run is waiting for."""
 
-    def __init__(self, advance: Callable[[int, int], None]) -> None:
+    def __init__(self, advance: Progress) -> None:
         self._advance = advance
         self._awaited: list[str] = []
         self._polls_unchanged = 0
 
-    def show(self, progress: Progress) -> None:
+    def show(self, progress: RunProgress) -> None:
         if progress["awaited"] == self._awaited:
             self._polls_unchanged += 1
         else:

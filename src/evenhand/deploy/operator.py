@@ -82,10 +82,10 @@ class Operator:
         order = orders.Join(run, site, self._timeout, self._wait)
         return self._send(order, orders.Started)["run"]
 
-    def progress(self, run: str) -> orders.Progress:
-        return self._send(orders.GetProgress(run), orders.Progress)
+    def progress(self, run: str) -> orders.RunProgress:
+        return self._send(orders.GetProgress(run), orders.RunProgress)
 
-    def follow(self, run: str, on_progress: Callable[[orders.Progress], None]) -> RunReport:
+    def follow(self, run: str, on_progress: Callable[[orders.RunProgress], None]) -> RunReport:
         """Waits for the run to end, and returns the coordinator's report."""
         while True:
             progress = self._progress_across_restart(run)
@@ -110,7 +110,7 @@ class Operator:
             time.sleep(_POLL_SECONDS)
         return stopped["unreached"]
 
-    def _progress_across_restart(self, run: str) -> orders.Progress:
+    def _progress_across_restart(self, run: str) -> orders.RunProgress:
         deadline = time.monotonic() + self._wait
         while True:
             try:

@@ -96,7 +96,7 @@ class Started(TypedDict):
     run: str
 
 
-class Progress(TypedDict):
+class RunProgress(TypedDict):
     run: RunReport
     busy: bool  # whether the coordinator is working on this run
     awaited: list[str]  # the sites that it is waiting for
@@ -104,7 +104,7 @@ class Progress(TypedDict):
 
 class Status(TypedDict):
     sites: dict[str, str | None]  # each site's version, or None if it does not answer
-    runs: list[Progress]
+    runs: list[RunProgress]
 
 
 class Cancelled(TypedDict):
@@ -121,4 +121,4 @@ class Mistake(TypedDict):
     error: str
 
 
-Answer = Started | Progress | Status | Cancelled | Stopped | Mistake
+Answer = Started | RunProgress | Status | Cancelled | Stopped | Mistake

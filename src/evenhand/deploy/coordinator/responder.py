@@ -104,13 +104,13 @@ class Coordinator:
         patience = Patience(quorum=1, timeout=order.timeout, wait=order.wait)
         return self._start(run, partial(run.join, order.site, patience))
 
-    def _progress(self, name: str) -> orders.Progress:
+    def _progress(self, name: str) -> orders.RunProgress:
         run = self._run
         if run is None or run.report["name"] != name:
-            return orders.Progress(run=self._stored_runs.find(name), busy=False, awaited=[])
+            return orders.RunProgress(run=self._stored_runs.find(name), busy=False, awaited=[])
         # Asked first, so that a run that is not busy comes with its final report.
         is_busy = self._active_run() is not None
-        return orders.Progress(run=deepcopy(run.report), busy=is_busy, awaited=list(run.awaited))
+        return orders.RunProgress(run=deepcopy(run.report), busy=is_busy, awaited=list(run.awaited))
 
     def _status(self, sites: list[str]) -> orders.Status:
         with ThreadPoolExecutor(MAX_DEPLOYED_SITES) as pool:

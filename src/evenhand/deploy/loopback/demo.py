@@ -1,7 +1,6 @@
 """Trains a federation as a deployment on loopback, and gathers the sites' folders into one run."""
 
 import tempfile
-from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 
@@ -10,12 +9,13 @@ from evenhand.config import Federation, load_federation
 from evenhand.config.names import listed
 from evenhand.deploy.loopback.cluster import Cluster
 from evenhand.deploy.operator import Operator
-from evenhand.deploy.orders import Progress
+from evenhand.deploy.orders import RunProgress
 from evenhand.deploy.run_report import sites_without_model
 from evenhand.deploy.site.ledger import LEDGER
 from evenhand.errors import EvenhandError
 from evenhand.runs.record import Record
 from evenhand.runs.stored import StoredRun
+from evenhand.runtime.progress import Progress
 from evenhand.store.checkpoints import read_checkpoint
 from evenhand.store.folder import CHECKPOINT, LEDGERS, RunFolder
 
@@ -29,7 +29,7 @@ def run_deployed(
     *,
     method: str | None = None,
     seed: int = 0,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Run:
     """Like `evenhand.train`, with a process for each participant."""
     federation = load_federation(federation_file)
@@ -44,10 +44,10 @@ def run_deployed(
     return load(out)
 
 
-def _train(cluster: Cluster, seed: int, on_round: Callable[[int, int], None] | None) -> str:
+def _train(cluster: Cluster, seed: int, on_round: Progress | None) -> str:
     """Returns the run's name once every site has its model."""
 
-    def on_progress(progress: Progress) -> None:
+    def on_progress(progress: RunProgress) -> None:
         cluster.check_alive()
         if on_round is not None and progress["run"]["rounds"]:
             on_round(progress["run"]["rounds_done"], progress["run"]["rounds"])
