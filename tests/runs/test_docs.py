@@ -1,4 +1,4 @@
-"""The tutorial, word for word, and then the examples of the pages that build on it."""
+"""The tutorial word for word, the examples of the pages that build on it, and every link."""
 
 import os
 import re
@@ -11,7 +11,8 @@ import pytest
 
 import evenhand
 
-DOCS = Path(__file__).parents[2] / "docs"
+ROOT = Path(__file__).parents[2]
+DOCS = ROOT / "docs"
 
 
 def follow(text, folder, languages=("sh", "toml", "python")):
@@ -75,3 +76,40 @@ def test_the_evidence_examples_run(folder):
 def test_the_api_example_saves_a_run(folder):
     follow((DOCS / "run-folder.md").read_text(), folder, ["python"])
     assert evenhand.load(folder / "two-lenders").sites == ("credit-union", "village-coop")
+
+
+def prose(page):
+    """A Markdown file without its code blocks, whose comments would pass for headings."""
+    text = page.read_text(encoding="utf-8")
+    return re.sub(r"^```.*?^```", "", text, flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """GitHub's anchor for each heading: lower case, no punctuation, and hyphens for spaces."""
+    headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield link
+
+
+def test_every_relative_link_and_anchor_resolves():
+    pages = [ROOT / "README.md"]
+    for folder in ("docs", "benchmarks", "src", "tests"):
+        pages += (ROOT / folder).rglob("*.md")
+    broken = [f"{page.relative_to(ROOT)}: {link}" for page in pages for link in broken_links(page)]
+    assert broken == []
+
+
+def test_a_missing_page_and_a_missing_anchor_are_broken_links(tmp_path):
+    (tmp_path / "other.md").write_text("## 1. `results.json`\n```sh\n# comment\n```\n")
+    page = tmp_path / "page.md"
+    page.write_text(
+        "# Top\n[a](#top) [b](other.md#1-resultsjson) [c](gone.md) [d](other.md#comment) [e](#end)"
+    )
+    assert list(broken_links(page)) == ["gone.md", "other.md#comment", "#end"]
