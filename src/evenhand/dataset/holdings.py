@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import SiteSettings, Value
+from evenhand.tables.cells import look_up
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Grouping:
     """Each row's group under one sensitive column, or under the intersection of several."""
 
     name: str
-    groups: tuple[str, ...]  # canonical and sorted, and the same across a site's splits
+    groups: tuple[str, ...]  # their keys, sorted, and the same across a site's splits
     codes: np.ndarray  # int32 index into `groups`; -1 where a sensitive value is missing
     spellings: tuple[str, ...] = ()
     # In an intersection, for each of its columns, the value that each group has there.
@@ -38,31 +39,45 @@ class Grouping:
         groupings = []
         for name, values in self.values.items():
             groups, codes = np.unique(np.array(values, str), return_inverse=True)
-            own = np.append(codes, -1).astype(np.int32)[self.codes]
-            groupings.append(Grouping(name, tuple(groups.tolist()), own))
+            row_codes = look_up(codes.astype(np.int32), self.codes, missing=-1)
+            groupings.append(Grouping(name, tuple(groups.tolist()), row_codes))
         return groupings
 
 
 @dataclass(frozen=True)
 class Rows:
+    """Some of one site's rows. Each array has an entry for each row."""
+
     source: np.ndarray  # positions in Holdings.features
     label: np.ndarray  # bool: the label is positive
     joint: Grouping  # the intersection of all the site's sensitive columns
     groupings: tuple[Grouping, ...]  # what is constrained and judged
     unit: np.ndarray | None  # int codes, which mean something only within the site
+    time: np.ndarray | None = None  # rises with time, where `holdout` takes the last rows
 
     def __len__(self) -> int:
         return len(self.source)
 
     def take(self, rows: np.ndarray) -> "Rows":
+        """The rows that a mask or an array of positions picks."""
         joint = self.joint.take(rows)
-        groupings = tuple(joint if g is self.joint else g.take(rows) for g in self.groupings)
-        unit = None if self.unit is None else self.unit[rows]
-        return Rows(self.source[rows], self.label[rows], joint, groupings, unit)
+        return Rows(
+            source=self.source[rows],
+            label=self.label[rows],
+            joint=joint,
+            groupings=tuple(
+                joint if grouping is self.joint else grouping.take(rows)
+                for grouping in self.groupings
+            ),
+            unit=None if self.unit is None else self.unit[rows],
+            time=None if self.time is None else self.time[rows],
+        )
 
 
 @dataclass(frozen=True)
 class SiteData:
+    """One site's settings and rows. Their cells are in `Holdings.features`."""
+
     name: str
     settings: SiteSettings
     train: Rows
@@ -90,15 +105,25 @@ class LabelValues:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "LabelValues":
-        several = (tuple(stored.get(key, ())) for key in ("positives", "negatives"))
-        return cls(stored["positive"], stored["negative"], *several)
+        return cls(
+            positive=stored["positive"],
+            negative=stored["negative"],
+            positives=tuple(stored.get("positives", ())),
+            negatives=tuple(stored.get("negatives", ())),
+        )
 
 
 @dataclass(frozen=True)
 class Holdings:
+    """The sites of one process: all of them in a simulation, and one in a deployment."""
+
     sites: tuple[SiteData, ...]  # sorted by name
     features: pl.DataFrame  # every site's rows, in the columns that may become features
     labels: LabelValues
     warnings: tuple[str, ...]
-    withheld: tuple[str, ...] = ()  # columns that these sites allow as a feature nowhere
-    categorical: tuple[str, ...] = ()  # columns whose numbers are codes
+    # The rest are keys of columns.
+    withheld: tuple[str, ...] = ()  # these sites allow them as a feature nowhere
+    categorical: tuple[str, ...] = ()  # their numbers are codes
+    # A writer's row numbers. No new model reads them, but they stay in `features`, since a site may
+    # join a stored run whose models do.
+    row_index: tuple[str, ...] = ()

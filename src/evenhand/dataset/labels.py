@@ -9,49 +9,53 @@ import polars as pl
 
 from evenhand.config import Value
 from evenhand.config.names import counted, listed, quoted, suggestion
+from evenhand.dataset.files import File
 from evenhand.dataset.holdings import LabelValues
+from evenhand.dataset.label_spelling import spell_classes
 from evenhand.errors import EvenhandError
 from evenhand.tables import cells
 
 # The (negative, positive) pairs that need no `positive`.
-_PAIRS = (*cells.TRUTH_PAIRS, ("-1", "1"))
-_PAIRED = {key for pair in _PAIRS for key in pair}
+_USUAL_PAIRS = (*cells.TRUTH_PAIRS, ("-1", "1"))
+_USUAL_KEYS = {key for pair in _USUAL_PAIRS for key in pair}
 _SAYS_UNKNOWN = re.compile(
     rf"{cells.CODED_MISSING}|u|unk|unknown|missing|pending|tb[cd]|undecided|unsure"
     r"|(not|un) ?(known|recorded|stated|available|applicable)|don['’]?t know"
 )
-_NINES = re.compile(r"-?9+[789]?")
+# Surveys' codes for no answer, such as 9, 98 and -99.
+_NO_ANSWER_CODE = re.compile(r"-?9+[789]?")
 
 
 @dataclass(frozen=True)
 class Labels:
     codes: np.ndarray  # int8 for each row: 1 positive, 0 negative, -1 missing
     values: LabelValues
-    positives: frozenset[str]  # canonical text
-    found: cells.Categories
+    positives: frozenset[str]  # the keys of the positive values
+    found: cells.Categories  # the column's values, less those that mean missing
     where: str
     column: str
 
     def warnings(self) -> list[str]:
         """About values that count as negative, and look like marks for an unknown one."""
-        keys = self.found.keys.to_list()
-        if not (marks := _likely_marks(keys, self.positives)):
+        marks = _unknown_marks(self.found.keys.to_list(), self.positives)
+        if not marks:
             return []
         rows = counted(int(self.found.holds(marks).sum()), "row")
-        shown = listed(self.found.spellings.filter(self.found.keys.is_in(marks)))
         return [
-            f"{shown} in {quoted(self.column)} counts as negative ({rows}). If it means that the "
-            "value is unknown, list it under `missing`."
+            f"{listed(self.found.spellings_of(marks))} in {quoted(self.column)} counts as negative "
+            f"({rows}). If it means that the value is unknown, list it under `missing`."
         ]
 
     def favours_positive(self, favourable: Value | None) -> bool:
         """Whether `favourable` is the positive class, as it is by default."""
         if favourable is None:
             return True
-        key, negative = cells.value_keys([favourable, self.values.negative])
-        if key in self.positives or key == negative or key in self.found.keys:
-            return key in self.positives
-        if (self.codes != 0).all() and key:
+        key, negative_key = cells.value_keys([favourable, self.values.negative])
+        if key in self.positives:
+            return True
+        if key == negative_key or key in self.found.keys:
+            return False
+        if key and not (self.codes == 0).any():
             return False  # No negative row shows how that class is written.
         raise EvenhandError(
             f"{self.where}: `favourable` is {quoted(favourable)}, which is no value of the label. "
@@ -66,140 +70,147 @@ def read_labels(
     *,
     both_classes: bool = False,
 ) -> Labels:
-    """One site's rows may hold one class only; a whole federation needs `both_classes`."""
+    """Any value that is neither missing nor in `positive` is negative.
+
+    One site's rows may hold one class only; a whole federation needs `both_classes`.
+    """
     where = f"{where}, column {quoted(column.name)}"
-    named = cells.value_keys(positive or ())
-    found = _without_missing(cells.categories(column), named)
-    keys, spellings = found.keys.to_list(), found.spellings.to_list()
-    pair = next((pair for pair in _PAIRS if {*keys, *named} <= {*pair}), None)
+    positive_keys = cells.value_keys(positive or ())
+    distinct = _without_missing(cells.categories(column), positive_keys)
+    keys = distinct.keys.to_list()
+    usual_pair = _usual_pair_for([*keys, *positive_keys])
     if positive is None:
-        if pair is None:
-            raise EvenhandError(f"{where} holds {listed(spellings)}. {_advice(keys, spellings)}")
-        named = [pair[1]]
-    _check_lookalikes(keys, spellings, named, where)
-    is_positive = np.array([key in named for key in keys], bool)
-    if not is_positive.any() and (len(keys) > 1 or (both_classes and keys)):
-        wanted = listed(positive or named)
-        raise EvenhandError(
-            f"{where} holds {listed(spellings)}, and never the positive value {wanted}. Check "
-            "the key `positive`; a model needs rows of both classes."
-        )
-    if both_classes and keys and is_positive.all():
-        raise EvenhandError(
-            f"{where} holds only {listed(spellings)}, so every row is positive. Check the key "
-            "`positive`; a model needs rows of both classes."
-        )
-    codes = np.append(is_positive, -1).astype(np.int8)[found.codes]
-    values = _written_as(column, found, positive or named, named, pair)
-    return Labels(codes, values, frozenset(named), found, where, column.name)
+        if usual_pair is None:
+            raise EvenhandError(f"{where} holds {listed(distinct.spellings)}. {_advice(distinct)}")
+        positive_keys = [usual_pair[1]]
+    positive = positive or positive_keys
+
+    is_positive = np.array([key in positive_keys for key in keys], bool)
+    _check_lookalikes(distinct, positive_keys, where)
+    _check_classes(distinct, is_positive, positive, where, both_classes)
+    values = spell_classes(
+        distinct,
+        positive_keys,
+        first_positive=positive[0],
+        usual_pair=usual_pair or (),
+        is_boolean=column.dtype == pl.Boolean,
+    )
+    codes = distinct.for_rows(is_positive.astype(np.int8), missing=-1)
+    return Labels(codes, values, frozenset(positive_keys), distinct, where, column.name)
 
 
-def check_same_words(labels: Labels, files: Sequence[tuple[str, slice]]) -> None:
+def check_same_words(labels: Labels, files: Sequence[File]) -> None:
     """Refuses a file that seems all negative only because it has other words for its classes."""
-    codes = labels.found.codes
-    held = [(name, set(np.unique(codes[rows]).tolist()) - {-1}) for name, rows in files]
-    positive = {code for code, key in enumerate(labels.found.keys) if key in labels.positives}
-    beside_positive = set().union(*(own for _, own in held if own & positive))
-    for name, own in held:
-        if len(own) > 1 and positive and not own & positive and not own <= beside_positive:
-            here, there = (labels.found.spellings.gather(sorted(c)) for c in (own, beside_positive))
+    distinct = labels.found
+    positive_codes = {code for code, key in enumerate(distinct.keys) if key in labels.positives}
+    if not positive_codes:
+        return
+    codes_in = {
+        file: set(np.unique(distinct.codes[file.rows.start : file.rows.stop]).tolist()) - {-1}
+        for file in files
+    }
+    # The values of the files that have a positive one are known to be the right words.
+    trusted = {code for codes in codes_in.values() if codes & positive_codes for code in codes}
+    for file, codes in codes_in.items():
+        if len(codes) > 1 and not codes <= trusted:
+            here = listed(distinct.spellings.gather(sorted(codes)))
+            elsewhere = listed(distinct.spellings.gather(sorted(trusted)))
             raise EvenhandError(
-                f"{name} has the labels {listed(here)}, none of them positive, while other files "
-                f"have {listed(there)}. List every positive value in the key `positive`."
+                f"{file.where} has the labels {here}, none of them positive, while other files "
+                f"have {elsewhere}. List every positive value in the key `positive`."
             )
 
 
 def likely_positive(column: pl.Series) -> list[str]:
     """The spellings of the rarer class, for two classes of which neither is plainly positive."""
-    found = _without_missing(cells.categories(column), [])
-    classes = found.keys.str.strip_chars(cells.PUNCTUATION)
-    if classes.n_unique() != 2 or any({*found.keys} <= {*pair} for pair in _PAIRS):
+    distinct = _without_missing(cells.categories(column), [])
+    class_of_key = distinct.keys.str.strip_chars(cells.PUNCTUATION)
+    if class_of_key.n_unique() != 2 or _usual_pair_for(distinct.keys.to_list()):
         return []
-    rows = classes.gather(found.codes[found.codes >= 0])
-    rarer = min(sorted(classes.unique(), reverse=True), key=lambda name: (rows == name).sum())
-    return found.spellings.filter(classes == rarer).to_list()
+    class_of_row = class_of_key.gather(distinct.codes[distinct.codes >= 0])
+    classes = sorted(class_of_key.unique(), reverse=True)  # The first of these wins a tie.
+    rarer = min(classes, key=lambda name: (class_of_row == name).sum())
+    return distinct.spellings.filter(class_of_key == rarer).to_list()
 
 
-def _without_missing(found: cells.Categories, named: list[str]) -> cells.Categories:
+def _usual_pair_for(keys: Collection[str]) -> tuple[str, str] | None:
+    """The usual pair that holds all of these keys."""
+    return next((pair for pair in _USUAL_PAIRS if set(keys) <= set(pair)), None)
+
+
+def _without_missing(distinct: cells.Categories, positive_keys: list[str]) -> cells.Categories:
     """`NA` is no class. `None` is one, as in None/Mild/Severe, except among numbers or yes/no."""
-    marks = {*cells.MISSING_NUMBER} - {*named}
-    words = set(found.keys.filter(cells.is_text(found.keys)))
-    others = set(found.keys) - marks
-    if words - _PAIRED or len(others) < 2:
+    marks = set(cells.MISSING_NUMBER) - set(positive_keys)
+    words = set(distinct.keys.filter(cells.is_text(distinct.keys)))
+    has_unusual_words = bool(words - _USUAL_KEYS)
+    would_lack_a_class = len(set(distinct.keys) - marks) < 2
+    if has_unusual_words or would_lack_a_class:
         marks -= {"none", "-"}
-    return found.without(found.keys.is_in(list(marks)).to_numpy())
+    return distinct.without_keys(marks)
 
 
-def _likely_marks(keys: list[str], positives: Collection[str]) -> list[str]:
-    """The negative values that seem to say "unknown", where another one says "negative"."""
-    negatives = [key for key in keys if key not in positives]
-    numeric = np.isfinite(cells.numbers(pl.Series(keys, dtype=pl.String)))
-    numbers = {key for key, is_number in zip(keys, numeric, strict=True) if is_number}
-    # Both classes are written as numbers, or as a pair such as yes and no.
-    in_numbers = bool(numbers & {*positives} and numbers - {*positives})
-    pair = next((pair for pair in _PAIRS if {*pair} <= {*keys} and {*pair} & {*positives}), ())
-
-    def stands_out(key: str) -> bool:
-        if key not in numbers:
-            return bool(_SAYS_UNKNOWN.fullmatch(key) or in_numbers or (pair and key not in pair))
-        # A 9 that follows an 8 is one more grade.
-        is_code = _NINES.fullmatch(key) and str(int(key) - 1) not in numbers
-        return bool(is_code) or (key.startswith("-") and pair == ("0", "1"))
-
-    marks = list(filter(stands_out, negatives))
-    return marks if len(marks) < len(negatives) else []
-
-
-def _advice(keys: list[str], spellings: list[str]) -> str:
-    """For a label whose positive class is not plain."""
-    advice = "which of these are positive in the key `positive`, as one value or a list."
-    marks = _likely_marks(keys, [true for _, true in _PAIRS])
-    if shown := [word for key, word in zip(keys, spellings, strict=True) if key in marks]:
-        return f"If {listed(shown)} means unknown, list it under `missing`. If not, say {advice}"
-    return f"Say {advice}"
-
-
-def _check_lookalikes(keys: list[str], spellings: list[str], named: list[str], where: str) -> None:
-    bare = {key.strip(cells.PUNCTUATION) for key in named}
-    for key, spelling in zip(keys, spellings, strict=True):
-        if key not in named and key.strip(cells.PUNCTUATION) in bare:
+def _check_lookalikes(distinct: cells.Categories, positive_keys: list[str], where: str) -> None:
+    """Refuses a value such as `>50K.` that would count as negative beside a positive `>50K`."""
+    bare_positives = {key.strip(cells.PUNCTUATION) for key in positive_keys}
+    for key, spelling in zip(distinct.keys, distinct.spellings, strict=True):
+        if key not in positive_keys and key.strip(cells.PUNCTUATION) in bare_positives:
             raise EvenhandError(
-                f"{where} holds {listed(spellings)}. {quoted(spelling)} differs from a positive "
-                "value only in punctuation. List both in the key `positive`, or correct the file."
+                f"{where} holds {listed(distinct.spellings)}. {quoted(spelling)} differs from a "
+                "positive value only in punctuation. List both in the key `positive`, or correct "
+                "the file."
             )
 
 
-def _written_as(
-    column: pl.Series,
-    found: cells.Categories,
-    given: Sequence[Value],
-    named: list[str],
-    pair: tuple[str, str] | None,
-) -> LabelValues:
-    """The first positive value that occurs, and the commonest negative one."""
-    spelling = dict(zip(found.keys, found.spellings, strict=True))
-    counts = dict(zip(spelling, np.bincount(found.codes + 1)[1:].tolist(), strict=True))
-    positive = next((key for key in named if key in spelling), named[0])
-    spelling.setdefault(positive, str(given[0]))
-    negatives = [key for key in counts if key not in named]
-    if negatives:
-        negative = max(negatives, key=counts.__getitem__)
-    else:
-        others = [key for key in pair or () if key not in named]
-        negative = others[0] if others else f"not {spelling[positive]}"
-    classes = [[key for key in named if key in counts], sorted(negatives, key=counts.__getitem__)]
-    keys = [positive, negative, *classes[0], *classes[1]]
-    written = dict(zip(keys, _typed(column, keys, spelling), strict=True))
-    several = [tuple(written[key] for key in one) if len(one) > 1 else () for one in classes]
-    return LabelValues(written[positive], written[negative], several[0], several[1][::-1])
+def _check_classes(
+    distinct: cells.Categories,
+    is_positive: np.ndarray,
+    positive: Sequence[Value],
+    where: str,
+    both_classes: bool,
+) -> None:
+    """`is_positive` has an entry for each distinct value."""
+    if not len(is_positive):
+        return
+    if not is_positive.any() and (both_classes or len(is_positive) > 1):
+        raise EvenhandError(
+            f"{where} holds {listed(distinct.spellings)}, and never the positive value "
+            f"{listed(positive)}. Check the key `positive`; a model needs rows of both classes."
+        )
+    if both_classes and is_positive.all():
+        raise EvenhandError(
+            f"{where} holds only {listed(distinct.spellings)}, so every row is positive. Check "
+            "the key `positive`; a model needs rows of both classes."
+        )
 
 
-def _typed(column: pl.Series, keys: list[str], spelling: dict[str, str]) -> list[Value]:
-    """The first two values, which predictions are written as, decide the type."""
-    if column.dtype == pl.Boolean:
-        return [key == "true" for key in keys]
-    words: list[Value] = [spelling.get(key, key) for key in keys]
-    for dtype in (pl.Int64, pl.Float64):
-        if not (typed := pl.Series(keys).cast(dtype, strict=False))[:2].has_nulls():
-            return [word if n is None else n for n, word in zip(typed, words, strict=True)]
-    return words
+def _advice(distinct: cells.Categories) -> str:
+    """For a label whose positive class is not plain."""
+    advice = "which of these are positive in the key `positive`, as one value or a list."
+    usual_positives = [positive for _, positive in _USUAL_PAIRS]
+    if marks := _unknown_marks(distinct.keys.to_list(), usual_positives):
+        shown = listed(distinct.spellings_of(marks))
+        return f"If {shown} means unknown, list it under `missing`. If not, say {advice}"
+    return f"Say {advice}"
+
+
+def _unknown_marks(keys: list[str], positive_keys: Collection[str]) -> list[str]:
+    """The negative values that seem to say "unknown", where another one says "negative"."""
+    positives = set(positive_keys)
+    negatives = [key for key in keys if key not in positives]
+    key_series = pl.Series(keys, dtype=pl.String)
+    numbers = set(key_series.filter(np.isfinite(cells.numbers(key_series))))
+    classes_are_numbers = bool(numbers & positives and numbers - positives)
+    pairs_present = (pair for pair in _USUAL_PAIRS if set(pair) <= set(keys))
+    class_pair = next((pair for pair in pairs_present if set(pair) & positives), None)
+
+    def seems_unknown(key: str) -> bool:
+        if key in numbers:
+            # A 9 that follows an 8 is one more grade.
+            if _NO_ANSWER_CODE.fullmatch(key) and str(int(key) - 1) not in numbers:
+                return True
+            return key.startswith("-") and class_pair == ("0", "1")
+        is_outside_pair = class_pair is not None and key not in class_pair
+        return bool(_SAYS_UNKNOWN.fullmatch(key)) or classes_are_numbers or is_outside_pair
+
+    marks = [key for key in negatives if seems_unknown(key)]
+    return marks if len(marks) < len(negatives) else []

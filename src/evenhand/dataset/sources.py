@@ -1,182 +1,171 @@
-"""Reads the files of a federation's sites into one table, and says whose each row is."""
+"""Stacks the files of a federation's sites into one table, and says whose each row is."""
 
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from evenhand.config import Federation, SiteSettings
-from evenhand.config.federation import FRAME
+from evenhand.config.federation import SiteEntry
 from evenhand.config.names import counted, listed, name_key, quoted, suggestion
+from evenhand.dataset.files import File, load_file, needed_columns
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_SITES, check_limit, check_size
 from evenhand.tables import cells
-from evenhand.tables.columns import find_columns
-from evenhand.tables.reader import Reader, fingerprint
-from evenhand.tables.row_index import find_row_index
 
-
-@dataclass(frozen=True)
-class File:
-    where: str
-    rows: range  # in the stacked table
-    columns: dict[str, str]  # key -> the file's spelling
-    name: str
-    digest: str
-    categorical: frozenset[str]  # keys of the columns whose type is "category"
-    row_names: frozenset[str]  # keys of the columns that only number or name the rows
-    warnings: tuple[str, ...]  # about what was left out as no row
+_FILES_LISTED = 3  # in a message about the whole table
 
 
 @dataclass(frozen=True)
 class SiteSource:
+    """One site's files. With `site_column`, all sites have the same ones."""
+
     name: str
     data: File
     test: File | None
     rows: np.ndarray  # in the stacked table: those from `data`, then those from `test`
 
+    def in_test_file(self, rows: np.ndarray) -> np.ndarray:
+        """Which of these rows of the site come from `test`."""
+        return rows >= self.data.rows.stop
+
 
 class Sources:
-    """All rows in one table, so that each column is read once however many sites there are."""
+    """All rows in one table, so that each column is read once however many sites there are.
+
+    `only` names the sites that are wanted, if not all are.
+    """
 
     def __init__(self, federation: Federation, only: Collection[str] | None) -> None:
         self._federation = federation
-        self._parts: list[dict[str, pl.Series]] = []
+        self._unstacked: list[dict[str, pl.Series]] = []  # each file's columns, by key
         self.files: list[File] = []
+        self.spelling: dict[str, str] = {}  # key -> the column's name in `table`
         self.warnings: list[str] = []
         if federation.site_column is None:
-            sites = [self._own_files(name) for name in _chosen(federation, federation.sites, only)]
-            self.table = self._stacked()
+            names = _wanted_sites(federation, federation.sites, only)
+            sites = [self._load_site(name) for name in names]
+            self.table = self._stack()
         else:
-            data, test = self._pair(federation, federation.all_settings(), "")
-            self.table = self._stacked()
+            data, test = self._load_data_and_test(federation, federation.all_settings(), owner="")
+            self.table = self._stack()
             self.warnings += [warning for file in self.files for warning in file.warnings]
-            sites = self._by_column(federation.site_column, data, test, only)
+            sites = self._split_by_site(federation.site_column, data, test, only)
         self.sites = sorted(sites, key=lambda site: site.name)
-        self.where = ", ".join(file.where for file in self.files[:3])
-        self.where += f" and {len(self.files) - 3:,} more" if len(self.files) > 3 else ""
+
+    @property
+    def where(self) -> str:
+        """What messages call the stacked table."""
+        shown = ", ".join(file.where for file in self.files[:_FILES_LISTED])
+        others = len(self.files) - _FILES_LISTED
+        return f"{shown} and {others:,} more" if others > 0 else shown
 
     def column(self, name: str) -> pl.Series:
         return self.table[self.spelling[name_key(name)]]
 
-    def _own_files(self, name: str) -> SiteSource:
+    def _load_site(self, name: str) -> SiteSource:
         entry, settings = self._federation.sites[name], self._federation.site(name)
-        data, test = self._pair(entry, [settings], f" of site {quoted(name)}")
-        return SiteSource(name, data, test, np.arange(data.rows.start, (test or data).rows.stop))
+        data, test = self._load_data_and_test(entry, [settings], owner=f" of site {quoted(name)}")
+        rows = np.arange(data.rows.start, (test or data).rows.stop)
+        return SiteSource(name, data, test, rows)
 
-    def _pair(
-        self, entry: Any, settings: list[SiteSettings], owner: str
+    def _load_data_and_test(
+        self, entry: SiteEntry, site_settings: list[SiteSettings], owner: str
     ) -> tuple[File, File | None]:
-        needs = _needs(self._federation, settings, splits=entry.test is None)
-        data = self._read(entry.data, settings[-1], needs, f"The `data` frame{owner}")
-        if entry.test is None:
-            return data, None
-        return data, self._read(entry.test, settings[-1], needs, f"The `test` frame{owner}")
+        """`site_settings` are of the sites in these files. The last says how to read them."""
+        has_test_file = entry.test is not None
+        needed = needed_columns(self._federation, site_settings, has_test_file=has_test_file)
+        load = partial(self._load, reading=site_settings[-1], needed=needed)
+        data = load(entry.data, f"The `data` frame{owner}")
+        test = load(entry.test, f"The `test` frame{owner}") if has_test_file else None
+        return data, test
 
-    def _read(
-        self, source: Any, reading: SiteSettings, needs: dict[str, str], frame_name: str
+    def _load(
+        self, source: object, frame_name: str, reading: SiteSettings, needed: dict[str, str]
     ) -> File:
-        federation = self._federation
-        where = str(source) if isinstance(source, Path) else frame_name
-        needed = set(map(name_key, needs))
-        warnings: list[str] = []
-        table, categorical, index = Reader(
-            source,
-            reading,
-            expect=needs,
-            only_for=None if federation.features is None else "the federation file",
-            ignore=[name for name in federation.drop if name_key(name) not in needed],
-            where=where,
-            on_warning=warnings.append,
-        ).whole()
-        columns = {name_key(name): name for name in table.columns}
-        for name, purpose in needs.items():
-            if name_key(name) not in columns:
-                find_columns(table.columns, [name], where, purpose)
-        if table.is_empty():
-            raise EvenhandError(f"{where} has a header but no rows. Export it again.")
-        start = self.files[-1].rows.stop if self.files else 0
-        check_size(where, start + table.height, table.width)
-        unused = set(map(name_key, federation.drop)) - needed
-        parts = dict(zip(columns, table.get_columns(), strict=True))
-        self._parts.append({key: part for key, part in parts.items() if key not in unused})
-        name = source.name if isinstance(source, Path) else FRAME
-        digest = fingerprint(source, pl.DataFrame(list(self._parts[-1].values())))
-        file = File(
-            where=where,
-            rows=range(start, start + table.height),
-            columns=columns,
-            name=name,
-            digest=digest,
-            categorical=categorical,
-            row_names=(index | find_row_index(table)).intersection(columns),
-            warnings=tuple(f"{name if isinstance(source, Path) else where}: {w}" for w in warnings),
+        first_row = self.files[-1].rows.stop if self.files else 0
+        file, columns = load_file(
+            source, self._federation, reading, needed, frame_name=frame_name, first_row=first_row
         )
         self.files.append(file)
+        self._unstacked.append(columns)
+        for key, column in columns.items():
+            # The least spelling, so that the order of the files makes no difference.
+            self.spelling[key] = min(column.name, self.spelling.get(key, column.name))
         return file
 
-    def _stacked(self) -> pl.DataFrame:
-        self.spelling: dict[str, str] = {}
-        for parts in self._parts:
-            for key, part in parts.items():
-                self.spelling[key] = min(part.name, self.spelling.get(key, part.name))
-        check_size(self._federation.origin, self.files[-1].rows.stop, len(self.spelling))
+    def _stack(self) -> pl.DataFrame:
+        federation = self._federation
+        check_size(federation.origin, self.files[-1].rows.stop, len(self.spelling))
         # As numbers, the site 007 would lose its zeros, and the month 04.2020 its order.
-        times = [settings.time_column for settings in self._federation.all_settings()]
-        as_written = {name_key(name) for name in (self._federation.site_column, *times) if name}
+        time_columns = [settings.time_column for settings in federation.all_settings()]
+        as_written = {name_key(name) for name in (federation.site_column, *time_columns) if name}
         columns = []
         for key, name in sorted(self.spelling.items()):
-            found = [parts.pop(key, None) for parts in self._parts]
-            types = {part.dtype for part in found if part is not None}
-            dtype = types.pop() if len(types) == 1 else pl.String()
-            filled = [
-                pl.Series(dtype=dtype).clear(len(file.rows)) if part is None else part
-                for part, file in zip(found, self.files, strict=True)
-            ]
-            column = pl.concat([p if p.dtype == dtype else p.cast(dtype) for p in filled]).rechunk()
-            columns.append((column if key in as_written else cells.compact(column)).alias(name))
+            column = self._stack_column(key).alias(name)
+            columns.append(column if key in as_written else cells.compact(column))
         return pl.DataFrame(columns)
 
-    def _by_column(
+    def _stack_column(self, key: str) -> pl.Series:
+        """Empty for a file that lacks it, and as text if the files differ in its type."""
+        # Popping frees each file's column, so that the table is never in memory twice.
+        pieces = [columns.pop(key, None) for columns in self._unstacked]
+        dtypes = {piece.dtype for piece in pieces if piece is not None}
+        dtype = dtypes.pop() if len(dtypes) == 1 else pl.String()
+        alike = []
+        for piece, file in zip(pieces, self.files, strict=True):
+            if piece is None:
+                alike.append(pl.Series(dtype=dtype).clear(len(file.rows)))
+            else:
+                alike.append(piece if piece.dtype == dtype else piece.cast(dtype))
+        return pl.concat(alike).rechunk()
+
+    def _split_by_site(
         self, site_column: str, data: File, test: File | None, only: Collection[str] | None
     ) -> list[SiteSource]:
-        found = cells.categories(self.column(site_column))
+        site_values = cells.categories(self.column(site_column))
         fix = "Check that `site_column` names the column of sites."
-        check_limit(data.where, len(found.keys), "sites", MAX_SITES, fix)
-        names = self._site_names(found, data, complete=only is None)
-        if blank := int((found.codes < 0).sum()):
+        check_limit(data.where, len(site_values.keys), "sites", MAX_SITES, fix)
+        names = self._site_names(site_values, data, must_all_exist=only is None)
+
+        in_site_order = np.argsort(site_values.codes, kind="stable")
+        ends = np.cumsum(np.bincount(site_values.codes + 1))
+        rows_of_no_site, *rows_by_site = np.split(in_site_order, ends[:-1])
+        if blank := len(rows_of_no_site):
             self.warnings.append(
                 f"Set aside {counted(blank, 'row')} with no value for {quoted(site_column)}."
             )
-        order = np.argsort(found.codes, kind="stable")
-        rows = np.split(order, np.cumsum(np.bincount(found.codes + 1))[:-1])[1:]
-        sites = {name: SiteSource(name, data, test, r) for name, r in zip(names, rows, strict=True)}
-        return [sites[name] for name in _chosen(self._federation, sites, only)]
+        rows_of = dict(zip(names, rows_by_site, strict=True))
+        wanted = _wanted_sites(self._federation, names, only)
+        return [SiteSource(name, data, test, rows_of[name]) for name in wanted]
 
-    def _site_names(self, found: cells.Categories, data: File, *, complete: bool) -> list[str]:
-        """As the table spells them, or as `[sites.NAME]` does."""
-        names = dict(zip(found.keys, found.spellings, strict=True))
-        listed_sites = list(self._federation.sites)
-        for name, key in zip(listed_sites, cells.value_keys(listed_sites), strict=True):
-            if key in names:
-                names[key] = name
-            elif complete:
+    def _site_names(
+        self, site_values: cells.Categories, data: File, *, must_all_exist: bool
+    ) -> list[str]:
+        """Each site's name as `[sites.NAME]` spells it, or else as the table does."""
+        name_of = dict(zip(site_values.keys, site_values.spellings, strict=True))
+        with_settings = list(self._federation.sites)
+        for name, key in zip(with_settings, cells.value_keys(with_settings), strict=True):
+            if key in name_of:
+                name_of[key] = name
+            elif must_all_exist:
                 raise EvenhandError(
                     f"{self._federation.origin} has settings for site {quoted(name)}, but "
-                    f"{data.where} has no such site. {suggestion(name, names.values())}"
+                    f"{data.where} has no such site. {suggestion(name, name_of.values())}"
                 )
-        if twice := [key for key, n in Counter(map(name_key, names.values())).items() if n > 1]:
-            raise EvenhandError(f"{data.where} spells the site {listed(twice)} in several ways.")
-        return list(names.values())
+        uses = Counter(map(name_key, name_of.values()))
+        if clashing := [key for key, count in uses.items() if count > 1]:
+            raise EvenhandError(f"{data.where} spells the site {listed(clashing)} in several ways.")
+        return list(name_of.values())
 
 
-def _chosen(
+def _wanted_sites(
     federation: Federation, names: Collection[str], only: Collection[str] | None
 ) -> list[str]:
+    """The sites in `only`, each once and spelt as in `names`. With None, all of `names`."""
     if only is None:
         return list(names)
     spelling = {name_key(name): name for name in names}
@@ -185,18 +174,4 @@ def _chosen(
             raise EvenhandError(
                 f"{federation.origin} has no site {quoted(name)}. {suggestion(name, names)}"
             )
-    return list({spelling[name_key(name)]: None for name in only})
-
-
-def _needs(federation: Federation, every: list[SiteSettings], *, splits: bool) -> dict[str, str]:
-    """The columns that a file must have, each with the key that asks for it."""
-    needs = [(federation.label, "`label`"), (federation.site_column, "`site_column`")]
-    for settings in every:
-        needs += [(name, "`sensitive`") for name in settings.sensitive]
-        needs += [(name, "`exclude`") for name in settings.exclude]
-        needs += [
-            (settings.unit, "`unit`"),
-            (settings.time_column if splits else None, "`holdout`"),
-        ]
-    needs += [(name, "`features`") for name in federation.features or ()]
-    return {name: purpose for name, purpose in needs if name is not None}
+    return list(dict.fromkeys(spelling[name_key(name)] for name in only))

@@ -1,12 +1,20 @@
-"""The coordinator's side of agreeing on the encoding, in five exchanges and from no rows."""
+"""The coordinator's side of agreeing on the encoding. It sees names and counts, and no rows.
 
-from collections.abc import Sequence
+There are five exchanges, each a method of `_Agreement`:
+
+1. Columns: which columns every site has, and none withholds.
+2. Cell counts: whether each column holds numbers, categories, or nothing of use.
+3. Category names: the values that are common enough at some site to be named.
+4. Histograms: how the numbers are spread, and how common each category is.
+5. Finer histograms: the same numbers again, where many rows fell into one bin.
+"""
 
 import numpy as np
 
-from evenhand.config.names import counted, listed, name_key, nearest, quoted
+from evenhand.config.names import counted, listed, quoted
 from evenhand.config.plan import Plan
-from evenhand.dataset.holdings import Holdings
+from evenhand.encoding.column_checks import check_same_kinds, shared_columns, stray_text_warning
+from evenhand.encoding.column_checks import check_site as check_site
 from evenhand.encoding.features import (
     CategoryFeature,
     CurveFeature,
@@ -31,166 +39,177 @@ from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_CATEGORIES, MAX_WIDTH, PRIVACY_FLOOR, check_limit
 from evenhand.protocol.sites import Sites
 
-# A column is numeric when at most this share of its filled cells is text.
-_STRAY_TEXT = 0.1
+# A column is numeric when at most this share of its filled cells is text, such as "unknown".
+_STRAY_TEXT_SHARE = 0.1
+# Training rows -> knots. More knots follow a curve more closely, and need more rows to fit.
+_KNOTS_BY_ROWS = {300: 8, 3_000: 12, 25_000: 64}
+# Bins for each column. More of them place the knots more exactly, and make longer messages.
+_FEWEST_BINS = 256
+_MOST_BINS = 2048
+# Over all columns, unless that leaves each too few: a megabyte of counts.
 _BINS_IN_ALL = 131_072
-
-
-def default_knots(rows: int) -> int:
-    return round(np.interp(np.log(rows), np.log([300, 3_000, 25_000]), [8, 12, 64]))
+# The last exchange cuts up a bin that holds more than one such part of the rows between two knots.
+_PARTS_PER_KNOT = 16
 
 
 def agree_encoding(plan: Plan, sites: Sites | Summariser) -> Encoding:
     agreement = _Agreement(sites)
+    agreement.find_shared_columns()
+    agreement.choose_kinds()
+    agreement.collect_category_names()
+    agreement.count_bins_and_categories()
     knots = plan.training.knots or default_knots(agreement.rows)
-    agreement.refine(knots)
-    features: list[Feature] = []
-    start = 0
-    for key, name in agreement.names.items():
-        if key in agreement.categories:
-            features.append(CategoryFeature(name, start, tuple(agreement.categories[key])))
-        elif key not in agreement.histograms:
-            continue
-        elif plan.model == "logistic":
-            features.append(
-                LinearFeature(name, start, *agreement.histograms[key].centre_and_scale())
-            )
-        else:
-            features.append(CurveFeature(name, start, agreement.histograms[key].knots(knots)))
-        start += features[-1].slots
+    agreement.count_finer_bins(knots)
+
+    features = agreement.features(knots, linear=plan.model == "logistic")
     warnings = agreement.warnings()
     if not features:
         raise EvenhandError(
             "No column is left to be a feature. The label, the sensitive columns and those under "
             f"`drop` are none. {' '.join(warnings)}".strip()
         )
-    check_limit("The encoding", start, "weights", MAX_WIDTH, "List columns under `drop`.")
+    _check_width(sum(feature.slots for feature in features))
     return Encoding(tuple(features), warnings)
 
 
-def check_site(encoding: Encoding, holdings: Holdings) -> tuple[str, ...]:
-    """Refuses a joining site that an existing encoding does not fit, and returns its warnings."""
-    where = f"Site {listed(site.name for site in holdings.sites)}"
-    # A withheld column that is still there is a row index, which no site needs to protect.
-    protected = set(holdings.withheld) - set(map(name_key, holdings.features.columns))
-    if barred := [name for name in encoding.names if name_key(name) in protected]:
-        raise EvenhandError(
-            f"{where} keeps {listed(barred)} from being a feature, but the run's models read it. "
-            "Train again with this site included, or change its `sensitive`, `unit` or `drop`."
-        )
-    for site in holdings.sites:
-        offered = [name for name in holdings.features.columns if name_key(name) not in site.absent]
-        encoding.transform(holdings.features[offered].clear(), f"The data of {quoted(site.name)}")
-    unreadable = encoding.unreadable(holdings.features)
-    for name, count in unreadable.items():
-        if count > holdings.features.height / 2:
-            raise EvenhandError(
-                f"{where} has text in {quoted(name)}, where the run's models read numbers. Write "
-                "it as the other sites do, or list marks for no value under `missing`."
-            )
-    warnings = [_stray_text(name, count) for name, count in unreadable.items()]
-    unknown = encoding.unknown(encoding.transform(holdings.features))
-    if names := [
-        name for name, rows in unknown.items() if len(rows) > holdings.features.height / 2
-    ]:
-        warnings.append(
-            f"In most rows, the run's models do not know the category in {listed(names)}. Check "
-            "that it is written as at the other sites."
-        )
-    return tuple(warnings)
-
-
-def _stray_text(name: str, count: int) -> str:
-    return (
-        f"{quoted(name)} is read as numbers, and text in it as missing ({counted(count, 'cell')})."
-        " If it holds codes, list it under `categorical`."
-    )
+def default_knots(rows: int) -> int:
+    """Interpolated in the logarithm of the rows, and flat beyond the ends."""
+    log_rows = np.log(list(_KNOTS_BY_ROWS))
+    return round(float(np.interp(np.log(rows), log_rows, list(_KNOTS_BY_ROWS.values()))))
 
 
 class _Agreement:
+    """What the coordinator has learnt so far. Columns go by their keys.
+
+    After the second exchange, each column still in use is in `_histograms` or in `_categories`.
+    """
+
     def __init__(self, sites: Sites | Summariser) -> None:
         self._sites = sites
-        self._left_out: dict[str, list[str]] = {}
-        self._notes: list[str] = []
-        offers = sites.broadcast(AskColumns(), Columns)
-        self.names = _shared_columns(offers)
-        self.histograms: dict[str, Histogram] = {}
-        self.categories: dict[str, list[str]] = {}
-        self._filled: dict[str, int] = {}
-        counts = sites.total(AskCellCounts(list(self.names)), CellCounts)
-        self.rows = int(counts.rows[0])
-        declared = {key for offer in offers for key in offer.categorical}
-        for position, key in enumerate(self.names):
-            self._choose_kind(key, position, counts, key in declared)
-        _check_kinds(offers, {k: self.names[k] for k in self._filled if k not in declared})
-        replies = sites.broadcast(AskCategories(list(self.categories)), CategoryNames)
-        for position, key in enumerate(self.categories):
-            self.categories[key] = sorted({n for reply in replies for n in reply.names[position]})
-        slots = sum(min(len(names), MAX_CATEGORIES) for names in self.categories.values())
-        check_limit("The encoding", slots, "weights", MAX_WIDTH, "List columns under `drop`.")
+        self.rows = 0  # training rows, over all sites
+        self._offers: list[Columns] = []
+        self._names: dict[str, str] = {}
+        self._filled_cells: dict[str, int] = {}
+        self._histograms: dict[str, Histogram] = {}
+        self._categories: dict[str, list[str]] = {}
+        self._left_out: dict[str, list[str]] = {}  # reason -> names
+        self._other_warnings: list[str] = []
 
-    def refine(self, knots: int) -> None:
-        """Resolves the histograms twice over, and leaves out what turns out to say nothing."""
-        bins = int(np.clip(min(self.rows / 2, _BINS_IN_ALL / max(len(self.names), 1)), 256, 2048))
-        counts = self._count(AskHistograms, bins, 0, self.categories)
-        for key in list(self.categories):
-            own, counts = np.split(counts, [len(self.categories[key])])
-            self._keep_common(key, own)
-        self._count(AskFinerHistograms, bins, 1 / (16 * knots), {})
-        for key, found in list(self.histograms.items()):
-            if not found.varies and self._filled[key] == self.rows:
+    def find_shared_columns(self) -> None:
+        """Exchange 1."""
+        self._offers = list(self._sites.broadcast(AskColumns(), Columns))
+        self._names = shared_columns(self._offers)
+
+    def choose_kinds(self) -> None:
+        """Exchange 2. Sorts the columns into numbers, categories and those that are left out."""
+        counts = self._sites.total(AskCellCounts(list(self._names)), CellCounts)
+        self.rows = int(counts.rows[0])
+        declared = {key for offer in self._offers for key in offer.categorical}
+        for position, key in enumerate(self._names):
+            self._choose_kind(key, counts, position, is_declared_categorical=key in declared)
+        inferred = {key: self._names[key] for key in self._filled_cells if key not in declared}
+        check_same_kinds(self._offers, inferred)
+
+    def collect_category_names(self) -> None:
+        """Exchange 3. A column's categories are all those that any site names."""
+        replies = self._sites.broadcast(AskCategories(list(self._categories)), CategoryNames)
+        for position, key in enumerate(self._categories):
+            names = {name for reply in replies for name in reply.names[position]}
+            self._categories[key] = sorted(names)
+        _check_width(sum(min(len(names), MAX_CATEGORIES) for names in self._categories.values()))
+
+    def count_bins_and_categories(self) -> None:
+        """Exchange 4. Leaves out the columns of categories that turn out to say nothing."""
+        category_counts = self._count(AskHistograms, dict(self._categories), share_to_cut=0)
+        for key, counts in category_counts.items():
+            self._keep_common_categories(key, counts)
+
+    def count_finer_bins(self, knots: int) -> None:
+        """Exchange 5. Leaves out the columns that hold one number in every row."""
+        self._count(AskFinerHistograms, {}, share_to_cut=1 / (_PARTS_PER_KNOT * knots))
+        for key, histogram in list(self._histograms.items()):
+            if not histogram.varies and self._filled_cells[key] == self.rows:
                 self._leave_out(key, "constant")
 
+    def features(self, knots: int, *, linear: bool) -> list[Feature]:
+        """A feature for each column in use. Their slots lie end to end."""
+        features: list[Feature] = []
+        start = 0
+        for key, name in self._names.items():
+            if key in self._categories:
+                features.append(CategoryFeature(name, start, tuple(self._categories[key])))
+            elif key not in self._histograms:
+                continue  # It was left out.
+            elif linear:
+                centre, scale = self._histograms[key].centre_and_scale()
+                features.append(LinearFeature(name, start, centre, scale))
+            else:
+                features.append(CurveFeature(name, start, self._histograms[key].knots(knots)))
+            start += features[-1].slots
+        return features
+
     def warnings(self) -> tuple[str, ...]:
-        left_out = (
+        left_out = [
             f"Left out as {reason}: {listed(sorted(names))}."
             for reason, names in self._left_out.items()
-        )
-        return (*left_out, *self._notes)
+        ]
+        return (*left_out, *self._other_warnings)
 
-    def _choose_kind(self, key: str, position: int, counts: CellCounts, declared: bool) -> None:
+    def _choose_kind(
+        self, key: str, counts: CellCounts, position: int, *, is_declared_categorical: bool
+    ) -> None:
         numbers, texts = int(counts.numbers[position]), int(counts.texts[position])
-        filled = self._filled[key] = numbers + texts
+        filled = self._filled_cells[key] = numbers + texts
         if not filled:
             self._leave_out(key, "blank at every site")
-        elif declared:
-            self.categories[key] = []
+        elif is_declared_categorical:
+            self._categories[key] = []
         elif counts.dates[position] > filled / 2:
             self._leave_out(key, "dates (give an age or a duration in their place)")
         elif counts.identifying[position] > filled / 2:
             self._leave_out(key, "identifiers (if one names a person, make it the `unit`)")
-        elif texts <= _STRAY_TEXT * filled:
+        elif texts <= _STRAY_TEXT_SHARE * filled:
             whole = not counts.fractions[position]
-            self.histograms[key] = Histogram(FIRST_EDGES, counts.magnitudes[position], whole)
+            self._histograms[key] = Histogram(FIRST_EDGES, counts.magnitudes[position], whole)
             if texts:
-                self._notes.append(_stray_text(self.names[key], texts))
+                self._other_warnings.append(stray_text_warning(self._names[key], texts))
         else:
-            self.categories[key] = []
+            self._categories[key] = []
             if numbers > texts:
-                self._notes.append(
-                    f"{quoted(self.names[key])} is read as categories, since it holds text among "
+                self._other_warnings.append(
+                    f"{quoted(self._names[key])} is read as categories, since it holds text among "
                     f"its numbers ({counted(texts, 'cell')}). If that text marks a missing value, "
                     "list it under `missing`."
                 )
 
     def _count(
-        self, ask: type[AskHistograms], bins: int, share: float, categories: dict[str, list[str]]
-    ) -> np.ndarray:
-        """Cuts up the bins that hold `share` of a column. Returns the categories' counts."""
+        self, ask: type[AskHistograms], categories: dict[str, list[str]], *, share_to_cut: float
+    ) -> dict[str, np.ndarray]:
+        """Refines every histogram in one exchange. Returns the counts of these categories."""
+        wanted_bins = min(self.rows / 2, _BINS_IN_ALL / max(len(self._names), 1))
+        bins = int(np.clip(wanted_bins, _FEWEST_BINS, _MOST_BINS))
         grids = {
-            key: found.refined(bins, share * (found.counts.sum() - found.counts.max()))
-            for key, found in self.histograms.items()
+            key: histogram.finer_edges(bins, share_to_cut)
+            for key, histogram in self._histograms.items()
         }
-        edges = np.concatenate([np.zeros(0), *grids.values()])
-        request = ask(list(grids), edges, [len(grid) for grid in grids.values()], dict(categories))
-        counts = self._sites.total(request, Histograms).counts
-        for key, grid in grids.items():
-            own, counts = np.split(counts, [len(grid) - 1])
-            self.histograms[key] = Histogram(grid, own, self.histograms[key].whole)
-        return counts
+        request = ask(
+            columns=list(grids),
+            edges=np.concatenate([np.zeros(0), *grids.values()]),
+            lengths=[len(edges) for edges in grids.values()],
+            categories=categories,
+        )
+        # The reply is one array: each column's bins, and then each column's categories.
+        unread = self._sites.total(request, Histograms).counts
+        for key, edges in grids.items():
+            bin_counts, unread = np.split(unread, [len(edges) - 1])
+            self._histograms[key] = Histogram(edges, bin_counts, self._histograms[key].whole)
+        category_counts = {}
+        for key, names in categories.items():
+            category_counts[key], unread = np.split(unread, [len(names)])
+        return category_counts
 
-    def _keep_common(self, key: str, counts: np.ndarray) -> None:
-        names = self.categories[key]
+    def _keep_common_categories(self, key: str, counts: np.ndarray) -> None:
+        names = self._categories[key]
         if not names:
             reason = f"too varied (no value is held by {PRIVACY_FLOOR} rows or units of a site)"
             self._leave_out(key, reason)
@@ -198,52 +217,18 @@ class _Agreement:
             self._leave_out(key, "constant")
         elif len(names) > MAX_CATEGORIES:
             commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
-            self.categories[key] = [names[i] for i in np.sort(commonest)]
-            self._notes.append(
-                f"{quoted(self.names[key])} has {len(names):,} categories. The commonest "
+            self._categories[key] = [names[position] for position in np.sort(commonest)]
+            self._other_warnings.append(
+                f"{quoted(self._names[key])} has {len(names):,} categories. The commonest "
                 f"{MAX_CATEGORIES:,} get a weight each, and the rest share one."
             )
 
     def _leave_out(self, key: str, reason: str) -> None:
-        self._left_out.setdefault(reason, []).append(self.names[key])
-        for kind in (self.histograms, self.categories, self._filled):
-            kind.pop(key, None)
+        self._left_out.setdefault(reason, []).append(self._names[key])
+        self._histograms.pop(key, None)
+        self._categories.pop(key, None)
+        self._filled_cells.pop(key, None)
 
 
-def _first(maps: Sequence[dict[str, str]], key: str) -> str | None:
-    return min((found[key] for found in maps if key in found), default=None)
-
-
-def _shared_columns(offers: Sequence[Columns]) -> dict[str, str]:
-    """The columns that no site withholds, with their spelling. Every site must have them."""
-    withheld = {key for offer in offers for key in offer.withheld}
-    keys = sorted({key for offer in offers for key in offer.present} - withheld)
-    names = {key: _first([offer.spellings for offer in offers], key) or key for key in keys}
-    lacking = {}
-    for key in keys:
-        sites = [o.absent.get(key) if key in o.present else o.first_site for o in offers]
-        if any(sites):
-            lacking[key] = min(filter(None, sites))
-    if lacking:
-        key, *others = lacking
-        holder = _first([offer.present for offer in offers], key)
-        twin = nearest(key, (names[other] for other in others if lacking[other] != lacking[key]))
-        hint = f" Is {quoted(twin)} the same column?" if twin else ""
-        raise EvenhandError(
-            f"Site {quoted(lacking[key])} has no column {quoted(names[key])}, but site "
-            f"{quoted(holder)} does.{hint} Every site needs every feature, even if blank. Give "
-            f"the files the same columns, or list {listed(names[k] for k in lacking)} under `drop`."
-        )
-    return names
-
-
-def _check_kinds(offers: Sequence[Columns], names: dict[str, str]) -> None:
-    for key, name in names.items():
-        numeric = _first([offer.all_numbers for offer in offers], key)
-        wordy = _first([offer.all_text for offer in offers], key)
-        if numeric and wordy:
-            raise EvenhandError(
-                f"The column {quoted(name)} holds numbers at site {quoted(numeric)}, but text at "
-                f"site {quoted(wordy)}. Write it the same way at both, or list it under "
-                "`categorical`, or list the text under `missing`."
-            )
+def _check_width(slots: int) -> None:
+    check_limit("The encoding", slots, "weights", MAX_WIDTH, "List columns under `drop`.")

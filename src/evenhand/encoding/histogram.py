@@ -6,41 +6,60 @@ years, tiny values and huge ones all end up well resolved, while an outlier stay
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from evenhand.limits import PRIVACY_FLOOR
 
-_POWERS = 2.0 ** np.r_[-320:-64:16, -64:64, 64:321:16]
+_Edge = TypeVar("_Edge", float, np.ndarray)
+
+# Every power of two in the range of ordinary data, and every sixteenth far beyond it.
+_EXPONENTS = np.concatenate([np.arange(-320, -64, 16), np.arange(-64, 64), np.arange(64, 321, 16)])
+_POWERS = 2.0**_EXPONENTS
 # A bin holds its left edge, so zero has one to itself. The end bins take what lies beyond.
 FIRST_EDGES = np.concatenate([-_POWERS[::-1], [0.0], _POWERS])
 
-_TAIL = 0.002
+# Of the rows, beyond each end knot. A curve is flat there, so outliers cannot stretch it.
+_TAIL_SHARE = 0.002
+# In interquartile ranges. Far wider than Tukey's 1.5, so that a skewed column keeps its tail.
 _FENCE = 10
+# Enough to tell any two float64 numbers apart.
+_FLOAT_DIGITS = 17
 
 
 def histogram(sorted_values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    return np.diff(
-        np.searchsorted(sorted_values, edges[1:-1]), prepend=0, append=len(sorted_values)
-    )
+    """The number of values in each bin."""
+    below_inner_edges = np.searchsorted(sorted_values, edges[1:-1])
+    return np.diff(below_inner_edges, prepend=0, append=len(sorted_values))
 
 
 @dataclass(frozen=True)
 class Histogram:
     edges: np.ndarray
-    counts: np.ndarray
+    counts: np.ndarray  # one fewer than the edges
     whole: bool  # every value is a whole number
 
-    def refined(self, bins: int, least: float) -> np.ndarray:
-        """Edges that share about `bins` new bins among those with at least `least` rows."""
+    def finer_edges(self, bins: int, share_to_cut: float) -> np.ndarray:
+        """Edges that share about `bins` new bins among those with at least this share of the rows.
+
+        Each is cut into equal parts, in proportion to the square root of its count. The share
+        leaves out the fullest bin, which may be one value that most rows have.
+        """
         occupied = np.flatnonzero(self.counts)
         low, high, counts = self.edges[occupied], self.edges[occupied + 1], self.counts[occupied]
-        weight = np.sqrt(counts) * (counts >= max(least, PRIVACY_FLOOR)) * (low != 0)
-        parts = np.maximum(1, bins * weight / max(weight.sum(), 1)).astype(int)
-        step = np.arange(parts.sum()) - np.repeat(np.cumsum(parts) - parts, parts)
-        cuts = np.repeat(low, parts) + step * np.repeat((high - low) / parts, parts)
-        edges = np.concatenate([cuts, high])
-        return np.unique(np.ceil(edges) + 0.0 if self.whole else edges)
+        fewest_rows = max(share_to_cut * (self.counts.sum() - self.counts.max()), PRIVACY_FLOOR)
+        is_cut = (counts >= fewest_rows) & (low != 0)  # Zero's bin holds one value.
+        claim = np.sqrt(counts) * is_cut
+        parts = np.maximum(1, bins * claim / max(claim.sum(), 1)).astype(int)
+
+        # From here on, arrays have an entry for each new bin.
+        part_number = np.arange(parts.sum()) - np.repeat(np.cumsum(parts) - parts, parts)
+        left_edges = np.repeat(low, parts) + part_number * np.repeat((high - low) / parts, parts)
+        edges = np.concatenate([left_edges, high])
+        if self.whole:
+            edges = np.ceil(edges) + 0.0  # Adding zero turns -0.0 into 0.0.
+        return np.unique(edges)
 
     @property
     def varies(self) -> bool:
@@ -50,38 +69,44 @@ class Histogram:
         """Round numbers at quantiles. A value that many rows share gets a knot of its own."""
         bins = self._inner_bins()
         if len(bins) > most:
-            bins = bins[_spread(self.counts[bins].astype(float), most)]
-        knots = [self._value(i) for i in bins]
-        return tuple(knots) if len(knots) > 1 else (knots[0], knots[0] + max(1, abs(knots[0])))
+            bins = bins[_evenly_by_mass(self.counts[bins].astype(float), most)]
+        knots = [self._roundest_value(index) for index in bins]
+        if len(knots) == 1:  # A curve needs two.
+            knots.append(knots[0] + max(1, abs(knots[0])))
+        return tuple(knots)
 
     def centre_and_scale(self) -> tuple[float, float]:
-        """The mean and standard deviation, with values far from the rest pulled in."""
+        """The winsorised mean and standard deviation: values far from the rest are pulled in."""
         bins = np.flatnonzero(self.counts)
         counts = self.counts[bins]
-        low, high = self.edges[bins], self.edges[bins + 1]
-        values = (low + high - self.whole) / 2
+        values = self._middle(self.edges[bins], self.edges[bins + 1])
+        lower, upper = _quartiles(values, counts)
         # Where most rows share one value, the quartiles of the others show the spread.
-        others = np.where(counts > counts.sum() / 4, 0, counts)
-        first, third = np.quantile(values, [0.25, 0.75], weights=counts, method="inverted_cdf")
-        if first == third and others.any():
-            lower, upper = np.quantile(values, [0.25, 0.75], weights=others, method="inverted_cdf")
-            first, third = min(first, lower), max(third, upper)
-        reach = _FENCE * (third - first)
-        values = values.clip(first - reach, third + reach)
-        centre = np.average(values, weights=counts)
+        other_counts = np.where(counts > counts.sum() / 4, 0, counts)
+        if lower == upper and other_counts.any():
+            other_lower, other_upper = _quartiles(values, other_counts)
+            lower, upper = min(lower, other_lower), max(upper, other_upper)
+        reach = _FENCE * (upper - lower)
+        values = values.clip(lower - reach, upper + reach)
+        centre = float(np.average(values, weights=counts))
         scale = math.sqrt(np.average((values - centre) ** 2, weights=counts))
-        return float(centre), scale or max(1.0, abs(float(centre)))
+        return centre, scale or max(1.0, abs(centre))
 
     def _inner_bins(self) -> np.ndarray:
         """The occupied bins less the thin tails, so that no end knot is one person's value."""
         bins = np.flatnonzero(self.counts)
-        below = np.cumsum(self.counts[bins])
-        above = below[-1] - below + self.counts[bins]
-        tail = max(PRIVACY_FLOOR, _TAIL * (below[-1] - self.counts.max()))
-        inner = bins[(below >= tail) & (above >= tail)]
+        counts = self.counts[bins]
+        at_or_below = np.cumsum(counts)
+        at_or_above = counts.sum() - at_or_below + counts
+        tail_rows = max(PRIVACY_FLOOR, _TAIL_SHARE * (counts.sum() - counts.max()))
+        inner = bins[(at_or_below >= tail_rows) & (at_or_above >= tail_rows)]
         return inner if len(inner) > 1 else bins
 
-    def _value(self, index: int) -> float:
+    def _middle(self, low: _Edge, high: _Edge) -> _Edge:
+        """The middle of a bin's values. The last whole number in it is one below its right edge."""
+        return (low + high - (1 if self.whole else 0)) / 2
+
+    def _roundest_value(self, index: int) -> float:
         """The number with the fewest digits in a bin."""
         low, high = float(self.edges[index]), float(self.edges[index + 1])
         if low <= 0 < high:
@@ -89,23 +114,37 @@ class Histogram:
         if self.whole and high - low <= 1:
             return low
         magnitude = math.floor(math.log10(max(abs(low), abs(high))))
-        for digits in range(-magnitude, -magnitude + 17):
-            if low <= (value := round((low + high - self.whole) / 2, digits)) < high:
+        for decimals in range(-magnitude, -magnitude + _FLOAT_DIGITS):
+            value = round(self._middle(low, high), decimals)
+            if low <= value < high:
                 return value
         return low
 
 
-def _spread(mass: np.ndarray, count: int) -> np.ndarray:
-    """Positions of `count` bins, both ends among them, evenly spaced by mass.
+def _quartiles(values: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+    lower, upper = np.quantile(values, [0.25, 0.75], weights=counts, method="inverted_cdf")
+    return lower, upper
 
-    No bin may weigh more than one step, so a dominant value leaves the other knots to the rest.
+
+def _evenly_by_mass(mass: np.ndarray, count: int) -> np.ndarray:
+    """Positions of `count` bins, both ends among them, evenly spaced by mass."""
+    inner_count = count - 2
+    inner_mass = _capped(mass[1:-1], inner_count)
+    targets = (np.arange(inner_count) + 0.5) * inner_mass.sum() / max(inner_count, 1)
+    inner_positions = 1 + np.searchsorted(np.cumsum(inner_mass), targets)
+    return np.unique([0, *inner_positions, len(mass) - 1])
+
+
+def _capped(mass: np.ndarray, steps: int) -> np.ndarray:
+    """Lowers the heaviest bins until none is more than one of `steps` equal parts of the total.
+
+    So a dominant value takes one knot, and leaves the others to the remaining rows.
     """
-    inner = mass[1:-1]
-    for _ in range(count):
-        step = inner.sum() / max(count - 2, 1)
-        if inner.max() <= step * (1 + 1e-9):
+    for _ in range(steps + 2):  # Each pass caps a further bin, and at most `steps` can be heavy.
+        step = mass.sum() / max(steps, 1)
+        if mass.max() <= step * (1 + 1e-9):  # allowing for rounding
             break
-        heavy = inner >= step
-        inner = np.minimum(inner, inner[~heavy].sum() / max(count - 2 - heavy.sum(), 1) or step)
-    targets = (np.arange(count - 2) + 0.5) * inner.sum() / max(count - 2, 1)
-    return np.unique([0, *(1 + np.searchsorted(np.cumsum(inner), targets)), len(mass) - 1])
+        is_heavy = mass >= step
+        step_of_others = mass[~is_heavy].sum() / max(steps - is_heavy.sum(), 1)
+        mass = np.minimum(mass, step_of_others or step)
+    return mass

@@ -1,4 +1,7 @@
-"""The messages by which sites agree on an encoding. Columns go by their canonical names."""
+"""The messages by which sites agree on an encoding. Columns go by their keys.
+
+The first line of each docstring is shown to users, as what that message discloses.
+"""
 
 from dataclasses import dataclass
 

@@ -9,7 +9,10 @@ import polars as pl
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import CategoryFeature, Encoding, Feature
 
+# The share of numbers beyond each end of the usual range. Above zero, so that an outlier in
+# training does not widen it.
 TAIL = 0.01
+# The same for sizes, which show a change of units. That moves them all, so the bulk is enough.
 SIZE_TAIL = 0.1
 
 
@@ -50,38 +53,46 @@ class FeatureCells(NamedTuple):
 
 def read_feature(feature: Feature, column: pl.Series, slots: np.ndarray) -> FeatureCells:
     """`slots` is the first of the feature's columns in the design."""
-    missing = slots == feature.start + feature.slots - 1
+    missing = slots == feature.start + feature.slots - 1  # A feature's last slot is for these.
     if isinstance(feature, CategoryFeature):
-        return FeatureCells(missing, slots == feature.start + len(feature.categories), None)
+        other_slot = feature.start + len(feature.categories)
+        return FeatureCells(blank=missing, stranger=slots == other_slot, numbers=None)
     text = np.zeros(len(column), bool)
     text[missing] = feature.unreadable(column.filter(missing))
-    return FeatureCells(missing & ~text, text, feature.numbers(column))
+    return FeatureCells(blank=missing & ~text, stranger=text, numbers=feature.numbers(column))
 
 
 def site_profiles(
     encoding: Encoding, table: pl.DataFrame, design: Design, rows_by_site: Sequence[np.ndarray]
 ) -> np.ndarray:
     """[site, field, feature], from each site's training rows in the table."""
-    sizes = [len(rows) for rows in rows_by_site]
-    rows, site = np.concatenate(rows_by_site), np.repeat(np.arange(len(sizes)), sizes)
-    profile = Profile(*np.full((len(Profile._fields), len(sizes), len(encoding.features)), np.nan))
+    row_counts = np.array([len(rows) for rows in rows_by_site])
+    site_count = len(row_counts)
+    rows = np.concatenate(rows_by_site)
+    site = np.repeat(np.arange(site_count), row_counts)
+    shape = (site_count, len(encoding.features))
+    profile = Profile._make(np.full(shape, np.nan) for _ in Profile._fields)
+
     blanks_in_row = np.zeros(len(rows), np.int32)
     columns = zip(encoding.features, encoding.spans, encoding.columns(table), strict=True)
-    for at, (feature, span, column) in enumerate(columns):
-        read = read_feature(feature, column.gather(rows), design.index[rows, span.start])
-        blanks_in_row += read.blank
-        profile.blanks[:, at] = np.bincount(site, read.blank, len(sizes))
-        profile.strangers[:, at] = np.bincount(site, read.stranger, len(sizes))
-        if read.numbers is not None:
-            for field, values in _spread(read.numbers, site).items():
-                getattr(profile, field)[:, at] = values
-    profile.rows[:] = np.array(sizes)[:, None]
-    profile.most_blanks[:] = np.maximum.reduceat(blanks_in_row, np.cumsum(sizes) - sizes)[:, None]
+    for position, (feature, span, column) in enumerate(columns):
+        cells = read_feature(feature, column.gather(rows), design.index[rows, span.start])
+        blanks_in_row += cells.blank
+        profile.blanks[:, position] = np.bincount(site, cells.blank, site_count)
+        profile.strangers[:, position] = np.bincount(site, cells.stranger, site_count)
+        if cells.numbers is not None:
+            for field, values in _number_fields(cells.numbers, site).items():
+                getattr(profile, field)[:, position] = values
+
+    site_starts = np.cumsum(row_counts) - row_counts
+    profile.rows[:] = row_counts[:, None]
+    profile.most_blanks[:] = np.maximum.reduceat(blanks_in_row, site_starts)[:, None]
     profile.strangers_anywhere[:] = profile.strangers.sum(axis=0)
     return np.stack(profile, axis=1)
 
 
-def _spread(numbers: np.ndarray, site: np.ndarray) -> dict[str, np.ndarray]:
+def _number_fields(numbers: np.ndarray, site: np.ndarray) -> dict[str, np.ndarray]:
+    """The fields of a profile from `numbers` on, for one feature, with an entry for each site."""
     number, size = pl.col("number"), pl.col("size")
     by_site = (
         pl.DataFrame({"site": site, "number": numbers}, nan_to_null=True)
@@ -99,13 +110,13 @@ def _spread(numbers: np.ndarray, site: np.ndarray) -> dict[str, np.ndarray]:
             large=size.quantile(1 - SIZE_TAIL, "higher"),
         )
     )
-    found = {one.name: one.cast(pl.Float64).to_numpy() for one in by_site.drop("site")}
-    span = found["high"] - found["low"]
+    fields = {column.name: column.cast(pl.Float64).to_numpy() for column in by_site.drop("site")}
+    span = fields["high"] - fields["low"]
     for field in ("lowest", "low", "small", "median_size"):
-        found[field] = _rounded_down(found[field], span)
+        fields[field] = _rounded_down(fields[field], span)
     for field in ("high", "highest", "large"):
-        found[field] = -_rounded_down(-found[field], span)
-    return found
+        fields[field] = -_rounded_down(-fields[field], span)
+    return fields
 
 
 def _rounded_down(values: np.ndarray, span: np.ndarray) -> np.ndarray:
@@ -113,5 +124,6 @@ def _rounded_down(values: np.ndarray, span: np.ndarray) -> np.ndarray:
     scale = np.where(span > 0, np.minimum(np.abs(values), span), np.abs(values))
     with np.errstate(all="ignore"):
         step = 10.0 ** (np.floor(np.log10(scale)) - 1)
-        # The last term undoes any rounding error that would cross the value itself.
-        return np.fmin(np.floor(values / step) * step, values)
+        # The minimum undoes any rounding error that would cross the value itself.
+        rounded: np.ndarray = np.fmin(np.floor(values / step) * step, values)
+    return rounded

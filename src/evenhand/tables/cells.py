@@ -57,6 +57,10 @@ class Categories:
         rows = np.bincount(self.codes + 1, minlength=len(self.keys) + 1)[1:]
         return dict(zip(self.keys, rows.tolist(), strict=True))
 
+    def spellings_of(self, keys: Iterable[str]) -> list[str]:
+        """The spellings of those of these keys that occur."""
+        return self.spellings.filter(self.keys.is_in(list(keys))).to_list()
+
     def holds(self, keys: Iterable[str]) -> np.ndarray:
         """Which rows hold one of these keys."""
         return self.for_rows(self.keys.is_in(list(keys)).to_numpy(), missing=False)
