@@ -10,7 +10,7 @@ from evenhand.config import load_federation
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
-from evenhand.evidence.decisions import score
+from evenhand.evidence.decisions import decide
 from evenhand.experiments import federations
 from evenhand.federation.coordinator import coordinate
 from evenhand.federation.host import SiteHost
@@ -34,12 +34,12 @@ def _rows() -> Iterator[tuple]:
         host = SiteHost(plan, holdings)
         coordinate(plan, LocalSites(host, holdings))
         free, _ = simulate(*_inputs(free_settings), baselines=False)
-        for name, outcome, model in (
+        for name, compared, model in (
             ("Released", trained, "model"),
             ("`retrained`", trained, "unconstrained"),
-            ("`refitted`", host.outcome(alone=False), "unconstrained"),
+            ("`refitted`", host.trained(alone=False), "unconstrained"),
         ):
-            yield title, name, *(f"{100 * apart:.1f}" for apart in _apart(outcome, model, free))
+            yield title, name, *(f"{100 * apart:.1f}" for apart in _apart(compared, model, free))
 
 
 def _inputs(settings: dict[str, Any]) -> tuple[Plan, Holdings]:
@@ -47,12 +47,12 @@ def _inputs(settings: dict[str, Any]) -> tuple[Plan, Holdings]:
     return federation.plan(), prepare(federation, 0)
 
 
-def _apart(outcome: TrainedFederation, model: str, free: TrainedFederation) -> np.ndarray:
+def _apart(compared: TrainedFederation, model: str, free: TrainedFederation) -> np.ndarray:
     by_site = []
-    for site, other in zip(outcome.sites, free.sites, strict=True):
+    for site, other in zip(compared.sites, free.sites, strict=True):
         rows = site.data.test
-        ours = score(getattr(site, model), outcome.design, site.data, rows).decided
-        theirs = score(other.model, free.design, other.data, rows).decided
+        ours = decide(getattr(site, model), compared.design, site.data, rows).decided
+        theirs = decide(other.model, free.design, other.data, rows).decided
         accuracy = abs((ours == rows.label).mean() - (theirs == rows.label).mean())
         groups = [rows.joint.codes == code for code in range(len(rows.joint.groups))]
         selected = np.mean([abs(ours[group].mean() - theirs[group].mean()) for group in groups])

@@ -42,8 +42,8 @@ def true_gap(people: pl.DataFrame, name: str, decided: np.ndarray) -> float:
 def _train(settings: dict[str, Any]) -> tuple[list[dict[str, Any]], TrainedFederation]:
     federation = load_federation(settings | {"guarantee": CONFIDENCE})
     plan, holdings = federation.plan(), prepare(federation, 0)
-    outcome, _ = simulate(plan, holdings, baselines=False)
-    return list(to_json(build_results(plan, holdings, outcome))["sites"].values()), outcome
+    trained, _ = simulate(plan, holdings, baselines=False)
+    return list(to_json(build_results(plan, holdings, trained))["sites"].values()), trained
 
 
 def trials(
@@ -52,7 +52,7 @@ def trials(
     """One site a trial. Says which got the guarantee, and which truly break the tolerance."""
     per_site = rows * 5 // 4  # a fifth is held out
     drawn = people[np.random.default_rng(1).integers(people.height, size=count * per_site)]
-    sites, outcome = _train(
+    sites, trained = _train(
         {
             "data": drawn.with_columns(site=np.arange(drawn.height) // per_site),
             "site_column": "site",
@@ -63,8 +63,8 @@ def trials(
             **keys,
         }
     )
-    design = outcome.encoding.transform(people)
-    decisions = (site.model.logits(design) > site.model.threshold for site in outcome.sites)
+    design = trained.encoding.transform(people)
+    decisions = (site.model.logits(design) > site.model.threshold for site in trained.sites)
     excess = [DEFINITIONS[name].excess(true_gap(people, name, d), tolerance) for d in decisions]
     return np.array([site["guaranteed"] for site in sites]), np.array(excess) > 0
 

@@ -48,9 +48,9 @@ class Judged(NamedTuple):
     constraints: list[Collection[str]]
 
     @classmethod
-    def of(cls, outcome: TrainedFederation) -> "Judged":
-        names = [site.data.name for site in outcome.sites]
-        return cls(names, measures.site_counts(outcome), measures.constraints_of(outcome))
+    def of(cls, trained: TrainedFederation) -> "Judged":
+        names = [site.data.name for site in trained.sites]
+        return cls(names, measures.site_counts(trained), measures.constraints_of(trained))
 
     def by_site(self) -> pl.DataFrame:
         figures = measures.judged_measures(self.counts, self.constraints)

@@ -30,30 +30,30 @@ def training_problem(tables=None, **keys):
     return TrainingProblem(sites, Model(encoding, plan.hidden))
 
 
-def decide(outcome, site, rows):
-    logits = site.model.logits(outcome.design.take(rows.source), rows.joint.codes)
+def decide(trained, site, rows):
+    logits = site.model.logits(trained.design.take(rows.source), rows.joint.codes)
     return logits > site.model.threshold
 
 
-def judged(outcome, part="train", sites=None):
+def judged(trained, part="train", sites=None):
     """Labels, decisions and groups over the sites' rows, as Fairlearn's metrics take them."""
-    parts = [(site, getattr(site.data, part)) for site in sites or outcome.sites]
+    parts = [(site, getattr(site.data, part)) for site in sites or trained.sites]
     return {
         "y_true": np.concatenate([rows.label for _, rows in parts]),
-        "y_pred": np.concatenate([decide(outcome, site, rows) for site, rows in parts]),
+        "y_pred": np.concatenate([decide(trained, site, rows) for site, rows in parts]),
         "sensitive_features": np.concatenate(
             [np.array(rows.joint.groups)[rows.joint.codes] for _, rows in parts]
         ),
     }
 
 
-def accuracy(outcome, part="test", sites=None):
-    rows = judged(outcome, part, sites)
+def accuracy(trained, part="test", sites=None):
+    rows = judged(trained, part, sites)
     return (rows["y_true"] == rows["y_pred"]).mean()
 
 
-def weights(outcome):
-    parameters = [site.model.parameters for site in outcome.sites]
+def weights(trained):
+    parameters = [site.model.parameters for site in trained.sites]
     return np.array([np.vstack([each.table, each.bias]) for each in parameters])
 
 

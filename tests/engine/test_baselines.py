@@ -23,13 +23,13 @@ SHORT = {"training": {"rounds": 4, "knots": 8}}
 NEWCOMER = {"new": people(seed=9)}
 
 
-def margins(outcome, which="model"):
+def margins(trained, which="model"):
     """How far each held-out row is above its site's threshold."""
-    design = outcome.unconstrained_design if which == "unconstrained" else None
+    design = trained.unconstrained_design if which == "unconstrained" else None
     return np.concatenate(
         [
-            logits_of(model, design or outcome.design, site.data.test) - model.threshold
-            for site in outcome.sites
+            logits_of(model, design or trained.design, site.data.test) - model.threshold
+            for site in trained.sites
             for model in [getattr(site, which)]
         ]
     )
@@ -40,15 +40,15 @@ def assert_agrees(keys, free_keys, tables=None):
     free_keys = free_keys | {"fairness": {}}
     plan, holdings = inputs(tables, **keys)
     free_plan, free_holdings = inputs(tables, **free_keys)
-    outcome, checkpoint = simulate(plan, holdings)
+    trained, checkpoint = simulate(plan, holdings)
     free, free_checkpoint = simulate(free_plan, free_holdings, baselines=False)
     joined = join_sites(plan, checkpoint, inputs(NEWCOMER, **keys)[1])
     newcomer = inputs(NEWCOMER, **free_keys)[1]
     joined_free = join_sites(free_plan, free_checkpoint, newcomer, baselines=False)
-    for ours, theirs in ((outcome, free), (joined, joined_free)):
+    for ours, theirs in ((trained, free), (joined, joined_free)):
         assert ours.unconstrained_basis == "retrained"
         np.testing.assert_array_equal(margins(ours, "unconstrained"), margins(theirs))
-    return outcome
+    return trained
 
 
 @pytest.mark.parametrize("method", get_args(MethodName))
@@ -68,13 +68,13 @@ def test_it_keeps_the_operating_point_and_trains_on_the_rows_that_a_guarantee_re
     tables = {"a": rows, "b": people(seed=1)}
     shared = {"training": {"rounds": 4}, "decision": {"share": 0.3}}
     shared["sites"] = {"a": {"unit": "person"}}
-    outcome = assert_agrees(shared | {"guarantee": 0.9}, shared, tables)
-    assert not np.array_equal(outcome.design.value, outcome.unconstrained_design.value)
+    trained = assert_agrees(shared | {"guarantee": 0.9}, shared, tables)
+    assert not np.array_equal(trained.design.value, trained.unconstrained_design.value)
 
 
 def test_a_site_with_no_constraint_is_shown_what_the_others_cost_it():
-    outcome = assert_agrees(SHORT | {"sites": {"east": {"fairness": {}}}}, SHORT)
-    east = replace(outcome, sites=outcome.sites[:1])
+    trained = assert_agrees(SHORT | {"sites": {"east": {"fairness": {}}}}, SHORT)
+    east = replace(trained, sites=trained.sites[:1])
     assert ((margins(east) > 0) != (margins(east, "unconstrained") > 0)).any()
 
 
@@ -101,7 +101,7 @@ def test_a_baseline_that_fails_leaves_the_real_models(monkeypatch):
     def refused(plan):
         raise EvenhandError("Training diverged.")
 
-    monkeypatch.setattr(local, "free_plan", refused)
+    monkeypatch.setattr(local, "unconstrained_plan", refused)
     run = evenhand.train(federation(**SHORT))
     assert run._record.details.sites["east"].unconstrained is None
     assert run.results["sites"]["east"]["accuracy"] > 0.6
@@ -117,37 +117,37 @@ def test_a_baseline_that_fails_leaves_the_real_models(monkeypatch):
     ],
 )
 def test_training_alone_is_the_method_local(keys):
-    outcome, _ = simulate(*inputs(**keys))
+    trained, _ = simulate(*inputs(**keys))
     alone, _ = simulate(*inputs(**keys | {"method": "local"}), baselines=False)
-    np.testing.assert_array_equal(margins(outcome, "alone"), margins(alone))
+    np.testing.assert_array_equal(margins(trained, "alone"), margins(alone))
 
 
 def test_there_is_no_training_alone_for_a_constraint_that_local_would_refuse():
     sites = {"east": {"fairness": {"predictive_parity": 0.01}}}
-    outcome, _ = simulate(*inputs(method="fedavg", sites=sites, **SHORT))
-    assert [site.alone is None for site in outcome.sites] == [True, False, False]
+    trained, _ = simulate(*inputs(method="fedavg", sites=sites, **SHORT))
+    assert [site.alone is None for site in trained.sites] == [True, False, False]
 
 
 def as_deployed(plan, holdings):
     host = SiteHost(plan, holdings)
     coordinate(plan, LocalSites(host, holdings))
-    return host.outcome()
+    return host.trained()
 
 
 @pytest.mark.parametrize("method", ["local", "fedavg"])
 def test_a_site_can_make_the_true_baseline_where_no_constraint_reaches_another(method):
-    outcome = as_deployed(*inputs(method=method, **SHORT))
+    trained = as_deployed(*inputs(method=method, **SHORT))
     free, _ = simulate(*inputs(method=method, fairness={}, **SHORT), baselines=False)
-    assert outcome.unconstrained_basis == "retrained"
-    np.testing.assert_array_equal(margins(outcome, "unconstrained"), margins(free))
+    assert trained.unconstrained_basis == "retrained"
+    np.testing.assert_array_equal(margins(trained, "unconstrained"), margins(free))
 
 
 def test_a_sites_own_refit_is_labelled_and_undoes_much_of_the_constraint():
     tables = {f"s{seed}": people(1_000, seed) for seed in range(12)}
-    outcome = as_deployed(*inputs(tables, holdout=0.7))
+    trained = as_deployed(*inputs(tables, holdout=0.7))
     free = margins(simulate(*inputs(tables, holdout=0.7, fairness={}), baselines=False)[0]) > 0
-    released, refitted = ((margins(outcome, w) > 0) != free for w in ("model", "unconstrained"))
-    assert outcome.unconstrained_basis == "refitted"
+    released, refitted = ((margins(trained, w) > 0) != free for w in ("model", "unconstrained"))
+    assert trained.unconstrained_basis == "refitted"
     assert refitted.mean() < 0.6 * released.mean()
 
 

@@ -24,7 +24,7 @@ def closed():
 
 
 def final_weights(host):
-    return weights(host.outcome(alone=False, refit=False))
+    return weights(host.trained(alone=False, refit=False))
 
 
 def test_nothing_is_trained_or_repaired_after_the_last_step(closed, monkeypatch):

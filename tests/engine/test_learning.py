@@ -29,12 +29,12 @@ def table(rows, seed, logit):
 
 def test_averaging_finds_the_pooled_logistic_regression():
     tables = {name: people(2_000, seed) for seed, name in enumerate("abc")}
-    outcome = train(tables, method="fedavg", model="logistic")
-    design = outcome.design.take(np.concatenate([s.data.train.source for s in outcome.sites]))
-    dense = np.zeros((len(design.index), outcome.encoding.width))
+    trained = train(tables, method="fedavg", model="logistic")
+    design = trained.design.take(np.concatenate([s.data.train.source for s in trained.sites]))
+    dense = np.zeros((len(design.index), trained.encoding.width))
     np.add.at(dense, (np.arange(len(dense))[:, None], design.index), design.value)
-    pooled = LogisticRegression(C=0.5, tol=1e-8).fit(dense, judged(outcome)["y_true"])
-    ours = expit(outcome.sites[0].model.logits(design))
+    pooled = LogisticRegression(C=0.5, tol=1e-8).fit(dense, judged(trained)["y_true"])
+    ours = expit(trained.sites[0].model.logits(design))
     assert np.abs(ours - pooled.predict_proba(dense)[:, 1]).max() < 0.02
 
 
@@ -74,11 +74,11 @@ def test_a_constraint_holds_on_training_rows(definition, decision):
     random = np.random.default_rng(list(f"{definition} {decision}".encode()))
     tables = two_sites(int(random.integers(10_000)), women=random.uniform(0.15, 0.5))
     tolerance, sensitive = random.uniform(0.02, 0.15), str(random.choice(["sex", "race"]))
-    outcome = train(
+    trained = train(
         tables, fairness={definition: tolerance}, sensitive=[sensitive], decision=decision
     )
-    for site in outcome.sites:
-        rows = judged(outcome, sites=[site])
+    for site in trained.sites:
+        rows = judged(trained, sites=[site])
         assert ORACLES[definition](**rows) <= tolerance
         assert 0.05 < rows["y_pred"].mean() < 0.95
         assert not site.warnings
@@ -87,9 +87,9 @@ def test_a_constraint_holds_on_training_rows(definition, decision):
 def test_a_near_miss_on_training_rows_always_has_a_warning():
     """With few women, a fixed share and two rates to hold, the repair's search can fall short."""
     keys = {"fairness": {"equalized_odds": 0.02}, "decision": {"share": 0.25}}
-    outcome = train(two_sites(7396, women=0.15), **keys)
-    for site in outcome.sites:
-        gap = ORACLES["equalized_odds"](**judged(outcome, sites=[site]))
+    trained = train(two_sites(7396, women=0.15), **keys)
+    for site in trained.sites:
+        gap = ORACLES["equalized_odds"](**judged(trained, sites=[site]))
         assert (gap > 0.02) == bool(site.warnings) and gap < 0.03
 
 
@@ -101,8 +101,8 @@ def test_a_costly_constraint_is_learned_and_not_only_fitted():
         return frame.with_columns(sex=np.where(trace > 0, "male", "female"))
 
     tables = {f"s{seed}": lender(seed) for seed in range(8)}
-    outcome = train(tables, fairness={"demographic_parity": 0.01}, holdout=0.7)
-    assert ORACLES["demographic_parity"](**judged(outcome, "test")) < 0.06
+    trained = train(tables, fairness={"demographic_parity": 0.01}, holdout=0.7)
+    assert ORACLES["demographic_parity"](**judged(trained, "test")) < 0.06
 
 
 def test_a_constraint_out_of_reach_is_said_to_be():
@@ -123,9 +123,9 @@ def test_a_tolerance_of_zero_does_not_wreck_the_model_for_a_fraction_of_a_row():
 def test_a_group_of_one_row_does_not_wreck_the_model():
     first = pl.int_range(pl.len()) == 0
     stray = people(1_000).with_columns(sex=pl.when(first).then(pl.lit("male.")).otherwise("sex"))
-    outcome = train({"only": stray}, holdout={"last": 0.2})
-    rows = judged(outcome)
+    trained = train({"only": stray}, holdout={"last": 0.2})
+    rows = judged(trained)
     others = {key: values[rows["sensitive_features"] != "male."] for key, values in rows.items()}
-    assert accuracy(outcome) > 0.7
+    assert accuracy(trained) > 0.7
     assert ORACLES["demographic_parity"](**others) <= 0.05
-    assert "only among the rates of 10 rows or more" in outcome.sites[0].warnings[0]
+    assert "only among the rates of 10 rows or more" in trained.sites[0].warnings[0]

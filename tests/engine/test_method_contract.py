@@ -46,7 +46,7 @@ def setting(method, scale=1, seed=0):
 
 
 class Watched(NamedTuple):
-    outcome: object
+    trained: object
     last: object
     midway: object
     exchanges: list
@@ -63,13 +63,13 @@ def watch(plan, holdings):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SiteHost, "handle", relay)
-        outcome, last = simulate(
+        trained, last = simulate(
             plan,
             holdings,
             baselines=False,
             on_round=lambda done, _, checkpoint: done == STOP and midway.append(checkpoint()),
         )
-    return Watched(outcome, last, midway[0], exchanges)
+    return Watched(trained, last, midway[0], exchanges)
 
 
 @pytest.fixture(scope="module", params=get_args(MethodName))
@@ -83,38 +83,38 @@ def run(method):
 
 
 def test_it_learns(run):
-    assert accuracy(run.outcome) > 0.7
+    assert accuracy(run.trained) > 0.7
 
 
 def test_the_same_seed_gives_the_same_models_and_another_does_not(method, run):
     plan, holdings = setting(method)
     again, _ = simulate(plan, holdings, baselines=False)
     other, _ = simulate(plan.model_copy(update={"seed": 1}), holdings, baselines=False)
-    np.testing.assert_array_equal(weights(again), weights(run.outcome))
-    assert not np.array_equal(weights(other), weights(run.outcome))
+    np.testing.assert_array_equal(weights(again), weights(run.trained))
+    assert not np.array_equal(weights(other), weights(run.trained))
 
 
 def test_a_resumed_run_equals_an_unbroken_one(method, run):
     resumed, _ = simulate(*setting(method), resume=run.midway, baselines=False)
-    np.testing.assert_array_equal(weights(resumed), weights(run.outcome))
-    for ours, theirs in zip(resumed.sites, run.outcome.sites, strict=True):
+    np.testing.assert_array_equal(weights(resumed), weights(run.trained))
+    for ours, theirs in zip(resumed.sites, run.trained.sites, strict=True):
         np.testing.assert_array_equal(ours.curve.loss, theirs.curve.loss)
         assert ours.sent == theirs.sent
 
 
 def test_a_site_with_one_group_gets_a_useful_model(run):
-    women = run.outcome.sites[-1]
+    women = run.trained.sites[-1]
     assert len(women.data.train.joint.groups) == 1
     assert np.isnan(women.curve.excess).all()
     share = women.data.train.label.mean()
-    assert accuracy(run.outcome, "train", [women]) > max(share, 1 - share) + 0.05
+    assert accuracy(run.trained, "train", [women]) > max(share, 1 - share) + 0.05
 
 
 def test_held_out_labels_change_nothing(method, run):
     plan, holdings = setting(method)
     flipped = tuple(replace(s, test=replace(s.test, label=~s.test.label)) for s in holdings.sites)
-    outcome, _ = simulate(plan, replace(holdings, sites=flipped), baselines=False)
-    np.testing.assert_array_equal(weights(outcome), weights(run.outcome))
+    trained, _ = simulate(plan, replace(holdings, sites=flipped), baselines=False)
+    np.testing.assert_array_equal(weights(trained), weights(run.trained))
 
 
 def test_no_message_holds_a_value_of_a_row(run):

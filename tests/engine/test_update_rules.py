@@ -53,9 +53,9 @@ def test_averaging_weighs_sites_by_their_rows(method, monkeypatch):
 
     monkeypatch.setattr(Learner, "train", to_one_and_five)
     tables = {"a": people(750, 0), "b": people(250, 1)}
-    outcome = train(tables, method=method, training={"rounds": 1})
-    assert [len(site.data.train) for site in outcome.sites] == [600, 200]
-    assert_allclose(weights(outcome), (600 * 1 + 200 * 5) / 800)
+    averaged = train(tables, method=method, training={"rounds": 1})
+    assert [len(site.data.train) for site in averaged.sites] == [600, 200]
+    assert_allclose(weights(averaged), (600 * 1 + 200 * 5) / 800)
 
 
 def test_an_average_with_no_aggregation_weight_keeps_the_weights():

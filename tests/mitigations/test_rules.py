@@ -100,16 +100,16 @@ BLIND = [("fairfed-exp", "fairrep"), ("global-reweighing", None)]  # These aim a
 def test_the_federations_gap_falls(method, mitigation, definition):
     chosen = {"mitigation": mitigation} if mitigation else {}
     fairness = {definition: 0.01}
-    outcome = train(TABLES, method=method, fairness=fairness, use_sensitive=True, **chosen)
-    assert GAPS[definition](**judged(outcome)) < 0.65 * GAPS[definition](**unmitigated())
-    assert accuracy(outcome) > 0.72
+    trained = train(TABLES, method=method, fairness=fairness, use_sensitive=True, **chosen)
+    assert GAPS[definition](**judged(trained)) < 0.65 * GAPS[definition](**unmitigated())
+    assert accuracy(trained) > 0.72
 
 
 def test_sites_apply_different_mitigations_side_by_side():
     sites = {"a": {"mitigation": "none"}, "b": {"mitigation": "thresholds"}}
-    outcome = train(TABLES, sites=sites, use_sensitive=True)
-    gaps = [GAPS["demographic_parity"](**judged(outcome, sites=[s])) for s in outcome.sites]
-    assert [site.mitigation for site in outcome.sites] == ["none", "thresholds", "lagrangian"]
+    trained = train(TABLES, sites=sites, use_sensitive=True)
+    gaps = [GAPS["demographic_parity"](**judged(trained, sites=[s])) for s in trained.sites]
+    assert [site.mitigation for site in trained.sites] == ["none", "thresholds", "lagrangian"]
     assert gaps[0] > 0.15
     assert max(gaps[1:]) <= 0.05
 
@@ -117,11 +117,11 @@ def test_sites_apply_different_mitigations_side_by_side():
 def test_thresholds_enforce_predictive_parity():
     fairness = {"predictive_parity": 0.01}
     keys = {"mitigation": "thresholds", "use_sensitive": True, "sensitive": ["sex", "race"]}
-    outcome = train(TABLES, fairness=fairness, **keys)
-    for site in outcome.sites:
-        frame = metrics.MetricFrame(metrics=precision_score, **judged(outcome, sites=[site]))
+    trained = train(TABLES, fairness=fairness, **keys)
+    for site in trained.sites:
+        frame = metrics.MetricFrame(metrics=precision_score, **judged(trained, sites=[site]))
         assert frame.difference() <= 0.01
-    assert accuracy(outcome) > 0.72
+    assert accuracy(trained) > 0.72
 
 
 @pytest.mark.parametrize(

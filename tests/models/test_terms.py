@@ -116,6 +116,15 @@ def test_it_serves_a_site_that_joins(run, tmp_path):
     assert joined.results["sites"]["north"]["auc"] > 0.95
 
 
+def test_it_is_given_as_a_reason(run):
+    rows = exclusive_or(100, 2)
+    explained = evenhand.predict(run, rows, site="east", explain=True)
+    by_pair = explained["reason_1"] == "left × right"
+    assert by_pair.mean() > 0.9
+    both_cells = rows["left"] + " × " + rows["right"]
+    assert explained["value_1"].filter(by_pair).equals(both_cells.filter(by_pair))
+
+
 def test_it_is_exported(run, tmp_path):
     rows = exclusive_or(100, 2)
     evenhand.export(run, tmp_path / "east.onnx", site="east")

@@ -74,7 +74,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         Args:
             X: The rows.
         """
-        past_threshold = self._logits(X) - self.site_model.fitted.threshold
+        past_threshold: np.ndarray = self._logits(X) - self.site_model.fitted.threshold
         return past_threshold if self._positive_is_last else -past_threshold
 
     def fit(self, X: object = None, y: object = None) -> NoReturn:

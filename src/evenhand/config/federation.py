@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field, PrivateAttr
 
@@ -158,7 +158,10 @@ def _resolved(federation: Federation) -> dict[str | None, SiteSettings]:
     return settings
 
 
-def _anchored(entry: Any, folder: Path) -> Any:
+_Entry = TypeVar("_Entry", bound=SiteEntry)
+
+
+def _anchored(entry: _Entry, folder: Path) -> _Entry:
     paths = {
         key: folder / os.path.expanduser(source)  # noqa: PTH111  Path's raises on "~unknown".
         for key in ("data", "test")

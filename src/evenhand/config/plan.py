@@ -18,7 +18,6 @@ MethodName = Literal[
 ]
 ModelName = Literal["additive", "logistic", "mlp"]
 MitigationName = Literal["lagrangian", "thresholds", "reweighing", "fairbatch", "fairrep", "none"]
-Mitigation = MitigationName
 
 
 class Training(BaseModel):

@@ -78,4 +78,5 @@ def applicants(lender: Lender) -> pl.DataFrame:
 
 def _in_whole_hundreds(thousands: np.ndarray) -> np.ndarray:
     """52.37 thousand as 52,300."""
-    return (thousands * 10).astype(int) * 100
+    rounded: np.ndarray = (thousands * 10).astype(int) * 100
+    return rounded

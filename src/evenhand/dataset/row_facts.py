@@ -44,7 +44,8 @@ class RowFacts:
 
     def times(self, column: str, file: File, rows: np.ndarray) -> np.ndarray:
         """For these rows of one file, numbers that rise with time, or NaN."""
-        return self._file_times(column, file).take(rows - file.rows.start)
+        times: np.ndarray = self._file_times(column, file)[rows - file.rows.start]
+        return times
 
     def _read_categories(self, column: str) -> cells.Categories:
         return cells.categories(self._sources.column(column))

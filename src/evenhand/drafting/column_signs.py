@@ -40,7 +40,7 @@ _FEWEST_ROWS_PER_CODE = 10
 # Codes must explain this many times the variance that a curve does, and this much on top.
 _CODES_GAIN = 1.2
 _CODES_MARGIN = 0.02
-# A value's effect is shrunk as if it had this many more rows at the mean, so rare ones add no noise.
+# A value's effect is shrunk as if it had this many more rows at the mean, to quieten rare ones.
 _SHRINKAGE_ROWS = 10
 
 # Numbers that customarily stand for an unknown value.
@@ -124,7 +124,8 @@ def _lookup_codes(column: pl.Series) -> np.ndarray:
     values = cells.numbers(column)
     is_known = ~np.isnan(values)
     if not is_known.any() or cells.unreadable(column).any():
-        return cells.categories(column).codes + 1
+        codes: np.ndarray = cells.categories(column).codes + 1
+        return codes
     bins = int(np.clip(len(values) // _ROWS_PER_BIN, 2, _MOST_BINS))
     cuts = np.unique(np.quantile(values[is_known], np.linspace(0, 1, bins + 1)))
     return np.where(is_known, np.searchsorted(cuts, values) + 1, 0)

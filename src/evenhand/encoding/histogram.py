@@ -104,7 +104,8 @@ class Histogram:
 
     def _middle(self, low: _Edge, high: _Edge) -> _Edge:
         """The middle of a bin's values. The last whole number in it is one below its right edge."""
-        return (low + high - (1 if self.whole else 0)) / 2
+        middle: _Edge = (low + high - (1 if self.whole else 0)) / 2
+        return middle
 
     def _roundest_value(self, index: int) -> float:
         """The number with the fewest digits in a bin."""

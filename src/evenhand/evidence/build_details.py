@@ -10,7 +10,7 @@ from evenhand.dataset.holdings import Grouping, Holdings, Rows, SiteData
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import Encoding
 from evenhand.evidence.codec import FORMAT
-from evenhand.evidence.decisions import logits_of, score
+from evenhand.evidence.decisions import decide, logits_of
 from evenhand.evidence.details import (
     Baseline,
     CalibrationBins,
@@ -126,7 +126,7 @@ def _baseline(
 ) -> Baseline | None:
     if model is None:
         return None
-    test = score(model, design, site, site.test)
+    test = decide(model, design, site, site.test)
     return Baseline(
         **vars(performance(site.test.label, test.decided)),
         groups={tally.name: group_counts(tally) for tally in test.tallies},

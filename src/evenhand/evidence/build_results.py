@@ -9,7 +9,7 @@ from evenhand.dataset.holdings import Holdings, LabelValues, SiteData
 from evenhand.encoding.design import Design
 from evenhand.evidence import cautions
 from evenhand.evidence.codec import FORMAT
-from evenhand.evidence.decisions import Scored, logits_of, score
+from evenhand.evidence.decisions import DecidedRows, decide, logits_of
 from evenhand.evidence.gaps import judge, worst_gap
 from evenhand.evidence.groups import group_results, omissions
 from evenhand.evidence.guarantee import Guarantee, check_guarantee
@@ -48,8 +48,8 @@ def merge_results(run: Results, joined: Results) -> Results:
 
 def _site_results(trained: TrainedSite, design: Design, labels: LabelValues) -> SiteResults:
     site, settings = trained.data, trained.data.settings
-    train = score(trained.model, design, site, site.train)
-    test = score(trained.model, design, site, site.test)
+    train = decide(trained.model, design, site, site.train)
+    test = decide(trained.model, design, site, site.test)
     estimates = {name: estimate(DEFINITIONS[name], test.tallies) for name in settings.fairness}
     fairness = {
         name: judge(estimates[name], tolerance, train=worst_gap(DEFINITIONS[name], train.tallies))
@@ -95,11 +95,13 @@ def _guarantee(trained: TrainedSite, design: Design) -> Guarantee | None:
         return None
     if site.reserved is None:
         return Guarantee(confidence=confidence, rows=0, finding="no constraint", fairness={})
-    reserved = score(trained.model, design, site, site.reserved)
+    reserved = decide(trained.model, design, site, site.reserved)
     return check_guarantee(site.settings.fairness, confidence, reserved.tallies, len(site.reserved))
 
 
-def _about_constant_decisions(trained: TrainedSite, train: Scored, test: Scored) -> Iterator[str]:
+def _about_constant_decisions(
+    trained: TrainedSite, train: DecidedRows, test: DecidedRows
+) -> Iterator[str]:
     site, decision = trained.data, trained.data.settings.decision
     if warning := cautions.constant(train.decided, site.train.label, decision, "training rows"):
         remedy = "set an operating point with `decision`"
@@ -114,7 +116,7 @@ def _about_constant_decisions(trained: TrainedSite, train: Scored, test: Scored)
         yield warning
 
 
-def _about_training_alone(trained: TrainedSite, design: Design, test: Scored) -> Iterator[str]:
+def _about_training_alone(trained: TrainedSite, design: Design, test: DecidedRows) -> Iterator[str]:
     """Under a cost ratio accuracy is not the aim, so it is not compared."""
     site, alone = trained.data, trained.alone
     if alone is not None and site.settings.decision.cost_ratio is None:
@@ -123,7 +125,9 @@ def _about_training_alone(trained: TrainedSite, design: Design, test: Scored) ->
         yield from cautions.about_training_alone(test.decided == label, decided_alone == label)
 
 
-def _about_groups(site: SiteData, estimates: dict[str, Estimate], test: Scored) -> Iterator[str]:
+def _about_groups(
+    site: SiteData, estimates: dict[str, Estimate], test: DecidedRows
+) -> Iterator[str]:
     splits = [rows.groupings for rows in (site.train, site.test, site.reserved) if rows is not None]
     if estimates:
         yield from cautions.about_scarce_groups(splits)

@@ -12,7 +12,7 @@ from evenhand.models.fitted import FittedModel
 
 
 @dataclass(frozen=True)
-class Scored:
+class DecidedRows:
     logits: np.ndarray
     decided: np.ndarray  # bool: decided positive
     tallies: list[Tally]
@@ -28,11 +28,11 @@ def logits_of(model: FittedModel, design: Design, rows: Rows) -> np.ndarray:
     return model.logits(design.take(rows.source), group)
 
 
-def score(model: FittedModel, design: Design, site: SiteData, rows: Rows) -> Scored:
+def decide(model: FittedModel, design: Design, site: SiteData, rows: Rows) -> DecidedRows:
     """The logits and decisions for `rows`, one of the site's splits, and their counts by group."""
     logits = logits_of(model, design, rows)
     decided = logits > model.threshold
     # Training rows get no interval, so their units need no counting.
     unit = None if rows is site.train else rows.unit
     tallies = tally_groupings(rows.groupings, rows.label, decided, site.favours_positive, unit)
-    return Scored(logits, decided, tallies)
+    return DecidedRows(logits, decided, tallies)

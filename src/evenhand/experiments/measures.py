@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from evenhand.evidence.decisions import score
+from evenhand.evidence.decisions import decide
 from evenhand.fairness.counts import gap, rates
 from evenhand.fairness.definitions import DEFINITIONS, FALSE_POSITIVE_RATE, TRUE_POSITIVE_RATE
 from evenhand.federation.trained import TrainedFederation
@@ -28,7 +28,7 @@ def site_counts(trained: TrainedFederation, rows: Literal["train", "test"] = "te
     counts = np.zeros((len(trained.sites), len(groups), 2, 2), dtype=np.int64)
     for position, site in enumerate(trained.sites):
         judged = getattr(site.data, rows)
-        (tally,) = score(site.model, trained.design, site.data, judged).tallies
+        (tally,) = decide(site.model, trained.design, site.data, judged).tallies
         counts[position, [groups.index(group) for group in judged.joint.groups]] = tally.counts
     return counts
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.federation.trained import Basis
-from evenhand.federation.unconstrained import free_site, is_constrained
+from evenhand.federation.unconstrained import is_constrained, unconstrained_site
 from evenhand.learning.learner import Learner, MitigationStates
 from evenhand.learning.refit import refit
 from evenhand.learning.schedule import Schedule
@@ -56,8 +56,10 @@ def unconstrained(
 
     stages.begin("Refitting with no constraints, to compare")
     schedule = _schedule_alone(site)
-    free_sites = replace(sites, sites=tuple(map(free_site, sites.sites)))
-    plain = Learner(TrainingProblem(free_sites, site.model), ["none"] * len(sites), schedule)
+    unconstrained_sites = replace(sites, sites=tuple(map(unconstrained_site, sites.sites)))
+    plain = Learner(
+        TrainingProblem(unconstrained_sites, site.model), ["none"] * len(sites), schedule
+    )
     if traits.federates:
         mitigated = site.learner.variant(site.learner.mitigation_names, schedule)
         weights = refit(mitigated, plain, handed, states)

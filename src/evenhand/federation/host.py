@@ -67,7 +67,7 @@ class SiteHost:
         }
         self._disclosures.restore(state)
 
-    def outcome(self, *, alone: bool = True, refit: bool = True) -> TrainedFederation:
+    def trained(self, *, alone: bool = True, refit: bool = True) -> TrainedFederation:
         """With the baselines that a site can make by itself, unless they are declined."""
         assert self._run is not None, "the run has not begun"
         return self._run.trained(self._disclosures, alone=alone, refit=refit)

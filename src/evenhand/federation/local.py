@@ -16,9 +16,9 @@ from evenhand.federation.host import SiteHost
 from evenhand.federation.trained import Checkpoint, TrainedFederation
 from evenhand.federation.unconstrained import (
     baseline_in,
-    free_holdings,
-    free_plan,
     is_constrained,
+    unconstrained_holdings,
+    unconstrained_plan,
     with_baseline,
 )
 from evenhand.protocol.messages import Message, SumRequest
@@ -74,8 +74,8 @@ def simulate(
     try:
         with stages.stage("Training with no constraints, to compare"):
             baseline, baseline_last = _train(
-                free_plan(plan),
-                free_holdings(holdings),
+                unconstrained_plan(plan),
+                unconstrained_holdings(holdings),
                 baseline_start,
                 on_baseline_round,
                 encoded_like=trained if has_same_rows else None,
@@ -98,11 +98,14 @@ def join_sites(
         # Reserved rows can give that federation a feature that the newcomer lacks.
         with suppress(EvenhandError), stages.stage("Joining with no constraints, to compare"):
             baseline = join_sites(
-                free_plan(plan), baseline_checkpoint, free_holdings(holdings), baselines=False
+                unconstrained_plan(plan),
+                baseline_checkpoint,
+                unconstrained_holdings(holdings),
+                baselines=False,
             )
     host = SiteHost(plan, holdings)
     admit(plan, checkpoint, LocalSites(host, holdings))
-    joined = host.outcome(alone=baselines, refit=baselines and baseline is None)
+    joined = host.trained(alone=baselines, refit=baselines and baseline is None)
     return _with_unconstrained(joined, baseline) if baseline else joined
 
 
@@ -138,7 +141,7 @@ def _train(
         on_round=_amending(on_round, with_sites_state),
         encoding=encoded_like.encoding if encoded_like else None,
     )
-    return host.outcome(alone=alone, refit=False), with_sites_state(last)
+    return host.trained(alone=alone, refit=False), with_sites_state(last)
 
 
 def _amending(on_round: OnRound | None, amend: Callable[[Checkpoint], Checkpoint]) -> OnRound:

@@ -32,17 +32,17 @@ def is_constrained(plan: Plan, site: SiteData) -> bool:
     )
 
 
-def free_plan(plan: Plan) -> Plan:
+def unconstrained_plan(plan: Plan) -> Plan:
     """A method that pools groups is a rule for fairness on top of plain averaging."""
     pools_groups = METHODS[plan.method].pools_groups
     return plan.model_copy(update={"method": "fedavg"}) if pools_groups else plan
 
 
-def free_holdings(holdings: Holdings) -> Holdings:
-    return replace(holdings, sites=tuple(map(free_site, holdings.sites)))
+def unconstrained_holdings(holdings: Holdings) -> Holdings:
+    return replace(holdings, sites=tuple(map(unconstrained_site, holdings.sites)))
 
 
-def free_site(site: SiteData) -> SiteData:
+def unconstrained_site(site: SiteData) -> SiteData:
     train = site.train if site.reserved is None else _united(site.train, site.reserved)
     settings = site.settings.model_copy(update=_NO_CONSTRAINTS)
     return replace(site, settings=settings, train=train, reserved=None)

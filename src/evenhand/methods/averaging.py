@@ -27,7 +27,7 @@ class Shared(SumRequest):
 
 @dataclass(frozen=True)
 class WeightedSum(Message):
-    """The site's trained weights times its say in the average, and that say."""
+    """The site's trained weights times its aggregation weight, and that weight."""
 
     weights: np.ndarray
     aggregation_weight: np.ndarray

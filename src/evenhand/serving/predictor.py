@@ -13,7 +13,7 @@ from evenhand.encoding.design import Design
 from evenhand.errors import EvenhandError
 from evenhand.serving.input_counts import InputCounts, SiteRows
 from evenhand.serving.input_warnings import input_warnings
-from evenhand.serving.reasons import reasons
+from evenhand.serving.reasons import reasons, term_values
 from evenhand.serving.routing import Router
 from evenhand.serving.site_model import SiteModel, scores
 from evenhand.tables.columns import find_columns
@@ -108,7 +108,8 @@ class Predictor:
         positive: np.ndarray,
         where: str,
     ) -> list[pl.Series]:
-        names = [*self._encoding.names, _GROUP]
+        terms = self._models[0].fitted.model.terms  # All sites have the same ones.
+        names = [*(term.name for term in terms), _GROUP]
         effects = np.zeros((len(positive), len(names)))
         group_names = np.full(len(positive), "", object)
         for part in parts:
@@ -117,7 +118,9 @@ class Predictor:
                 # An unknown group is -1, which picks the last entry.
                 known = np.array([*part.model.fitted.groups, ""], object)
                 group_names[part.rows] = known[part.groups]
-        values = _as_written(batch, self._encoding.names, where)
+        columns = self._encoding.names
+        cells = dict(zip(columns, _as_written(batch, columns, where), strict=True))
+        values = [term_values(term, cells) for term in terms]
         values.append(pl.Series(_GROUP, group_names.tolist(), pl.String))
         return reasons(names, values, effects, positive)
 

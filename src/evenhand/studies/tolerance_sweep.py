@@ -4,19 +4,20 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import polars as pl
 
 from evenhand.config import Federation
 from evenhand.config.names import quoted
-from evenhand.config.plan import Plan
+from evenhand.config.plan import MitigationName, Plan
 from evenhand.dataset import splits
 from evenhand.dataset.holdings import Holdings, SiteData
 from evenhand.dataset.prepare import prepare
 from evenhand.errors import EvenhandError
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.methods import mitigation_of, refusal
+from evenhand.mitigations import mitigation_class
 from evenhand.report import frontier_view
 from evenhand.report.study_tables import Table
 from evenhand.runtime.progress import Progress, StepCounter
@@ -27,7 +28,6 @@ from evenhand.studies.arguments import sites_to_show
 
 # No gap exceeds 1, so the unconstrained point is listed under this tolerance.
 _UNCONSTRAINED = 1.0
-_READ_THE_TOLERANCE = ("lagrangian", "thresholds")
 
 
 @dataclass(frozen=True)
@@ -106,15 +106,18 @@ def _sites_with_a_frontier(plan: Plan, holdings: Holdings) -> list[str]:
     for site in holdings.sites:
         if reason := refusal(plan, site.settings):
             raise EvenhandError(f"Site {quoted(site.name)}: {reason}")
+    with_tolerance = [
+        name for name in get_args(MitigationName) if mitigation_class(name).meets_tolerance
+    ]
     swept = [
         site.name
         for site in holdings.sites
-        if site.settings.fairness and mitigation_of(plan, site.settings) in _READ_THE_TOLERANCE
+        if site.settings.fairness and mitigation_of(plan, site.settings) in with_tolerance
     ]
     if not swept:
         raise EvenhandError(
             f"Under {plan.method}, no site's training depends on a tolerance. A frontier needs a "
-            f"constraint and the mitigation {' or '.join(_READ_THE_TOLERANCE)}, as fhn has by "
+            f"constraint and the mitigation {' or '.join(with_tolerance)}, as fhn has by "
             "default."
         )
     return swept

@@ -15,7 +15,7 @@ from evenhand.dataset.holdings import Holdings, SiteData
 from evenhand.dataset.sources import Sources
 from evenhand.evidence.build_results import build_results
 from evenhand.federation.local import simulate
-from evenhand.federation.unconstrained import free_holdings, free_plan
+from evenhand.federation.unconstrained import unconstrained_holdings, unconstrained_plan
 from evenhand.studies.result_rows import result_rows
 from evenhand.tables.times import read_times
 
@@ -78,7 +78,9 @@ def judge(
     if constrained:
         trained, _ = simulate(plan, holdings, baselines=False)
     else:
-        trained, _ = simulate(free_plan(plan), free_holdings(holdings), baselines=False)
+        trained, _ = simulate(
+            unconstrained_plan(plan), unconstrained_holdings(holdings), baselines=False
+        )
     sites = []
     for site, given in zip(trained.sites, holdings.sites, strict=True):
         # Judged by the given constraints in either case. A guarantee shapes the training here, but

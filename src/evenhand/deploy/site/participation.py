@@ -139,7 +139,7 @@ class Participation:
         return self._answers_this_round[encoded]
 
     def _write_run(self, asked: wire.CloseRun) -> None:
-        record = Record.of(self._federation, self._plan, self._holdings, self._host.outcome())
+        record = Record.of(self._federation, self._plan, self._holdings, self._host.trained())
         if asked.missed:
             warning = own_absence(asked.missed, asked.rounds_done)
             record = record.with_site_warning(self._site, warning)

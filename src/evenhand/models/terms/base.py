@@ -14,6 +14,7 @@ from evenhand.encoding.features import CategoryFeature, Encoding, Feature, Numer
 # The precision of a Gaussian prior: before any row is seen, a weight is 0 ± 0.7 logits.
 RIDGE = 2.0
 SHOWN_DECIMALS = 3
+NAME_SEPARATOR = " × "
 
 
 class TermPenalties(NamedTuple):
@@ -85,7 +86,7 @@ class Term(ABC):
 
     @property
     def name(self) -> str:
-        return " × ".join(feature.name for feature in self.features)
+        return NAME_SEPARATOR.join(feature.name for feature in self.features)
 
     @property
     def slots(self) -> int:
