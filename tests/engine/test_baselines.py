@@ -67,7 +67,7 @@ def test_it_keeps_the_operating_point_and_trains_on_the_rows_that_a_guarantee_re
     rows = people().with_columns(person=pl.int_range(pl.len()) // 3)
     tables = {"a": rows, "b": people(seed=1)}
     shared = {"training": {"rounds": 4}, "decision": {"share": 0.3}}
-    shared["sites"] = {"a": {"unit": "person"}}
+    shared["sites"] = {"a": {"unit": "person"}, "b": {"holdout": {"last": 0.2}}}
     trained = assert_agrees(shared | {"guarantee": 0.9}, shared, tables)
     assert not np.array_equal(trained.design.value, trained.unconstrained_design.value)
 

@@ -53,7 +53,6 @@ class Rows:
     joint: Grouping  # the intersection of all the site's sensitive columns
     groupings: tuple[Grouping, ...]  # what is constrained and judged
     unit: np.ndarray | None  # int codes, which mean something only within the site
-    time: np.ndarray | None = None  # rises with time, where `holdout` takes the last rows
 
     def __len__(self) -> int:
         return len(self.source)
@@ -70,7 +69,6 @@ class Rows:
                 for grouping in self.groupings
             ),
             unit=None if self.unit is None else self.unit[rows],
-            time=None if self.time is None else self.time[rows],
         )
 
 

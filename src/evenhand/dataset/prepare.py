@@ -103,7 +103,7 @@ class _SitePreparer:
                 f"{where}: no row is left to train on ({usable.reasons()}). Check the label "
                 "column and the keys `exclude` and `missing`."
             )
-        rows = self._rows_with_facts(source, settings, usable.positions, where)
+        rows = self._rows_with_facts(settings, usable.positions, where)
         split = self._split(source, settings, rows)
         return SiteData(
             name=source.name,
@@ -132,9 +132,7 @@ class _SitePreparer:
             usable.remove(has_tested_unit & ~in_test, "their `unit` is in the test file too")
         return usable
 
-    def _rows_with_facts(
-        self, source: SiteSource, settings: SiteSettings, positions: np.ndarray, where: str
-    ) -> Rows:
+    def _rows_with_facts(self, settings: SiteSettings, positions: np.ndarray, where: str) -> Rows:
         joint, groupings = self._facts.groups.groupings(settings, positions, where)
         unit = None
         if settings.unit is not None:
@@ -145,28 +143,15 @@ class _SitePreparer:
             joint=joint,
             groupings=groupings,
             unit=unit,
-            time=self._times(source, settings, positions),
         )
-
-    def _times(
-        self, source: SiteSource, settings: SiteSettings, positions: np.ndarray
-    ) -> np.ndarray | None:
-        """The order in which `holdout` takes the rows, if it takes the last ones."""
-        if not isinstance(settings.holdout, Latest):
-            return None
-        if settings.time_column is None:
-            return positions
-        if source.test is not None:
-            return None  # A test file takes the place of `holdout`, so the column need not exist.
-        return self._facts.times(settings.time_column, source.data, positions)
 
     def _split(self, source: SiteSource, settings: SiteSettings, rows: Rows) -> _Split:
         generator = splits.site_generator(self._seed, source.name)
         if source.test is not None:
             is_held_out = source.in_test_file(rows.source)
         elif isinstance(settings.holdout, Latest):
-            assert rows.time is not None
-            is_held_out = splits.latest_rows(settings.holdout.last, rows.time, rows.unit)
+            times = self._times(source, settings, rows.source)
+            is_held_out = splits.latest_rows(settings.holdout.last, times, rows.unit)
         else:
             is_held_out = splits.random_rows(settings.holdout, rows.label, rows.unit, generator)
         train, test = rows.take(~is_held_out), rows.take(is_held_out)
@@ -174,6 +159,14 @@ class _SitePreparer:
             return _Split(train, test, reserved=None)
         is_reserved = splits.reserved_rows(len(train), train.unit, generator)
         return _Split(train.take(~is_reserved), test, train.take(is_reserved))
+
+    def _times(
+        self, source: SiteSource, settings: SiteSettings, positions: np.ndarray
+    ) -> np.ndarray:
+        """Numbers that rise with time. With no column for it, the file's order stands in."""
+        if settings.time_column is None:
+            return positions
+        return self._facts.times(settings.time_column, source.data, positions)
 
     def _warnings(
         self, source: SiteSource, settings: SiteSettings, usable: _UsableRows, split: _Split

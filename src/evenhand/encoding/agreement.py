@@ -14,7 +14,6 @@ import numpy as np
 from evenhand.config.names import counted, listed, quoted
 from evenhand.config.plan import Plan
 from evenhand.encoding.column_checks import check_same_kinds, shared_columns, stray_text_warning
-from evenhand.encoding.column_checks import check_site as check_site
 from evenhand.encoding.features import (
     CategoryFeature,
     CurveFeature,
