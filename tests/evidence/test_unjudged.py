@@ -49,6 +49,17 @@ def test_a_column_with_nothing_to_compare_blocks_met(fairness, intersect, value)
         assert (entry["verdict"], entry["unjudged_columns"]) == ("inconclusive", ["sex"])
 
 
+@pytest.mark.parametrize("fairness", [{"demographic_parity": 1}, {"selection_ratio": 0}])
+def test_it_blocks_met_and_a_guarantee_even_where_any_gap_is_allowed(fairness):
+    keys = {"sensitive": ["sex", "race"], "intersect": False, "favourable": 1, "guarantee": 0.9}
+    tables = {"a": people().with_columns(race=pl.lit("a"))}
+    run = evenhand.train(federation(tables, fairness=fairness, method="local", **keys))
+    site = run.results["sites"]["a"]
+    assert [entry["verdict"] for entry in site["fairness"].values()] == ["inconclusive"]
+    assert site["guaranteed"] is False
+    assert "on both sides" not in run.report()
+
+
 def test_a_blank_column_does_not_hide_a_violation_in_another():
     log = fair_log().with_columns(sex=None, p=pl.col("band") == "old")
     (entry,) = judged(log, sensitive=["sex", "band"], intersect=False, favourable=True)

@@ -102,7 +102,9 @@ class Estimate:
         return max(rows, default=0)
 
     def verdict(self, tolerance: float) -> Verdict:
-        return verdict(self.definition, tolerance, self.low, self.high)
+        by_interval = verdict(self.definition, tolerance, self.low, self.high)
+        # The loosest tolerance admits even the worst gap, which stands for what was not compared.
+        return "inconclusive" if by_interval == "met" and self.partial else by_interval
 
     def within(self, grouping: str) -> "Estimate":
         """One grouping's part of this estimate, with the whole's Bonferroni correction."""

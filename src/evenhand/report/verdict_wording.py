@@ -91,10 +91,11 @@ def conclusion(definition: str, constraint: ConstraintResults) -> str:
     is_ratio, tolerance = DEFINITIONS[definition].is_ratio, constraint.tolerance
     limit = f"the {'floor' if is_ratio else 'tolerance'} of {tolerance:g}"
     inside, outside = ("above", "below") if is_ratio else ("within", "past")
+    allows_any_gap = tolerance == 1 - DEFINITIONS[definition].parity
     ending = {
         "met": f"all of it {inside} {limit}",
         "violated": f"all of it {outside} {limit}",
-        "inconclusive": f"on both sides of {limit}",
+        "inconclusive": f"which reaches {limit}" if allows_any_gap else f"on both sides of {limit}",
     }[constraint.verdict]
     interval = " to ".join(ends(constraint.low, constraint.high, tolerance))
     return (
