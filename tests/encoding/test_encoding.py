@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evenhand.config.plan import Plan
-from evenhand.encoding.agreement import agree_encoding, check_site
+from evenhand.encoding.agreement import agree_encoding
+from evenhand.encoding.column_checks import check_site
 from evenhand.encoding.features import CurveFeature, Encoding
 from evenhand.encoding.summaries import Summariser
 from tests.support import people

@@ -16,7 +16,8 @@ import pytest
 import evenhand
 from evenhand.config import Reading, load_federation
 from evenhand.dataset.prepare import prepare
-from evenhand.encoding.agreement import agree_encoding, check_site
+from evenhand.encoding.agreement import agree_encoding
+from evenhand.encoding.column_checks import check_site
 from evenhand.encoding.summaries import Summariser
 from evenhand.tables import cells
 from evenhand.tables.formats import frames

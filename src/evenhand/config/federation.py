@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, Field, PrivateAttr
 
 from evenhand.config.mistakes import validated
-from evenhand.config.names import name_key, quoted, suggestion
+from evenhand.config.names import is_utf8, name_key, quoted, suggestion
 from evenhand.config.plan import MethodName, ModelName, Plan, Training
 from evenhand.config.settings import DefinitionName, Names, Reading, SiteKeys, SiteSettings, Values
 from evenhand.errors import EvenhandError
@@ -149,6 +149,10 @@ def _resolved(federation: Federation) -> dict[str | None, SiteSettings]:
     defaults = _site_keys(federation)
     for name, entry in federation.sites.items():
         where = f"{federation.origin}, site {quoted(name)}"
+        if not is_utf8(name):
+            raise EvenhandError(
+                f"{where}: the name is not UTF-8 text. Rename the site or its file."
+            )
         if not name_key(name) or name_key(name) in settings:
             raise EvenhandError(
                 f"{where}: each site needs a name that differs from the others in more than "

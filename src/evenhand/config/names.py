@@ -23,6 +23,11 @@ def entry_for(name: str, table: Mapping[str, Entry]) -> Entry | None:
     return next((entry for key, entry in table.items() if name_key(key) == name_key(name)), None)
 
 
+def is_utf8(name: str) -> bool:
+    """False for a file's name or an argument that was written in another encoding."""
+    return name.encode(errors="replace").decode() == name
+
+
 def quoted(value: object) -> str:
     """A user's text for a message: short, on one line, with control characters escaped."""
     text = str(value)

@@ -34,8 +34,9 @@ from evenhand.store.manifest import Manifest
 FULL_SECTIONS = 20
 URGENT_SECTIONS = 10
 
-# Control characters, and the marks that would reverse the text after a name.
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Control characters, the marks that would reverse the text after a name, and what stands for the
+# bytes of a file's name that are not UTF-8.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\udc80-\udcff]")
 
 
 def render(

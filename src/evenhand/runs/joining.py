@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand.config import Federation, load_federation
-from evenhand.config.names import name_key, quoted
+from evenhand.config.names import is_utf8, name_key, quoted
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
-from evenhand.encoding.agreement import check_site
+from evenhand.encoding.column_checks import check_site
 from evenhand.errors import EvenhandError
 from evenhand.runs.finished import FinishedRun, FreshRun
 from evenhand.runs.record import Record
@@ -57,6 +57,8 @@ def _record_with_site(run: FinishedRun, site: str, keys: Mapping[str, Any], forc
 
 def _name_to_join_under(run: FinishedRun, site: str, force: bool) -> str:
     """A new name, or with `force` the run's spelling of a site that joined earlier."""
+    if not is_utf8(site):
+        raise EvenhandError(f"--site {quoted(site)} is not UTF-8 text. Type the name again.")
     (key,) = cells.value_keys([site])
     if not key:
         raise EvenhandError(f"{quoted(site)} cannot name a site. Give --site a name.")

@@ -5,15 +5,26 @@ from collections.abc import Mapping
 import tomlkit
 from tomlkit.items import InlineTable
 
+from evenhand.config.names import is_utf8, quoted
+from evenhand.errors import EvenhandError
+
 
 def settings_text(settings: Mapping[str, object]) -> str:
     """One `key = value` line for each setting. TOML has no null, so None is left out."""
-    return tomlkit.dumps(_as_lines(settings))
+    return _text(_as_lines(settings))
 
 
 def site_text(site: str, settings: Mapping[str, object]) -> str:
     """A `[sites.NAME]` heading, and the site's settings below it."""
-    return tomlkit.dumps({"sites": {site: _as_lines(settings)}})
+    return _text({"sites": {site: _as_lines(settings)}})
+
+
+def _text(tables: Mapping[str, object]) -> str:
+    text = tomlkit.dumps(tables)
+    for line in text.splitlines():
+        if not is_utf8(line):
+            raise EvenhandError(f"{quoted(line)} is not UTF-8 text, which TOML needs. Rename it.")
+    return text
 
 
 def _as_lines(settings: Mapping[str, object]) -> dict[str, object]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from evenhand.config import Federation, load_federation
 from evenhand.config.federation import read_toml
-from evenhand.config.names import name_key, quoted
+from evenhand.config.names import is_utf8, name_key, quoted
 from evenhand.deploy.flare import startup
 from evenhand.deploy.kits.consent import CONSENT_FILE, CONSENT_TEMPLATE
 from evenhand.deploy.kits.hosts import check_host
@@ -136,7 +136,7 @@ def _listing(sites: Iterable[str]) -> str:
 def _check_new_name(name: str, taken: Iterable[str], kits: Path) -> None:
     if not name_key(name):
         raise EvenhandError("--site is blank. Give the new site a name.")
-    if name.encode(errors="replace").decode() != name:
+    if not is_utf8(name):
         raise EvenhandError(f"--site {quoted(name)} is not UTF-8 text. Type the name again.")
     if name_key(name) in map(name_key, taken):
         raise EvenhandError(f"{kits} already has a site like {quoted(name)}. Choose another name.")

@@ -13,7 +13,7 @@ from evenhand.deploy.run_summary import own_absence
 from evenhand.deploy.site.contributions import Contributions
 from evenhand.deploy.site.saved_rounds import SavedRounds
 from evenhand.deploy.state_files import read_json, write_json
-from evenhand.encoding.agreement import check_site
+from evenhand.encoding.column_checks import check_site
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.summaries import Summariser
 from evenhand.evidence.codec import from_json

@@ -4,6 +4,7 @@ pandas is no dependency, so its frames and columns are known by their attributes
 """
 
 import json
+import os
 from collections.abc import Collection, Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from evenhand.config.names import name_key
+from evenhand.config.names import is_utf8, name_key, quoted
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_size
 from evenhand.tables.formats.part import Part
@@ -38,6 +39,8 @@ def frame_part(frame: object, where: str, expect: Collection[str], encoding: str
 
 def parquet_parts(path: Path, expect: Collection[str], *, whole: bool) -> Iterator[Part]:
     """At least one part, and with `whole` only one."""
+    if not is_utf8(str(path.resolve())):  # Polars cannot open it.
+        raise EvenhandError(f"The path {quoted(path.resolve())} is not UTF-8 text. Rename it.")
     try:
         scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
         rows = scan.select(pl.len()).collect().item()
@@ -63,7 +66,7 @@ def feather_part(path: Path, expect: Collection[str]) -> Part:
     import pyarrow.ipc  # type: ignore[import-untyped]
 
     try:
-        with pyarrow.OSFile(str(path)) as file:
+        with pyarrow.OSFile(os.fsencode(path)) as file:
             table = pyarrow.ipc.open_file(file).read_all()
         check_size(str(path), table.num_rows, table.num_columns)
         return _polars_part(pl.DataFrame(table), table.schema.pandas_metadata or {}, expect)
