@@ -16,6 +16,7 @@ from evenhand.config.plan import MitigationName
 from evenhand.methods import METHODS
 from evenhand.mitigations import mitigation_class
 from evenhand.mitigations.base import Mitigation, Repaired
+from evenhand.mitigations.problem import Samples
 from tests.engine.harness import accuracy, judged, train, training_problem, weights
 from tests.support import people
 
@@ -101,6 +102,13 @@ def test_it_leaves_a_shared_models_weights_as_they_are(name):
     np.testing.assert_equal(repaired.fitted.parameters, fitted.parameters)
 
 
+def train_with_new(mitigation, name, monkeypatch):
+    module = SimpleNamespace(MITIGATION=mitigation, __spec__=None)
+    monkeypatch.setitem(sys.modules, f"evenhand.mitigations.{name.replace('-', '_')}", module)
+    monkeypatch.setitem(METHODS, "local", replace(METHODS["local"], mitigations=(name,)))
+    return train(TABLES, **KEYS)
+
+
 def test_a_new_mitigation_needs_only_its_class(monkeypatch):
     class SameShare(Mitigation):
         """Cuts each group at its own median."""
@@ -113,10 +121,26 @@ def test_a_new_mitigation_needs_only_its_class(monkeypatch):
             medians = [np.median(logits[joint.codes == code]) for code in range(len(joint.groups))]
             return Repaired(fitted.with_logit_offsets(joint.groups, -np.array(medians)))
 
-    module = SimpleNamespace(MITIGATION=SameShare, __spec__=None)
-    monkeypatch.setitem(sys.modules, "evenhand.mitigations.same_share", module)
-    monkeypatch.setitem(METHODS, "local", replace(METHODS["local"], mitigations=("same-share",)))
-
-    run = train(TABLES, **KEYS)
+    run = train_with_new(SameShare, "same-share", monkeypatch)
     assert run.sites[0].mitigation == "same-share"
     assert gap(run) < 0.01
+
+
+def test_a_new_mitigation_with_fixed_sample_weights_acts(monkeypatch):
+    class FavoursPositives(Mitigation):
+        def start(self):
+            return ()
+
+        def samples(self, state):
+            target, weight = self.problem.samples()
+            return Samples(target, weight * (1 + 4 * target))
+
+    unmitigated = judged(trained("none"))["y_pred"]
+    mitigated = judged(train_with_new(FavoursPositives, "favours", monkeypatch))["y_pred"]
+    assert np.mean(mitigated) > np.mean(unmitigated) + 0.1
+
+
+@pytest.mark.parametrize("hook", ["samples", "update"])
+def test_a_mitigation_whose_hook_would_never_run_is_refused(hook):
+    with pytest.raises(TypeError, match="Forgetful needs a `start`"):
+        type("Forgetful", (Mitigation,), {hook: lambda *arguments: None})

@@ -51,6 +51,13 @@ class Mitigation(Generic[State]):
     # Where sites share one model, `update` judges that one, and not the site's own trained copy.
     judges_shared_model: ClassVar[bool] = False
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        in_rounds = cls.samples is not Mitigation.samples or cls.update is not Mitigation.update
+        if in_rounds and cls.start is Mitigation.start:
+            # Otherwise a report would name a mitigation that never ran.
+            raise TypeError(f"{cls.__name__} needs a `start`, or it does nothing in the rounds.")
+
     def __init__(self, problem: TrainingProblem) -> None:
         self.problem = problem
 
@@ -64,7 +71,10 @@ class Mitigation(Generic[State]):
         return None
 
     def start(self) -> State | None:
-        """The first state. With None, `samples` and `update` are never called."""
+        """The first state. With None, `samples` and `update` are never called.
+
+        One whose sample weights never change has nothing to carry, and returns `()`.
+        """
         return None
 
     def samples(self, state: State) -> Samples:
