@@ -57,6 +57,9 @@ class TrainedSite:
     curve: Curve
     sent: tuple[Sent, ...]
     warnings: tuple[str, ...]
+    # In the encoding of `model`, but shaped by no constraint and reading no group: the sigmoid of
+    # its logit is the calibrated chance of `positive`.
+    risk: FittedModel | None = None
 
 
 @dataclass(frozen=True)
