@@ -2,16 +2,17 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, Field, PrivateAttr
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from evenhand.config.mistakes import validated
 from evenhand.config.names import is_utf8, name_key, quoted, suggestion
 from evenhand.config.plan import MethodName, ModelName, Plan, Training
 from evenhand.config.settings import DefinitionName, Names, Reading, SiteKeys, SiteSettings, Values
+from evenhand.config.terms import Interactions, Monotone, check_model_takes_pairs, named_columns
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_SITES, check_limit
 
@@ -49,6 +50,8 @@ class Federation(SiteEntry):
     use_sensitive: bool = False
     method: MethodName = "fhn"
     model: ModelName = "additive"
+    monotone: Monotone = Field(default_factory=dict)
+    interactions: Interactions = "auto"
     track: DefinitionName | None = None
     training: Training = Training.model_validate({})
     site_column: str | None = None
@@ -56,6 +59,11 @@ class Federation(SiteEntry):
 
     _origin: str = PrivateAttr("settings")
     _settings: dict[str | None, SiteSettings] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _takes_pairs(self) -> Self:
+        check_model_takes_pairs(self.model, self.interactions)
+        return self
 
     @property
     def origin(self) -> str:
@@ -82,6 +90,8 @@ class Federation(SiteEntry):
             "track": self.track or shared,
             "use_sensitive": self.use_sensitive,
             "training": self.training,
+            "monotone": self.monotone,
+            "interactions": self.interactions,
         }
         return validated(Plan, given, "options")
 
@@ -121,6 +131,8 @@ def load_federation(
     if needs_data:
         _check_sources(federation)
     _check_columns(federation)
+    _check_named_features(federation)
+    _check_monotone_survives_groups(federation)
     return federation
 
 
@@ -227,3 +239,50 @@ def _check_columns(federation: Federation) -> None:
                 f"{origin}: `groups` names {quoted(column)}, which is not under `sensitive`. "
                 f"{suggestion(column, sensitive.values())}"
             )
+
+
+def _check_named_features(federation: Federation) -> None:
+    """Refuses a column under `monotone` or `interactions` that other keys keep from the model."""
+    named = list(named_columns(federation.monotone, federation.interactions))
+    if not named:
+        return
+    every = federation.all_settings()
+    sensitive = {name for keys in (federation, *every) for name in keys.sensitive}
+    roles: dict[str, Iterable[str | None]] = {
+        "the label": [federation.label],
+        "the `site_column`": [federation.site_column],
+        "under `drop`": federation.drop,
+        "the `unit`": [settings.unit for settings in every],
+        "the time under `holdout`": [settings.time_column for settings in every],
+        "`sensitive`, with `use_sensitive` off": () if federation.use_sensitive else sensitive,
+    }
+    role_of = {name_key(name): role for role, names in roles.items() for name in names if name}
+    allowed = set(map(name_key, (*(federation.features or ()), *sensitive)))
+    for name, setting in named:
+        names_it, key = f"{federation.origin}: `{setting}` names {quoted(name)}", name_key(name)
+        if key in role_of:
+            raise EvenhandError(f"{names_it}, which is not a feature: it is {role_of[key]}.")
+        if federation.features is not None and key not in allowed:
+            raise EvenhandError(
+                f"{names_it}, which is not under `features`. "
+                f"{suggestion(name, federation.features)}"
+            )
+        if setting == "monotone" and key in map(name_key, federation.categorical):
+            raise EvenhandError(
+                f"{names_it}, which is under `categorical`, and categories have no order. Remove "
+                "it from one of the two."
+            )
+
+
+def _check_monotone_survives_groups(federation: Federation) -> None:
+    monotone = set(map(name_key, federation.monotone))
+    for settings in federation.all_settings():
+        if settings.mitigation not in ("thresholds", "fairrep"):
+            continue
+        for name in settings.sensitive:
+            if name_key(name) in monotone:
+                raise EvenhandError(
+                    f"{federation.origin}: `monotone` cannot hold for {quoted(name)}, since the "
+                    f"mitigation {settings.mitigation} moves the scores of each of its groups. "
+                    "Choose another mitigation."
+                )

@@ -20,6 +20,7 @@ _EXAMPLES = {
     "exclude": "exclude = { discharge = [11, 19] }",
     "missing": 'missing = ["-9"], or missing = { chol = [0] }',
     "guarantee": "guarantee = 0.95",
+    "monotone": 'monotone = { months_overdue = "up", income = "down" }',
     "sites": '[sites.north], and below it data = "north.csv"',
 }
 _WRONG_SHAPE = {

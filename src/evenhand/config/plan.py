@@ -1,8 +1,17 @@
 """The settings that the whole federation shares. Nothing here is private to a site."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
+
+from evenhand.config.terms import Interactions, Monotone, check_model_takes_pairs
 
 MethodName = Literal[
     "fhn",
@@ -49,6 +58,19 @@ class Plan(BaseModel):
     track: str | None = None
     use_sensitive: bool = False
     training: Training = Training()
+    monotone: Monotone = {}
+    interactions: Interactions = "auto"
+
+    @model_validator(mode="after")
+    def _takes_pairs(self) -> Self:
+        check_model_takes_pairs(self.model, self.interactions)
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Earlier releases stored neither key, and a resumed run's plan must equal theirs."""
+        unused = {"monotone": not self.monotone, "interactions": self.interactions == "auto"}
+        return {key: value for key, value in dump(self).items() if not unused.get(key)}
 
     @property
     def hidden(self) -> int:

@@ -125,6 +125,7 @@ class SiteKeys(Reading):
     unit: str | None = None
     holdout: Share | Latest = 0.2
     mitigation: MitigationName | None = None
+    aim: Literal["new-rows", "training-rows"] = "new-rows"
     guarantee: Annotated[Number, Field(ge=0.5, lt=1)] | None = None
     exclude: dict[str, Values] = {}
 

@@ -9,9 +9,11 @@ There are five exchanges, each a method of `_Agreement`:
 5. Finer histograms: the same numbers again, where many rows fell into one bin.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from evenhand.config.names import counted, listed, quoted
+from evenhand.config.names import counted, entry_for, listed, quoted
 from evenhand.config.plan import Plan
 from evenhand.encoding.column_checks import check_same_kinds, shared_columns, stray_text_warning
 from evenhand.encoding.features import (
@@ -33,6 +35,7 @@ from evenhand.encoding.messages import (
     Columns,
     Histograms,
 )
+from evenhand.encoding.named_columns import BLANK, CONSTANT, check_named_columns
 from evenhand.encoding.summaries import Summariser
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_CATEGORIES, MAX_WIDTH, PRIVACY_FLOOR, check_limit
@@ -49,6 +52,7 @@ _MOST_BINS = 2048
 _BINS_IN_ALL = 131_072
 # The last exchange cuts up a bin that holds more than one such part of the rows between two knots.
 _PARTS_PER_KNOT = 16
+_SIGNS = {"up": 1, "down": -1, None: 0}
 
 
 def agree_encoding(plan: Plan, sites: Sites | Summariser) -> Encoding:
@@ -60,7 +64,7 @@ def agree_encoding(plan: Plan, sites: Sites | Summariser) -> Encoding:
     knots = plan.training.knots or default_knots(agreement.rows)
     agreement.count_finer_bins(knots)
 
-    features = agreement.features(knots, linear=plan.model == "logistic")
+    features = agreement.features(knots, plan.monotone, linear=plan.model == "logistic")
     warnings = agreement.warnings()
     if not features:
         raise EvenhandError(
@@ -68,6 +72,7 @@ def agree_encoding(plan: Plan, sites: Sites | Summariser) -> Encoding:
             f"`drop` are none. {' '.join(warnings)}".strip()
         )
     _check_width(sum(feature.slots for feature in features))
+    warnings += check_named_columns(plan, features, agreement.left_out())
     return Encoding(tuple(features), warnings)
 
 
@@ -91,6 +96,7 @@ class _Agreement:
         self._filled_cells: dict[str, int] = {}
         self._histograms: dict[str, Histogram] = {}
         self._categories: dict[str, list[str]] = {}
+        self._commonest_first: dict[str, tuple[int, ...]] = {}
         self._left_out: dict[str, list[str]] = {}  # reason -> names
         self._other_warnings: list[str] = []
 
@@ -128,24 +134,31 @@ class _Agreement:
         self._count(AskFinerHistograms, {}, share_to_cut=1 / (_PARTS_PER_KNOT * knots))
         for key, histogram in list(self._histograms.items()):
             if not histogram.varies and self._filled_cells[key] == self.rows:
-                self._leave_out(key, "constant")
+                self._leave_out(key, CONSTANT)
 
-    def features(self, knots: int, *, linear: bool) -> list[Feature]:
+    def features(self, knots: int, monotone: Mapping[str, str], *, linear: bool) -> list[Feature]:
         """A feature for each column in use. Their slots lie end to end."""
         features: list[Feature] = []
         start = 0
         for key, name in self._names.items():
+            sign = _SIGNS[entry_for(name, monotone)]
             if key in self._categories:
-                features.append(CategoryFeature(name, start, tuple(self._categories[key])))
+                categories = tuple(self._categories[key])
+                ranked = self._commonest_first[key]
+                features.append(CategoryFeature(name, start, categories, ranked))
             elif key not in self._histograms:
                 continue  # It was left out.
             elif linear:
                 centre, scale = self._histograms[key].centre_and_scale()
-                features.append(LinearFeature(name, start, centre, scale))
+                features.append(LinearFeature(name, start, centre, scale, sign))
             else:
-                features.append(CurveFeature(name, start, self._histograms[key].knots(knots)))
+                features.append(CurveFeature(name, start, self._histograms[key].knots(knots), sign))
             start += features[-1].slots
         return features
+
+    def left_out(self) -> dict[str, str]:
+        """By column, the reason."""
+        return {name: reason for reason, names in self._left_out.items() for name in names}
 
     def warnings(self) -> tuple[str, ...]:
         left_out = [
@@ -160,7 +173,7 @@ class _Agreement:
         numbers, texts = int(counts.numbers[position]), int(counts.texts[position])
         filled = self._filled_cells[key] = numbers + texts
         if not filled:
-            self._leave_out(key, "blank at every site")
+            self._leave_out(key, BLANK)
         elif is_declared_categorical:
             self._categories[key] = []
         elif counts.dates[position] > filled / 2:
@@ -213,14 +226,16 @@ class _Agreement:
             reason = f"too varied (no value is held by {PRIVACY_FLOOR} rows or units of a site)"
             self._leave_out(key, reason)
         elif counts.max() == self.rows:
-            self._leave_out(key, "constant")
+            self._leave_out(key, CONSTANT)
         elif len(names) > MAX_CATEGORIES:
             commonest = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
             self._categories[key] = [names[position] for position in np.sort(commonest)]
+            counts = counts[np.sort(commonest)]
             self._other_warnings.append(
                 f"{quoted(self._names[key])} has {len(names):,} categories. The commonest "
                 f"{MAX_CATEGORIES:,} get a weight each, and the rest share one."
             )
+        self._commonest_first[key] = tuple(np.argsort(-counts, kind="stable").tolist())
 
     def _leave_out(self, key: str, reason: str) -> None:
         self._left_out.setdefault(reason, []).append(self._names[key])

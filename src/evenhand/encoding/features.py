@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,6 +15,12 @@ from evenhand.tables.columns import find_columns
 
 # A standardised value is clipped here, so that one wild cell cannot take over a model.
 LINEAR_LIMIT = 10.0
+# A monotone curve's two entries are multiples of this. In single precision they then add up to
+# exactly 1, so that a flat stretch is flat to the last digit.
+MONOTONE_STEP = 2**-23
+
+# For each of a feature's slots, its level in a term: a number from 0, which slots may share.
+Levels = tuple[int, ...]
 
 
 class _Numeric:
@@ -48,6 +54,7 @@ class CurveFeature(_Numeric):
     name: str
     start: int
     knots: tuple[float, ...]  # at least two, rising
+    monotone: int = 0  # 1 if the logit may only rise with the number, and -1 if only fall
 
     @property
     def slots(self) -> int:
@@ -63,6 +70,8 @@ class CurveFeature(_Numeric):
         missing = np.isnan(values)
         left = np.searchsorted(knots[1:-1], values, side="right")
         along = np.where(missing, 0, (values - knots[left]) / np.diff(knots)[left])
+        if self.monotone:
+            along = np.rint(along / MONOTONE_STEP) * MONOTONE_STEP
         return [
             (np.where(missing, len(knots), left), 1 - along),
             (np.where(missing, len(knots), left + 1), along),
@@ -81,6 +90,7 @@ class LinearFeature(_Numeric):
     start: int
     centre: float
     scale: float
+    monotone: int = 0  # as for a curve
 
     @property
     def is_binary(self) -> bool:
@@ -99,10 +109,13 @@ class CategoryFeature:
 
     kind: ClassVar[str] = "category"
     entries: ClassVar[int] = 1
+    monotone: ClassVar[int] = 0
 
     name: str
     start: int
     categories: tuple[str, ...]  # canonical and sorted
+    # The categories' slots by their rows. Only the coordinator that agreed on them knows this.
+    commonest_first: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def slots(self) -> int:
@@ -131,6 +144,7 @@ class ExtraTerm(NamedTuple):
 
     kind: str
     features: tuple[str, ...]
+    levels: tuple[Levels, ...] = ()  # for each feature
 
 
 @dataclass(frozen=True)
@@ -200,13 +214,16 @@ class Encoding:
             "warnings": list(self.warnings),
         }
         if self.extra_terms:
-            stored["extra_terms"] = [[kind, list(names)] for kind, names in self.extra_terms]
+            stored["extra_terms"] = [_term_to_json(term) for term in self.extra_terms]
         return stored
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Encoding":
         features = tuple(map(_feature_from_json, stored["features"]))
-        terms = (ExtraTerm(kind, tuple(names)) for kind, names in stored.get("extra_terms", ()))
+        terms = (
+            ExtraTerm(kind, tuple(names), tuple(map(tuple, levels)))
+            for kind, names, levels in stored.get("extra_terms", ())
+        )
         return cls(features, tuple(stored["warnings"]), tuple(terms))
 
 
@@ -214,7 +231,14 @@ def _feature_to_json(feature: Feature) -> dict[str, Any]:
     stored: dict[str, Any] = {"kind": feature.kind}
     for name, value in asdict(feature).items():
         stored[name] = list(value) if isinstance(value, tuple) else value
+    stored.pop("commonest_first", None)
+    if not feature.monotone:
+        stored.pop("monotone", None)
     return stored
+
+
+def _term_to_json(term: ExtraTerm) -> list[Any]:
+    return [term.kind, list(term.features), [list(map(int, levels)) for levels in term.levels]]
 
 
 def _feature_from_json(stored: dict[str, Any]) -> Feature:

@@ -21,6 +21,8 @@ from evenhand.evidence.details import (
     EncodingDetails,
     LabelDetails,
     OperatingPoint,
+    PairEffect,
+    PairSide,
     SiteDetails,
     TrainingCurve,
 )
@@ -30,7 +32,9 @@ from evenhand.evidence.proxies import ProxyFinder
 from evenhand.federation.trained import Basis, Curve, TrainedFederation, TrainedSite
 from evenhand.models.fitted import FittedModel
 from evenhand.models.model import Model
-from evenhand.models.terms.base import CurveShape
+from evenhand.models.terms.base import CurveShape, PairShape
+from evenhand.models.terms.level_labels import level_labels
+from evenhand.models.terms.pair import Pair
 from evenhand.runtime import stages
 
 # Tenths of the score, as is usual in a reliability diagram.
@@ -40,6 +44,9 @@ _CURVE_POINTS = 50
 _CURVE_DECIMALS = 4
 # Each effect is a chart in the report, so this bounds the length of a site's section.
 _EFFECTS_KEPT = 36
+# A pair's table is as long as several curves. So among very many sites, each keeps fewer.
+_PAIRS_KEPT = 24
+_PAIRS_KEPT_IN_ALL = 10_000
 # Effects and proxies are measured on a sample of a large site. Its size in entries of the design
 # bounds the time, but a wide table keeps rows enough for steady figures.
 _SAMPLE_ENTRIES = 400_000
@@ -62,8 +69,25 @@ def build_details(plan: Plan, holdings: Holdings, trained: TrainedFederation) ->
 
 
 def _encoding_details(encoding: Encoding) -> EncodingDetails:
-    points = {term.name: term.points for term in Model(encoding).terms if term.points is not None}
-    return EncodingDetails(len(encoding.features), points)
+    terms = Model(encoding).terms
+    return EncodingDetails(
+        features=len(encoding.features),
+        points={term.name: term.points for term in terms if term.points is not None},
+        pairs={term.name: _sides(term) for term in terms if isinstance(term, Pair)},
+        monotone={
+            feature.name: "up" if feature.monotone > 0 else "down"
+            for feature in encoding.features
+            if feature.monotone
+        },
+    )
+
+
+def _sides(pair: Pair) -> tuple[PairSide, PairSide]:
+    first, second = (
+        PairSide(feature.name, level_labels(feature, levels))
+        for feature, levels in zip(pair.features, pair.levels, strict=True)
+    )
+    return first, second
 
 
 def _site_details(
@@ -75,7 +99,7 @@ def _site_details(
     if federation.encoding.features and len(site.train):
         sample = _sample(site.train, design)
         encoded = design.take(sample.source)
-        effects = _effects(trained.model, encoded)
+        effects = _effects(trained.model, encoded, len(federation.sites))
         proxies = proxy_finder.proxies(encoded, sample.groupings)
     return SiteDetails(
         mitigation=trained.mitigation,
@@ -109,13 +133,16 @@ def _sample(rows: Rows, design: Design) -> Rows:
     return rows.take(np.random.default_rng(0).choice(len(rows), most, replace=False))
 
 
-def _effects(fitted: FittedModel, encoded: Design) -> list[Effect]:
+def _effects(fitted: FittedModel, encoded: Design, sites: int) -> list[Effect]:
     if not fitted.model.is_additive:
         return []
     effects: list[Effect] = []
-    for name, shape in fitted.shapes(encoded, _EFFECTS_KEPT).items():
+    most_pairs = min(_PAIRS_KEPT, math.ceil(_PAIRS_KEPT_IN_ALL / sites))
+    for name, shape in fitted.shapes(encoded, _EFFECTS_KEPT, most_pairs).items():
         if isinstance(shape, CurveShape):
             effects.append(CurveEffect(name, shape.curve, shape.missing))
+        elif isinstance(shape, PairShape):
+            effects.append(PairEffect(name, shape.rows, shape.columns, shape.cells))
         else:
             effects.append(CategoryEffect(name, shape.categories, shape.more))
     return effects

@@ -3,8 +3,8 @@
 The fields are the JSON's keys, as `codec` explains.
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
 
 from evenhand.config import Value
 from evenhand.evidence.groups import GroupCounts, as_tally
@@ -42,7 +42,17 @@ class CategoryEffect:
     more: int  # how many rarer ones the site has
 
 
-Effect = CurveEffect | CategoryEffect
+@dataclass(frozen=True)
+class PairEffect:
+    """What two columns add to the logit together, against the pair's average at the site."""
+
+    feature: str  # the pair's name in `EncodingDetails.pairs`
+    rows: list[int]  # the first column's commonest levels
+    columns: list[int]  # the second's
+    cells: list[list[float]]
+
+
+Effect = CurveEffect | CategoryEffect | PairEffect
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +97,7 @@ class SiteDetails:
     alone: Baseline | None  # trained with the same constraints, and no federation
     unconstrained: Baseline | None
     curve: TrainingCurve
-    effects: list[Effect]  # most influential first
+    effects: list[Effect]  # the features and then the pairs, each most influential first
     proxies: dict[str, list[Proxy]]  # by grouping, strongest first
     set_aside: dict[str, int]  # rows, by reason
     sent: tuple[Sent, ...]
@@ -105,9 +115,19 @@ class LabelDetails:
 
 
 @dataclass(frozen=True)
+class PairSide:
+    """One column of a pair, and what each of its levels holds."""
+
+    feature: str
+    levels: list[str]
+
+
+@dataclass(frozen=True)
 class EncodingDetails:
     features: int
     points: dict[str, list[float]]  # by feature, the values at which its curve is drawn
+    pairs: dict[str, tuple[PairSide, PairSide]] = field(default_factory=dict)
+    monotone: dict[str, Literal["up", "down"]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)

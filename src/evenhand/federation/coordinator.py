@@ -18,7 +18,7 @@ from evenhand.federation.trained import Checkpoint
 from evenhand.learning.finish import check_finite
 from evenhand.limits import check_limit
 from evenhand.methods.base import Context, Method, method_of
-from evenhand.models.model import Model, with_proposed_terms
+from evenhand.models.model import Model, with_named_pairs
 from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
@@ -43,7 +43,7 @@ def coordinate(
     if resume:
         encoding = resume.encoding
     elif encoding is None:
-        encoding = with_proposed_terms(agree_encoding(plan, sites))
+        encoding = with_named_pairs(agree_encoding(plan, sites), plan)
     first = resume.round if resume else 0
     context = _begin(plan, sites, encoding, first, len(sites.names))
     state = _restored(method, resume) if resume else method.start(context, sites)

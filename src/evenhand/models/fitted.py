@@ -44,15 +44,17 @@ class FittedModel:
         by_slot = filled * self.parameters.direct / max(len(index), 1)
         return np.add.reduceat(by_slot, [slots.start for slots in self.model.term_slots])
 
-    def shapes(self, encoded: Design, most: int) -> dict[str, Shape]:
-        """By name, the terms that move these rows' logits most, the strongest first."""
+    def shapes(self, encoded: Design, most: int, most_pairs: int) -> dict[str, Shape]:
+        """By name, the features' terms that move these rows' logits most, and then the pairs."""
         model, weights = self.model, self.parameters.direct
         effects = model.explain(self.parameters, encoded, dtype=weights.dtype.type)
         means = effects.mean(axis=0)
         strength = np.abs(effects - means).mean(axis=0)
         rows_by_slot = np.bincount(model.design(encoded).index.ravel(), minlength=model.slots)
+        strongest = np.argsort(-strength, kind="stable")
+        is_pair = strongest >= len(model.encoding.features)
         shapes = {}
-        for position in np.argsort(-strength, kind="stable")[:most].tolist():
+        for position in (*strongest[~is_pair][:most], *strongest[is_pair][:most_pairs]):
             term, slots = model.terms[position], model.term_slots[position]
             shapes[term.name] = term.shape(weights[slots], means[position], rows_by_slot[slots])
         return shapes

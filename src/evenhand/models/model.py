@@ -13,25 +13,32 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from evenhand.config.names import name_key
+from evenhand.config.plan import Plan
+from evenhand.config.terms import named_pairs
 from evenhand.encoding.design import Design
-from evenhand.encoding.features import Encoding, ExtraTerm
+from evenhand.encoding.features import CurveFeature, Encoding, ExtraTerm
 from evenhand.models import parameters as layout
 from evenhand.models.parameters import DIRECT_UNIT, HIDDEN_UNITS, Parameters
-from evenhand.models.terms import TERM_KINDS, term_class
+from evenhand.models.terms import term_class
 from evenhand.models.terms.base import GraphBuilder, Term
+from evenhand.models.terms.pair import Pair, PairLookup, default_levels
 from evenhand.runtime.randomness import generator
 
 _CHUNK_ROWS = 65_536  # bounds the memory that `apply` needs
+_LEAST_IMPORTANCE = 1e-12  # A slot that no row fills must still take a place in the order.
 
 
-def with_proposed_terms(encoding: Encoding) -> Encoding:
-    """The encoding for a new model, with the further terms that each kind proposes."""
-    proposed = tuple(
-        ExtraTerm(kind, names)
-        for kind in TERM_KINDS
-        for names in term_class(kind).propose(encoding)
-    )
-    return replace(encoding, extra_terms=proposed)
+def with_named_pairs(encoding: Encoding, plan: Plan) -> Encoding:
+    """The encoding with the pairs under `interactions`, but for those of a column left out."""
+    features = {name_key(feature.name): feature for feature in encoding.features}
+    terms = list(encoding.extra_terms)
+    for names in named_pairs(plan.interactions):
+        pair = [features[key] for key in map(name_key, names) if key in features]
+        if len(pair) == 2:
+            levels = tuple(map(default_levels, pair))
+            terms.append(ExtraTerm("pair", tuple(feature.name for feature in pair), levels))
+    return replace(encoding, extra_terms=tuple(terms))
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Model:
         features = {feature.name: feature for feature in self.encoding.features}
         own = [term_class(feature.kind)(feature) for feature in features.values()]
         extra = [
-            term_class(term.kind)(*(features[name] for name in term.features))
+            term_class(term.kind)(*(features[name] for name in term.features), term.levels)
             for term in self.encoding.extra_terms
         ]
         return (*own, *extra)
@@ -66,6 +73,10 @@ class Model:
         return not self.hidden
 
     @property
+    def has_monotone(self) -> bool:
+        return bool(self._monotone_terms)
+
+    @property
     def weights_shape(self) -> tuple[int, int]:
         return layout.packed_shape(self.slots, self.hidden)
 
@@ -79,7 +90,7 @@ class Model:
         random = generator(seed, "initial weights")
         parameters.table[:, HIDDEN_UNITS] = random.normal(0, deviation, (self.slots, self.hidden))
         parameters.output[:] = np.resize([1, -1], self.hidden) / np.sqrt(max(self.hidden, 1))
-        return layout.pack(parameters)
+        return self.project(layout.pack(parameters))
 
     def bias_direction(self) -> np.ndarray:
         """The change of weights that adds 1 to every logit."""
@@ -87,15 +98,33 @@ class Model:
 
     def design(self, encoded: Design) -> Design:
         """The slots that each row fills in every term, from those that it fills in the features."""
-        if not self.encoding.extra_terms:
-            return encoded
-        indices, values = [encoded.index], [encoded.value]
-        own_terms = len(self.encoding.features)
-        for term, slots in zip(self.terms[own_terms:], self.term_slots[own_terms:], strict=True):
-            design = term.design(*(self.encoding.part(encoded, each) for each in term.features))
-            indices.append(design.index + slots.start)
-            values.append(design.value)
-        return Design(np.hstack(indices), np.hstack(values))
+        return self._pair_lookup.extended(encoded) if self.encoding.extra_terms else encoded
+
+    def project(self, weights: np.ndarray, importance: np.ndarray | None = None) -> np.ndarray:
+        """The nearest weights (..., rows, units) under which no term moves against `monotone`.
+
+        A monotone feature reaches the logit only directly, since a hidden unit could turn it round.
+        """
+        if not self.has_monotone:
+            return weights
+        projected = np.array(weights)
+        self._project_in_place(projected[..., DIRECT_UNIT], importance)
+        for term, slots in self._monotone_terms:
+            projected[..., slots, HIDDEN_UNITS][..., term.ordered_slots, :] = 0
+        return projected
+
+    def project_direct(
+        self, direct: np.ndarray, importance: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`project` for the direct unit's weights, (..., slots).
+
+        `importance`, by slot, weighs each squared change, so that well-known weights move least.
+        """
+        if not self.has_monotone:
+            return direct
+        projected = np.array(direct)
+        self._project_in_place(projected, importance)
+        return projected
 
     def apply(
         self, parameters: Parameters, encoded: Design, offsets: np.ndarray | None = None
@@ -106,7 +135,12 @@ class Model:
         for start in range(0, len(logits), _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
             index, value = self.design(encoded.take(rows))
-            units = (table[index] * value[:, :, None]).sum(axis=1) + parameters.bias
+            by_entry = table[index] * value[:, :, None]
+            # A monotone curve's entries are added first, or rounding would ripple a flat stretch.
+            for entry in self._monotone_curve_entries:
+                by_entry[:, entry] += by_entry[:, entry + 1]
+                by_entry[:, entry + 1] = 0
+            units = by_entry.sum(axis=1) + parameters.bias
             if offsets is not None:
                 units += offsets[rows]
             activations = np.maximum(units[:, HIDDEN_UNITS], 0)
@@ -142,6 +176,31 @@ class Model:
     def _first_entries(self) -> np.ndarray:
         entries = np.array([term.entries for term in self.terms], np.intp)
         return np.cumsum(entries) - entries
+
+    @cached_property
+    def _pair_lookup(self) -> PairLookup:
+        own = len(self.encoding.features)
+        pairs = [term for term in self.terms if isinstance(term, Pair)]
+        return PairLookup(self.encoding, pairs, [slots.start for slots in self.term_slots[own:]])
+
+    @cached_property
+    def _monotone_terms(self) -> tuple[tuple[Term, slice], ...]:
+        with_slots = zip(self.terms, self.term_slots, strict=True)
+        return tuple((term, slots) for term, slots in with_slots if term.is_monotone)
+
+    @cached_property
+    def _monotone_curve_entries(self) -> tuple[int, ...]:
+        return tuple(
+            span.start
+            for feature, span in zip(self.encoding.features, self.encoding.spans, strict=True)
+            if isinstance(feature, CurveFeature) and feature.monotone
+        )
+
+    def _project_in_place(self, direct: np.ndarray, importance: np.ndarray | None) -> None:
+        by_slot = np.ones(self.slots) if importance is None else np.asarray(importance, np.float64)
+        by_slot = np.maximum(by_slot, _LEAST_IMPORTANCE)
+        for term, slots in self._monotone_terms:
+            direct[..., slots] = term.project(direct[..., slots], by_slot[..., slots])
 
     def _zeros(self) -> Parameters:
         return self.unpack(np.zeros(self.weights_shape, np.float32))

@@ -1,20 +1,19 @@
 """What a model asks of each of its terms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from math import prod
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evenhand.encoding.design import Design
-from evenhand.encoding.features import CategoryFeature, Encoding, Feature, NumericFeature
+from evenhand.encoding.features import CategoryFeature, Feature, NumericFeature
 
 # The precision of a Gaussian prior: before any row is seen, a weight is 0 ± 0.7 logits.
 RIDGE = 2.0
 SHOWN_DECIMALS = 3
 NAME_SEPARATOR = " × "
+OTHER_LABEL = "(any other)"
+MISSING_LABEL = "(missing)"
 
 
 class TermPenalties(NamedTuple):
@@ -46,7 +45,13 @@ class CategoryShape(NamedTuple):
     more: int  # how many others the site has
 
 
-Shape = CurveShape | CategoryShape
+class PairShape(NamedTuple):
+    rows: list[int]  # the first column's levels that are common at the site
+    columns: list[int]  # the second's
+    cells: list[list[float]]  # the effect at each row and column
+
+
+Shape = CurveShape | CategoryShape | PairShape
 
 
 class GraphBuilder(Protocol):
@@ -70,19 +75,13 @@ class GraphBuilder(Protocol):
 
 
 class Term(ABC):
-    """A table of weights over one feature, or over several.
+    """A table of weights over one feature, or over two.
 
-    Every feature has a term of its own, whose kind is the feature's. A model has further terms
-    only where a kind proposes them.
+    Every feature has a term of its own, whose kind is the feature's. The encoding lists the pairs.
     """
 
     def __init__(self, *features: Feature) -> None:
         self.features = features
-
-    @classmethod
-    def propose(cls, encoding: Encoding) -> Iterable[tuple[str, ...]]:
-        """For each further term of this kind that a new model should have, its features' names."""
-        return ()
 
     @property
     def name(self) -> str:
@@ -90,25 +89,28 @@ class Term(ABC):
 
     @property
     def slots(self) -> int:
-        """One weight for each combination of the features' slots."""
-        return prod(feature.slots for feature in self.features)
+        return self.features[0].slots
 
     @property
     def entries(self) -> int:
         """How many of its slots one row fills."""
-        return prod(feature.entries for feature in self.features)
+        return self.features[0].entries
 
-    def design(self, *encoded: Design) -> Design:
-        """The slots that each row fills: the tensor product of those that its features fill.
+    @property
+    def is_monotone(self) -> bool:
+        return any(feature.monotone for feature in self.features)
 
-        Both the features' slots and the term's are counted from their own first.
+    @property
+    def ordered_slots(self) -> slice:
+        """The slots between which a row moves as a number grows: all but the one for a blank."""
+        return slice(-1)
+
+    def project(self, weights: np.ndarray, importance: np.ndarray) -> np.ndarray:
+        """The nearest weights (..., slots) that never move against a monotone feature.
+
+        Distance is the sum of `importance`, which is positive, times each squared change.
         """
-        index, value = encoded[0]
-        for feature, other in zip(self.features[1:], encoded[1:], strict=True):
-            shape = len(index), index.shape[1] * feature.entries
-            index = (index[:, :, None] * feature.slots + other.index[:, None, :]).reshape(shape)
-            value = (value[:, :, None] * other.value[:, None, :]).reshape(shape)
-        return Design(index, value)
+        return weights
 
     def penalties(self) -> TermPenalties:
         return TermPenalties.ridge_only(self.slots)

@@ -3,7 +3,14 @@
 import numpy as np
 
 from evenhand.encoding.features import CategoryFeature
-from evenhand.models.terms.base import CategoryShape, GraphBuilder, Term, centred
+from evenhand.models.terms.base import (
+    MISSING_LABEL,
+    OTHER_LABEL,
+    CategoryShape,
+    GraphBuilder,
+    Term,
+    centred,
+)
 
 _SHOWN_CATEGORIES = 8  # as many as a small chart can label
 
@@ -14,7 +21,7 @@ class Category(Term):
         self._feature = feature
 
     def shape(self, weights: np.ndarray, mean: float, rows_by_slot: np.ndarray) -> CategoryShape:
-        names = (*self._feature.categories, "(any other)", "(missing)")
+        names = (*self._feature.categories, OTHER_LABEL, MISSING_LABEL)
         present = int(np.count_nonzero(rows_by_slot))
         commonest = np.argsort(-rows_by_slot, kind="stable")[: min(present, _SHOWN_CATEGORIES)]
         effects = centred(weights[commonest], mean)

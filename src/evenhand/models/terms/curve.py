@@ -3,6 +3,7 @@
 import numpy as np
 
 from evenhand.encoding.features import CurveFeature
+from evenhand.models.isotonic import rising_lines
 from evenhand.models.terms.base import CurveShape, GraphBuilder, Term, TermPenalties, centred
 
 # The smoothing already holds a curve, so its ridge need only fix its level.
@@ -28,6 +29,11 @@ class Curve(Term):
         penalties.smoothing[: knots - 1] = _SMOOTHING_PER_KNOT * np.float32(knots)
         penalties.step_proximal[: knots - 1] = _STEP_PROXIMAL_PER_KNOT * np.float32(knots)
         return penalties
+
+    def project(self, weights: np.ndarray, importance: np.ndarray) -> np.ndarray:
+        sign, projected = self._feature.monotone, weights.copy()
+        projected[..., :-1] = sign * rising_lines(sign * weights[..., :-1], importance[..., :-1])
+        return projected
 
     @property
     def points(self) -> list[float]:

@@ -13,6 +13,11 @@ class Linear(Term):
         super().__init__(feature)
         self._feature = feature
 
+    def project(self, weights: np.ndarray, importance: np.ndarray) -> np.ndarray:
+        slope, projected = weights[..., 0], weights.copy()
+        projected[..., 0] = np.where(slope * self._feature.monotone < 0, 0, slope)
+        return projected
+
     @property
     def points(self) -> list[float]:
         return [self._feature.centre + int(at) * self._feature.scale for at in _DRAWN_AT]
