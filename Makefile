@@ -23,7 +23,7 @@ lint: $(VENV)/.installed-dev
 docs: $(VENV)/.installed
 	$(BIN)/python docs/python_reference.py
 
-benchmarks: $(VENV)/.installed-dev
+benchmarks: $(VENV)/.installed-benchmarks
 	$(BIN)/python -m benchmarks $(PARTS)
 
 clean:
@@ -55,3 +55,8 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install $(QUIETLY) --editable '.[dev]'
 	$(BIN)/python -m compileall -q src
 	@touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-benchmarks: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(QUIETLY) --editable '.[benchmarks]'
+	$(BIN)/python -m compileall -q src
+	@touch $@ $(VENV)/.installed-dev $(VENV)/.installed

@@ -11,6 +11,9 @@ from evenhand.errors import EvenhandError
 
 # Each is a module of this package with a `run()`.
 PARTS = [
+    "prediction",
+    "new_people",
+    "stability",
     "quality",
     "joining",
     "ablation",

@@ -1,6 +1,6 @@
 """What the hypernetwork adds: `fhn` against averaging followed by the same local finish."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,17 +8,51 @@ import numpy as np
 import polars as pl
 
 from benchmarks import rules, states, systems
+from benchmarks.studies import SEEDS, STUDIES
+from benchmarks.systems import Judged, Scored
 from benchmarks.tables import print_table
 from evenhand.experiments import federations
 
-_SEEDS = 3
+# The other studies deal their rows to sites at random.
+REAL_SITES = ("stroke", "students", "acs", "adult")
 _METHODS = ("fhn", "fedavg-finish", "local")
+_COMPARED = (*(f"`{method}`" for method in _METHODS), "`fhn` minus `fedavg-finish`")
 
 
 def run() -> None:
-    header = ("Sites", *(f"`{m}`" for m in _METHODS), "`fhn` minus `fedavg-finish`", "Their gaps")
-    title = f"Held-out accuracy with and without the hypernetwork, {_SEEDS} seeds"
-    print_table(title, header, (_row(*case) for case in _cases()))
+    on_real_sites()
+    under_constraints()
+
+
+def on_real_sites(studies: Iterable[str] = REAL_SITES, seeds: Sequence[int] = SEEDS) -> None:
+    title = f"The hypernetwork on studies with real sites and no constraint, {len(seeds)} seeds"
+    rows = (row for study in studies for row in _study_rows(study, seeds))
+    print_table(title, ("Study", "Measure", *_COMPARED), rows)
+
+
+def under_constraints(seeds: Sequence[int] = SEEDS) -> None:
+    title = f"Held-out accuracy with and without the hypernetwork, {len(seeds)} seeds"
+    rows = (_row(*case, seeds) for case in _cases())
+    print_table(title, ("Sites", *_COMPARED, "Their gaps"), rows)
+
+
+def _study_rows(study: str, seeds: Sequence[int]) -> Iterator[tuple]:
+    auc, accuracy = np.zeros((2, len(seeds), len(_METHODS)))
+    for row, seed in enumerate(seeds):
+        settings = STUDIES[study](seed)
+        for column, method in enumerate(_METHODS):
+            trained = systems.trained(settings, seed, method=method)
+            auc[row, column] = Scored.of(trained).auc()
+            accuracy[row, column] = Judged.of(trained).by_site()["accuracy"].mean()
+    yield study, "AUC", *_compared(auc)
+    yield study, "Accuracy", *_compared(accuracy)
+
+
+def _compared(figures: np.ndarray) -> tuple:
+    """From [seed, method]: each method's mean, then the hypernetwork's gain and its deviation."""
+    gain = figures[:, 0] - figures[:, 1]
+    deviation = f" ±{gain.std(ddof=1):.4f}" if len(gain) > 1 else ""
+    return *figures.mean(axis=0), f"{gain.mean():+.4f}{deviation}"
 
 
 def _cases() -> Iterator[tuple[str, Callable[..., dict[str, Any]]]]:
@@ -37,12 +71,10 @@ def _cases() -> Iterator[tuple[str, Callable[..., dict[str, Any]]]]:
         yield f"ACS, {description}, {rows:,} rows", settings
 
 
-def _row(title: str, settings: Callable[..., dict[str, Any]]) -> tuple:
-    found = np.array([_trial(settings(seed=seed), seed) for seed in range(_SEEDS)])
+def _row(title: str, settings: Callable[..., dict[str, Any]], seeds: Sequence[int]) -> tuple:
+    found = np.array([_trial(settings(seed=seed), seed) for seed in seeds])
     accuracy, gap = found[..., 0], found[..., 1].mean(axis=0)
-    gain = accuracy[:, 0] - accuracy[:, 1]
-    spread = f"{gain.mean():+.3f} ±{gain.std(ddof=1):.3f}"
-    return title, *accuracy.mean(axis=0), spread, f"{gap[0]:.3f}, {gap[1]:.3f}"
+    return title, *_compared(accuracy), f"{gap[0]:.3f}, {gap[1]:.3f}"
 
 
 def _trial(settings: dict[str, Any], seed: int) -> list[tuple[float, float]]:

@@ -13,12 +13,13 @@ from evenhand.experiments import federations
 
 Settings = dict[str, Any]
 
+SEEDS = (0, 1, 2)
 _SITE_SHARES = (0.55, 0.25, 0.12, 0.05, 0.03)
 _DEATH_OR_HOSPICE = [11, 13, 14, 19, 20, 21]
 
 
-def acs(seed: int) -> Settings:
-    return _without_constraints(federations.acs(500, seed=seed))
+def acs(seed: int, rows: int = 500, test_rows: int = 3_000) -> Settings:
+    return _without_constraints(federations.acs(rows, seed=seed, test_rows=test_rows))
 
 
 def adult(seed: int) -> Settings:

@@ -5,18 +5,24 @@ import json
 import os
 import sys
 from collections.abc import Collection, Mapping
+from copy import copy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
+from benchmarks import plug_in
 from benchmarks.process import ROOT, Cost, measure
 from evenhand.config import load_federation
 from evenhand.config.names import name_key
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
+from evenhand.evidence.decisions import logits_of
 from evenhand.experiments import measures
 from evenhand.experiments.trials import train
 from evenhand.fairness.counts import confusion
@@ -34,9 +40,18 @@ _SCRIPTS = {
     DECLEARN: "declearn_fairgrad",
     REWEIGHED: "sklearn_reweighed",
 }
+LIGHTGBM_ALONE, RIDGE_ALONE = "LightGBM alone", "Ridge alone"
+LIGHTGBM_POOLED, RIDGE_POOLED = "LightGBM pooled", "Ridge pooled"
+# Each one's script, and whether it pools the sites.
+_RISK_SCRIPTS = {
+    LIGHTGBM_ALONE: ("lightgbm_risk", False),
+    RIDGE_ALONE: ("ridge_risk", False),
+    LIGHTGBM_POOLED: ("lightgbm_risk", True),
+    RIDGE_POOLED: ("ridge_risk", True),
+}
 # DecLearn needs older packages than Evenhand's tests do, so it has an environment of its own.
 DECLEARN_PYTHON = os.environ.get("DECLEARN_PYTHON", "")
-# A folder that keeps the peers' decisions, which take most of the time. Timings never use it.
+# A folder that keeps the peers' answers, which take most of the time. Timings never use it.
 _CACHE = os.environ.get("PEER_CACHE", "")
 
 
@@ -62,57 +77,135 @@ class Judged(NamedTuple):
         return {name: float(value) for name, value in measures.measures(self.counts.sum(0)).items()}
 
 
+class Scored(NamedTuple):
+    """A system's risks on each site's held-out rows."""
+
+    labels: list[np.ndarray]
+    logits: list[np.ndarray]
+
+    @classmethod
+    def of(cls, trained: TrainedFederation) -> "Scored":
+        sites, design = trained.sites, trained.design
+        logits = [logits_of(site.risk or site.model, design, site.data.test) for site in sites]
+        return cls([site.data.test.label for site in sites], logits)
+
+    def auc(self) -> float:
+        """The mean over the sites that hold both labels."""
+        sites = zip(self.labels, self.logits, strict=True)
+        aucs = [roc_auc_score(label, logit) for label, logit in sites if 0 < label.mean() < 1]
+        return float(np.mean(aucs))
+
+    def calibration_slope(self) -> float:
+        """Over all the sites' rows together. Under 1, the risks are too extreme."""
+        logits = np.concatenate(self.logits).astype(float)[:, None]
+        fitted = LogisticRegression(C=np.inf, tol=1e-8).fit(logits, np.concatenate(self.labels))
+        return fitted.coef_.item()
+
+
+def trained(settings: Mapping, seed: int, **changes) -> TrainedFederation:
+    return train({**settings, **changes}, seed)[0]
+
+
 def evenhand(settings: Mapping, seed: int, **changes) -> Judged:
-    return Judged.of(train({**settings, **changes}, seed)[0])
+    return Judged.of(trained(settings, seed, **changes))
 
 
 def peer(name: str, settings: Mapping, seed: int) -> Judged:
     """Runs a peer in a process of its own, on the rows as Evenhand reads and splits them."""
-    case = _Case(name, settings, seed)
-    if not _CACHE:
-        return case.judge(case.run()[0])
-    kept = Path(_CACHE, f"{case.digest()}.npy")
-    if not kept.exists():
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        np.save(kept, case.run()[0])
-    return case.judge(np.load(kept))
+    case = _Case(settings, seed)
+    return case.judge(case.answer(_SCRIPTS[name], constraints=case.first_constraints()))
 
 
 def peer_cost(name: str, settings: Mapping, seed: int) -> Cost:
-    return _Case(name, settings, seed).run()[1]
+    case = _Case(settings, seed)
+    return case.run(_SCRIPTS[name], constraints=case.first_constraints())[1]
+
+
+def risk_peer(name: str, settings: Mapping, seed: int) -> Scored:
+    script, pooled = _RISK_SCRIPTS[name]
+    case = _Case(settings, seed)
+    return case.score(case.answer(script, pooled=pooled))
+
+
+def plug_in_peer(settings: Mapping, seed: int) -> Judged:
+    """The plug-in rule for demographic parity, over pooled LightGBM."""
+    case, (script, pooled) = _Case(settings, seed), _RISK_SCRIPTS[LIGHTGBM_POOLED]
+    risk = expit(case.answer(script, pooled=pooled))
+    group_chance = expit(case.with_group_as_label().answer(script, pooled=pooled))
+    group, held_out = (case.rows[name].to_numpy() for name in ("group", "held_out"))
+    decisions = np.zeros(len(risk), bool)
+    for site, fairness in case.constraints.items():
+        here = (case.rows["site"] == site).to_numpy()
+        train = ~held_out[here]
+        decisions[here] = plug_in.decide(
+            risk[here],
+            group_chance[here],
+            train,
+            group[here][train],
+            fairness["demographic_parity"],
+        )
+    return case.judge(decisions)
 
 
 class _Case:
-    def __init__(self, peer: str, settings: Mapping, seed: int) -> None:
+    """The rows that a peer is given. Nothing here depends on how Evenhand learns."""
+
+    def __init__(self, settings: Mapping, seed: int) -> None:
         holdings = prepare(load_federation(settings), seed)
-        self._peer, self._rows = peer, _rows(holdings)
-        self._features = _features(holdings)[self._rows.drop_in_place("source")]
-        self._constraints = {site.name: site.settings.fairness for site in holdings.sites}
-        first = {site: min(fairness.items()) for site, fairness in self._constraints.items()}
-        self._settings = json.dumps({"seed": seed, "constraints": first})
+        self._seed, self.rows = seed, _rows(holdings)
+        self._features = _features(holdings)[self.rows.drop_in_place("source")]
+        self.constraints = {site.name: site.settings.fairness for site in holdings.sites}
 
-    def digest(self) -> str:
-        scripts = (ROOT / f"benchmarks/peers/{name}.py" for name in ("case", _SCRIPTS[self._peer]))
-        parts = [self._settings, self._rows.write_csv(), self._features.write_csv()]
-        return hashlib.sha256("".join([*parts, *map(Path.read_text, scripts)]).encode()).hexdigest()
+    def first_constraints(self) -> dict[str, tuple[str, float]]:
+        return {site: min(fairness.items()) for site, fairness in self.constraints.items()}
 
-    def run(self) -> tuple[np.ndarray, Cost]:
-        python = DECLEARN_PYTHON if self._peer == DECLEARN else sys.executable
+    def with_group_as_label(self) -> "_Case":
+        case = copy(self)
+        case.rows = self.rows.with_columns(label=pl.col("group") == 1)
+        return case
+
+    def answer(self, script: str, **options) -> np.ndarray:
+        """The peer's decision or logit for each row."""
+        if not _CACHE:
+            return self.run(script, **options)[0]
+        kept = Path(_CACHE, f"{self._digest(script, options)}.npy")
+        if not kept.exists():
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            np.save(kept, self.run(script, **options)[0])
+        return np.load(kept)
+
+    def run(self, script: str, **options) -> tuple[np.ndarray, Cost]:
+        python = DECLEARN_PYTHON if script == _SCRIPTS[DECLEARN] else sys.executable
         with TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            (folder / "case.json").write_text(self._settings)
-            self._rows.write_parquet(folder / "rows.parquet")
+            (folder / "case.json").write_text(self._json(options))
+            self.rows.write_parquet(folder / "rows.parquet")
             self._features.write_parquet(folder / "features.parquet")
-            cost = measure([python, "-m", f"benchmarks.peers.{_SCRIPTS[self._peer]}", folder])
-            return np.load(folder / "decisions.npy"), cost
+            cost = measure([python, "-m", f"benchmarks.peers.{script}", folder])
+            return np.load(folder / "answer.npy"), cost
 
     def judge(self, decisions: np.ndarray) -> Judged:
-        held_out = self._rows.with_columns(decided=decisions).filter("held_out")
         counts = []
-        for site in self._constraints:
-            group, label, decided = held_out.filter(site=site).select("group", "label", "decided")
+        for site in self._held_out(decisions):
+            group, label, decided = site.select("group", "label", "answer")
             counts.append(confusion(group.to_numpy(), 2, label.to_numpy(), decided.to_numpy()))
-        return Judged([*self._constraints], np.array(counts), [*self._constraints.values()])
+        return Judged([*self.constraints], np.array(counts), [*self.constraints.values()])
+
+    def score(self, logits: np.ndarray) -> Scored:
+        sites = self._held_out(logits)
+        return Scored(*([site[name].to_numpy() for site in sites] for name in ("label", "answer")))
+
+    def _held_out(self, answer: np.ndarray) -> list[pl.DataFrame]:
+        held_out = self.rows.with_columns(answer=answer).filter("held_out")
+        return [held_out.filter(site=site) for site in self.constraints]
+
+    def _json(self, options: Mapping) -> str:
+        return json.dumps({"seed": self._seed, **options})
+
+    def _digest(self, script: str, options: Mapping) -> str:
+        scripts = (ROOT / f"benchmarks/peers/{name}.py" for name in ("case", "risks", script))
+        parts = [self._json(options), self.rows.write_csv(), self._features.write_csv()]
+        return hashlib.sha256("".join([*parts, *map(Path.read_text, scripts)]).encode()).hexdigest()
 
 
 def _rows(holdings: Holdings) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """`evenhand train` as a user runs it: a new process, from files to the finished run folder."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,7 +9,9 @@ from typing import Any
 from benchmarks.process import EVENHAND, Cost, measure
 
 
-def cost(settings: Mapping[str, Any], **expected: int) -> Cost:
+def cost(
+    settings: Mapping[str, Any], *, program: Sequence[str] = EVENHAND, **expected: int
+) -> Cost:
     """Frames in the settings are saved as Parquet first. `expected` is passed to `measure`."""
     with TemporaryDirectory() as temporary:
         folder, settings = Path(temporary), dict(settings)
@@ -19,7 +21,7 @@ def cost(settings: Mapping[str, Any], **expected: int) -> Cost:
                 settings[key] = f"{key}.parquet"
         path = folder / "federation.toml"
         path.write_text("".join(f"{_pair(*item)}\n" for item in settings.items()))
-        return measure([*EVENHAND, "train", path, "--out", folder / "run"], **expected)
+        return measure([*program, "train", path, "--out", folder / "run"], **expected)
 
 
 def _pair(key: str, value: Any) -> str:

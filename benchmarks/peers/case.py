@@ -17,7 +17,8 @@ class Case:
         self._folder = Path(sys.argv[1])
         settings = json.loads((self._folder / "case.json").read_text())
         self.seed: int = settings["seed"]
-        self.constraints: dict[str, tuple[str, float]] = settings["constraints"]
+        self.constraints: dict[str, tuple[str, float]] = settings.get("constraints", {})
+        self.pooled: bool = settings.get("pooled", False)
         self.features = pd.read_parquet(self._folder / "features.parquet")
         rows = pd.read_parquet(self._folder / "rows.parquet")
         self.site = rows["site"].to_numpy()
@@ -31,15 +32,18 @@ class Case:
         return here & ~self.held_out, here & self.held_out
 
     def save_decisions(self) -> None:
-        np.save(self._folder / "decisions.npy", self.decisions)
+        self.save(self.decisions)
+
+    def save(self, by_row: np.ndarray) -> None:
+        np.save(self._folder / "answer.npy", by_row)
 
 
-def encoder():
+def encoder(sparse: bool = False):
     """Standardised numbers with a flag for missing ones, and one-hot categories."""
     numbers = make_pipeline(
         SimpleImputer(add_indicator=True, keep_empty_features=True), StandardScaler()
     )
     return make_column_transformer(
         (numbers, make_column_selector(dtype_include="number")),
-        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=sparse),
     )

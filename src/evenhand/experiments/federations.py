@@ -139,8 +139,9 @@ def acs(
     states: Sequence[str] | None = None,
     detailed: bool = False,
     setting: Setting = "mixed",
+    test_rows: int = _ACS_TEST_ROWS,
 ) -> dict[str, Any]:
-    """One site for each state, with up to 3,000 rows to test on.
+    """One site for each state, with up to `test_rows` rows to test on.
 
     A state that is short of rows keeps at least half of them for training.
 
@@ -150,7 +151,10 @@ def acs(
         states: The default is all of them.
         detailed: Keep the place of birth, and each occupation in place of bands of them.
         setting: `none`, `demographic_parity`, `equalized_odds`, or `mixed` for those two in turn.
+        test_rows: The most test rows that a state gets, where `rows` is given.
     """
+    if test_rows < 1:
+        raise EvenhandError(f"`test_rows` is {test_rows}. Give 1 or more.")
     frame = datasets.acs()
     if not detailed:
         frame = frame.drop("POBP").with_columns(pl.col("OCCP") // _OCCUPATION_BAND)
@@ -161,7 +165,8 @@ def acs(
     categorical = ["COW", "MAR", "OCCP", "RELP", "RAC1P"] + (["POBP"] if detailed else [])
     tables = {"data": frame}
     if rows is not None:
-        splits = [_sample_state(state, rows, seed) for state in frame.partition_by("STATE")]
+        by_state = frame.partition_by("STATE")
+        splits = [_sample_state(state, rows, test_rows, seed) for state in by_state]
         tables = {
             "data": pl.concat(split.train for split in splits),
             "test": pl.concat(split.test for split in splits),
@@ -176,14 +181,14 @@ def acs(
     }
 
 
-def _sample_state(frame: pl.DataFrame, rows: int, seed: int) -> Split:
+def _sample_state(frame: pl.DataFrame, rows: int, test_rows: int, seed: int) -> Split:
     """Keyed by the state, so its rows do not depend on which other states take part."""
     rng = np.random.default_rng([seed, zlib.crc32(frame["STATE"][0].encode())])
     order = rng.permutation(frame.height)
-    most_to_train_on = max(frame.height - _ACS_TEST_ROWS, frame.height // 2)
+    most_to_train_on = max(frame.height - test_rows, frame.height // 2)
     train, rest = np.split(order, [min(rows, most_to_train_on)])
     # Taken from the far end, so that a large state is tested on the same rows whatever `rows` is.
-    return Split(frame[train], frame[rest[-_ACS_TEST_ROWS:]])
+    return Split(frame[train], frame[rest[-test_rows:]])
 
 
 def _constraints(names: Sequence[str], setting: Setting, parity_tolerance: float) -> dict[str, Any]:
