@@ -117,6 +117,8 @@ def test_default_levels_are_eight_runs_of_knots_or_the_commonest_categories():
     ("feature", "labels"),
     [
         (AGE, ["up to 21", "21 to 50.5", "over 50.5", "(missing)"]),
+        (replace(AGE, knots=(0.0, 1.0, 2.0, 3.0)), ["0", "1 to 2", "3 or more", "(missing)"]),
+        (replace(AGE, knots=(1.0, 2.0, 3.0, 4.0)), ["up to 1", "2 to 3", "4 or more", "(missing)"]),
         (JOB, ["cook, (missing)", "clerk, nurse", "(any other)"]),
     ],
 )

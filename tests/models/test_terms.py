@@ -1,6 +1,4 @@
-"""What every kind of term owes, and that a new kind needs only its class and its name."""
-
-import sys
+"""What every kind of term owes, and a pair's way from the federation file to a decision."""
 
 import numpy as np
 import polars as pl
@@ -11,35 +9,8 @@ import evenhand
 from evenhand.models.model import Model
 from evenhand.models.parameters import Parameters, pack
 from evenhand.models.terms import TERM_KINDS, term_class
-from evenhand.models.terms.base import CategoryShape, Term, centred
+from evenhand.serving.reasons import term_values
 from tests.support import federation, onnx_session, people
-
-
-class CategoryPair(Term):
-    """A weight for each combination of two categories."""
-
-    @classmethod
-    def propose(cls, encoding):
-        return [("left", "right")]
-
-    def shape(self, weights, mean, rows_by_slot):
-        left, right = ((*feature.categories, "other", "blank") for feature in self.features)
-        names = [f"{first} and {second}" for first in left for second in right]
-        effects = zip(names, centred(weights, mean), rows_by_slot, strict=True)
-        return CategoryShape([(name, effect) for name, effect, rows in effects if rows], more=0)
-
-    def export(self, graph, weights):
-        left, right = (graph.category_slot(feature) for feature in self.features)
-        slot = graph.apply("Add", graph.apply("Mul", left, self.features[1].slots), right)
-        return graph.rows_of(weights, slot)
-
-
-@pytest.fixture(scope="module")
-def with_pairs():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(TERM_KINDS, "category-pair", "category_pair:CategoryPair")
-        patch.setitem(sys.modules, "category_pair", sys.modules[__name__])
-        yield
 
 
 def exclusive_or(rows, seed):
@@ -53,9 +24,10 @@ def tables():
 
 
 @pytest.fixture(scope="module")
-def run(with_pairs, tmp_path_factory):
+def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pairs") / "run"
-    evenhand.train(federation(tables(), fairness={"demographic_parity": 0.02}), folder)
+    keys = {"fairness": {"demographic_parity": 0.02}, "interactions": [["left", "right"]]}
+    evenhand.train(federation(tables(), **keys), folder)
     return evenhand.load(folder)
 
 
@@ -66,22 +38,24 @@ def fitted_models(run):
     return [each.model("east").site_model.fitted for each in (run, logistic)]
 
 
-@pytest.mark.parametrize("kind", [*TERM_KINDS, "category-pair"])
+@pytest.mark.parametrize("kind", TERM_KINDS)
 def test_a_term_keeps_to_its_own_slots(kind, fitted_models):
-    model, term = next(
-        (fitted.model, term)
+    model, position = next(
+        (fitted.model, position)
         for fitted in fitted_models
-        for term in fitted.model.terms
+        for position, term in enumerate(fitted.model.terms)
         if type(term) is term_class(kind)
     )
     awkward = pl.DataFrame({"income": [None, 1e30], "skill": [-1e30, None], "left": ["new", None]})
     encoded = model.encoding.transform(
         pl.concat([exclusive_or(50, 2), awkward], how="diagonal_relaxed")
     )
-    index, value = term.design(*(model.encoding.part(encoded, each) for each in term.features))
+    term, slots = model.terms[position], model.term_slots[position]
+    first = sum(earlier.entries for earlier in model.terms[:position])
+    index, value = (each[:, first : first + term.entries] for each in model.design(encoded))
 
     assert index.shape == value.shape == (52, term.entries)
-    assert index.min() >= 0 and index.max() < term.slots and np.isfinite(value).all()
+    assert slots.start <= index.min() <= index.max() < slots.stop and np.isfinite(value).all()
     penalties = term.penalties()
     assert all(each.shape == (term.slots,) and each.min() >= 0 for each in penalties)
     # The step from its last slot would tie it to the next term.
@@ -108,7 +82,7 @@ def test_a_term_over_two_columns_is_trained_constrained_and_drawn(run):
     for site in run.results["sites"].values():
         assert site["auc"] > 0.95
         assert site["fairness"]["demographic_parity"]["train"] <= 0.02
-    assert "left × right" in run.report() and "up and down" in run.report()
+    assert "left × right" in run.report() and 'class="heat"' in run.report()
 
 
 def test_it_serves_a_site_that_joins(run, tmp_path):
@@ -125,6 +99,12 @@ def test_it_is_given_as_a_reason(run):
     assert explained["value_1"].filter(by_pair).equals(both_cells.filter(by_pair))
 
 
+def test_a_reason_says_which_of_its_two_values_is_missing(run):
+    pair = run.model("east").site_model.fitted.model.terms[-1]
+    cells = pl.DataFrame({"left": [None, "up"], "right": ["down", ""]})
+    assert term_values(pair, cells).to_list() == ["(missing) × down", "up × (missing)"]
+
+
 def test_it_is_exported(run, tmp_path):
     rows = exclusive_or(100, 2)
     evenhand.export(run, tmp_path / "east.onnx", site="east")
@@ -135,6 +115,6 @@ def test_it_is_exported(run, tmp_path):
 
 
 def test_a_run_with_an_unknown_kind_of_term_is_refused(run, monkeypatch):
-    monkeypatch.delitem(TERM_KINDS, "category-pair")
-    with pytest.raises(evenhand.EvenhandError, match=r"category-pair.*Upgrade"):
+    monkeypatch.delitem(TERM_KINDS, "pair")
+    with pytest.raises(evenhand.EvenhandError, match=r"'pair'.*Upgrade"):
         evenhand.predict(run.path, exclusive_or(5, 2), site="east")

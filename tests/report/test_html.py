@@ -192,6 +192,19 @@ def test_awkward_sites_show_no_missing_value_as_a_number(site, capsys):
         assert "odd" in text and "nan" not in text and " None" not in text
 
 
+def test_the_risks_calibration_is_given_only_where_the_run_has_it():
+    results, _ = stored({"north": Site(200)})
+
+    def text_with(**figures):
+        site = replace(results.sites["north"], **figures)
+        return Page(render(replace(results, sites={"north": site}))).text
+
+    text = text_with(brier=0.1234, calibration_slope=None, calibration_intercept=-0.05)
+    assert "Brier score of 0.123" in text
+    assert "slope is undefined (ideally 1), and its intercept -0.050" in text
+    assert "Brier" not in text_with(brier="absent")
+
+
 def test_results_alone_or_part_of_them_make_a_report():
     run, _ = stored({"north": Site(model=merit_model(east=2))})
     text = Page(render(run)).text

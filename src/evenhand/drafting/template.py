@@ -23,6 +23,10 @@ _HELP_BY_KEY = {
         "The largest gap between groups to tolerate. Other definitions: equal_opportunity, "
         "predictive_equality, equalized_odds, accuracy_parity, selection_ratio."
     ),
+    "aim": _Help(
+        'Aims inside the tolerance, so that it likely holds for new people. Or "training-rows".',
+        "new-rows",
+    ),
     "favourable": _Help("The label value that is good for the person, if not the positive one."),
     "decision": _Help(
         "The share of rows to flag. Constraints hold at this point.", {"share": 0.15}
@@ -31,6 +35,14 @@ _HELP_BY_KEY = {
     "holdout": _Help('The share held out, or the latest rows: { last = 0.2, by = "date" }.', 0.2),
     "drop": _Help("Columns that are not features.", []),
     "categorical": _Help("Columns whose numbers are codes.", []),
+    "monotone": _Help(
+        'Numbers that may only move the score one way, as in { overdue = "up", income = "down" }.',
+        {},
+    ),
+    "interactions": _Help(
+        'Terms over two columns: "auto" finds them, 0 is none, or name them: [["age", "job"]].',
+        "auto",
+    ),
     "missing": _Help("More marks for a missing value, as a list or by column.", []),
     "columns": _Help("The names of the columns, since the files have no header."),
     "encoding": _Help("The files' text encoding."),

@@ -8,7 +8,7 @@ from evenhand.evidence.results import SiteResults
 from evenhand.evidence.shared import SharedSite
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import Estimate, estimate
-from evenhand.report import cost_view, gap_view, model_view, site_wording
+from evenhand.report import cost_view, gap_view, model_view, pair_view, site_wording
 from evenhand.report.charts import LineChart
 
 
@@ -39,6 +39,7 @@ class DetailView:
     calibration: list[model_view.Calibration]
     training: dict[str, LineChart]
     effects: model_view.EffectCharts
+    heat_maps: list[pair_view.HeatMap]
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,7 @@ def _detail_view(site: SiteResults, detail: SiteDetails, details: Details) -> De
         calibration=[calibration for calibration in calibrations if calibration.chart],
         training=model_view.training_charts(detail.curve),
         effects=model_view.effect_charts(detail.effects, details.encoding.points),
+        heat_maps=pair_view.heat_maps(detail.effects, details.encoding.pairs),
     )
 
 

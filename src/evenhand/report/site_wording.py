@@ -10,7 +10,7 @@ from evenhand.config.names import counted, name_key
 from evenhand.evidence.details import Baseline, LabelDetails, Proxy, SiteDetails
 from evenhand.evidence.results import SiteResults
 from evenhand.evidence.shared import SharedSite
-from evenhand.report.formatting import joined, named, percent, series
+from evenhand.report.formatting import figure, joined, named, percent, series
 
 # More than in other lists, since a reader has to know exactly what counts as selected.
 _VALUES_NAMED = 12
@@ -60,6 +60,19 @@ def usefulness(site: SiteResults | SharedSite, detail: SiteDetails | None) -> st
     )
     against = f", against {others}" if others else ""
     return f"Right on {percent(site.accuracy)} of held-out rows{against}."
+
+
+def risk(site: SiteResults) -> str:
+    if not isinstance(site.brier, float):
+        return ""
+    slope, intercept = (
+        figure(value) if isinstance(value, float) else "undefined"
+        for value in (site.calibration_slope, site.calibration_intercept)
+    )
+    return (
+        f"The risk, which no constraint bends, has a held-out Brier score of {figure(site.brier)}. "
+        f"Its calibration slope is {slope} (ideally 1), and its intercept {intercept} (ideally 0)."
+    )
 
 
 def unconstrained(baseline: Baseline) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from evenhand.models.terms.base import NAME_SEPARATOR, Term
+from evenhand.models.terms.base import MISSING_LABEL, NAME_SEPARATOR, Term
 
 # Enough to tell a person why, and few enough to read. Each takes three columns of the output.
 _REASONS = 3
@@ -18,7 +18,9 @@ def term_values(term: Term, cells: Mapping[str, pl.Series]) -> pl.Series:
     columns = [cells[feature.name] for feature in term.features]
     if len(columns) == 1:
         return columns[0]
-    as_text = (column.cast(pl.String).fill_null("") for column in columns)
+    as_text = (
+        column.cast(pl.String).fill_null("").replace("", MISSING_LABEL) for column in columns
+    )
     return pl.select(pl.concat_str(as_text, separator=NAME_SEPARATOR)).to_series()
 
 

@@ -19,7 +19,9 @@ def level_labels(feature: Feature, levels: np.ndarray) -> list[str]:
         return [_categories([names[slot] for slot in slots]) for slots in slots_by_level]
     assert isinstance(feature, CurveFeature)
     runs = slots_by_level[:-1]
-    ranges = [_range(feature.knots, run[0], run[-1]) if len(run) else "" for run in runs]
+    is_count = feature.knots[0] % 1 == 0 and (np.diff(feature.knots) == 1).all()
+    describe = _whole_numbers if is_count else _range
+    ranges = [describe(feature.knots, run[0], run[-1]) if len(run) else "" for run in runs]
     return [*ranges, MISSING_LABEL]
 
 
@@ -37,6 +39,16 @@ def _range(knots: Sequence[float], first: int, last: int) -> str:
     if low:
         return f"over {low}"
     return f"up to {high}" if high else "any number"
+
+
+def _whole_numbers(knots: Sequence[float], first: int, last: int) -> str:
+    """Where every whole number has a knot, "2 to 4" says more than "1.5 to 4.5"."""
+    low, high = _number(knots[first]), _number(knots[last])
+    if last + 1 == len(knots) and knots != (0, 1):
+        return f"{low} or more"
+    if first == 0 and knots[0] != 0:
+        return f"up to {high}"
+    return low if first == last else f"{low} to {high}"
 
 
 def _number(value: float) -> str:
