@@ -10,15 +10,24 @@ from hypothesis import strategies as st
 
 from evenhand.constraints.operating_point import error_costs
 from evenhand.constraints.repair import RepairProblem, repair
+from evenhand.constraints.repair_choice import choose_decisions
 from evenhand.constraints.repair_line import SearchPoint
 from evenhand.constraints.running_maximum import Counters
 from evenhand.constraints.strata import constraints_of
-from evenhand.encoding.features import CategoryFeature, Encoding, LinearFeature
+from evenhand.encoding.features import (
+    CategoryFeature,
+    CurveFeature,
+    Encoding,
+    ExtraTerm,
+    LinearFeature,
+)
+from evenhand.models.model import Model
 from tests.constraints.small_sites import gap, small_site
 from tests.support import fitted_model
 
 SEEDS = st.integers(0, 2**32)
-DEFINITIONS = st.sampled_from(["demographic_parity", "equal_opportunity"])
+DEFINITION_NAMES = ["demographic_parity", "equal_opportunity"]
+DEFINITIONS = st.sampled_from(DEFINITION_NAMES)
 TOLERANCE = 0.1003  # No gap between so few rows can equal it.
 TWO_NUMBERS = Encoding((LinearFeature("merit", 0, 0.0, 1.0), LinearFeature("proxy", 2, 0.0, 1.0)))
 
@@ -117,3 +126,78 @@ def test_the_running_maximum_equals_that_of_a_full_table(seed, count, steps):
 
     counters = Counters(np.arange(count), changed)
     np.testing.assert_allclose(counters.largest(counters.values(start, changes)), table.max(axis=1))
+
+
+def wide_site(seed, definition, features, monotone=(), pairs=()):
+    """200 training rows and 2,000 new people, and a model whose gap among them is 0."""
+    site, random = small_site(seed, 200, 2, {definition: 0.0103})
+    label = np.append(site.train.label, random.integers(2, size=2000) > 0)
+    knots = tuple(np.linspace(-2, 2, 9))
+    curves = [
+        CurveFeature(f"x{at}", 10 * at, knots, int(at in monotone) * (-1) ** at)
+        for at in range(features)
+    ]
+    terms = tuple(ExtraTerm("pair", (f"x{first}", f"x{second}")) for first, second in pairs)
+    encoding = Encoding(tuple(curves), extra_terms=terms)
+    columns = {
+        f"x{at}": (-1) ** at * random.normal(label - 0.5, np.sqrt(features / 4))
+        for at in range(features)
+    }
+    # Each curve ends in a level stretch, which the least push the wrong way would turn round.
+    table = np.zeros((Model(encoding).slots, 1), np.float32)
+    for at in range(features):
+        table[10 * at : 10 * at + 9, 0] = (-1) ** at * np.clip(knots, -1, 1) * 4 / features
+    design = encoding.transform(pl.DataFrame(columns))
+    rows, constraints = site.train, constraints_of(site, site.train)
+    problem = RepairProblem(
+        design.take(slice(200)), rows.label, rows.joint.codes, constraints, None
+    )
+    return problem, fitted_model(encoding, table), design.take(slice(200, None)), random
+
+
+def test_closing_a_gap_that_is_luck_changes_few_decisions_of_new_people():
+    in_training, among_new = [], []
+    for seed in range(10):
+        problem, fitted, new_people, random = wide_site(seed, "equalized_odds", features=10)
+        repaired = repair(fitted, problem, random)
+        decided = problem.logits(repaired) > 0
+        assert gap("equalized_odds", problem.label, decided, problem.group) <= 0.0103
+        in_training.append(np.mean(decided != (problem.logits(fitted) > 0)))
+        before, after = (model.logits(new_people) > 0 for model in (fitted, repaired))
+        among_new.append(np.mean(before != after))
+    # Moving whole groups would change at least as large a share of new people as of these rows.
+    assert np.mean(among_new) < 0.7 * np.mean(in_training)
+
+
+@pytest.mark.parametrize(
+    ("features", "monotone", "pairs"),
+    [(6, (0, 1), ((0, 2), (3, 4))), (4, range(4), ()), (3, range(3), ((0, 1),))],
+)
+def test_a_monotone_model_stays_so_and_still_meets_its_constraint(features, monotone, pairs):
+    steps, others, moved = np.linspace(-2.5, 2.5, 41), 50, 0
+    for seed in range(4):
+        problem, fitted, _, random = wide_site(seed, "equalized_odds", features, monotone, pairs)
+        repaired = repair(fitted, problem, random)
+        moved += not problem.holds(fitted)
+        decided = problem.logits(repaired) > 0
+        assert gap("equalized_odds", problem.label, decided, problem.group) <= 0.0103
+
+        people = {f"x{at}": random.normal(size=others).repeat(len(steps)) for at in range(features)}
+        for at in monotone:
+            swept = pl.DataFrame(people | {f"x{at}": np.tile((-1) ** at * steps, others)})
+            logits = repaired.logits(fitted.model.encoding.transform(swept))
+            assert np.diff(logits.reshape(others, -1)).min() >= 0
+    assert moved >= 3
+
+
+@given(SEEDS, st.sampled_from([*DEFINITION_NAMES, "equalized_odds"]), st.integers(2, 3))
+def test_the_chosen_decisions_are_the_least_effort_that_holds(seed, definition, groups):
+    site, random = small_site(seed, 9, groups, {definition: 0.2503})
+    label, group = site.train.label, site.train.joint.codes
+    decided, effort = random.random(9) < 0.5, random.uniform(0.1, 1, 9)
+    ways = np.array(list(product([False, True], repeat=9)))
+    by_effort = ways[np.argsort((ways != decided) @ effort)]
+    best = next(way for way in by_effort if gap(definition, label, way, group) <= 0.2503)
+
+    chosen = choose_decisions(constraints_of(site, site.train), decided, effort, most_flips=9)
+    np.testing.assert_array_equal(chosen, best)

@@ -8,6 +8,7 @@ excess is how far it is past its bound:
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +71,7 @@ class Constraints:
     slack: np.ndarray
     is_error_rate: np.ndarray  # the rate depends on the labels
 
-    @property
+    @cached_property
     def is_linear(self) -> bool:
         """Whether no decision changes a denominator."""
         return not self.denominator.slope.any()
@@ -79,6 +80,9 @@ class Constraints:
         return np.bincount(self.stratum, decided_positive, self.strata)
 
     def rates(self, positives: np.ndarray) -> np.ndarray:
+        if self.is_linear:
+            by_rate: np.ndarray = self.numerator.at(positives) / self.denominator.intercept
+            return by_rate
         return divide(self.numerator.at(positives), self.denominator.at(positives))
 
     def excess(self, positives: np.ndarray) -> np.ndarray:
@@ -96,6 +100,8 @@ class Constraints:
         """(flips, families): `excess` after each flip, which adds its sign to its stratum."""
         if len(strata) * len(self.family) <= _SMALL_TABLE:
             numerators = self.numerator.along(positives, strata, signs)
+            if self.is_linear:
+                return self.excess_of(numerators / self.denominator.intercept)
             denominators = self.denominator.along(positives, strata, signs)
             return self.excess_of(divide(numerators, denominators))
 

@@ -1,8 +1,9 @@
 """Moves a model the least that makes its hard decisions meet the constraints exactly.
 
-Gradient steps get close, but a gap is a step function of the weights. So the last stretch is a
-local search with random restarts. Each of its moves takes a direction from `repair_directions`,
-and an exact line search along it from `repair_line`.
+Training gets close, but a gap is a step function of the weights. Most often a few flips close it,
+and `repair_rows` makes just those. Where that fails there is a local search with random restarts.
+Each of its moves takes a direction from `repair_directions`, and an exact line search along it from
+`repair_line`.
 """
 
 from dataclasses import dataclass, replace
@@ -13,6 +14,8 @@ from evenhand.constraints.excess import Constraints
 from evenhand.constraints.operating_point import error_costs
 from evenhand.constraints.repair_directions import propose
 from evenhand.constraints.repair_line import SearchPoint
+from evenhand.constraints.repair_monotone import MonotoneMoves, ordered_slots, without_rounding
+from evenhand.constraints.repair_rows import flip_chosen_rows
 from evenhand.encoding.design import Design
 from evenhand.models.fitted import FittedModel
 
@@ -50,28 +53,42 @@ class RepairProblem:
 
 
 def repair(fitted: FittedModel, problem: RepairProblem, random: np.random.Generator) -> FittedModel:
-    """The closest useful model that the search finds; `problem.holds` tells if it got there."""
-    best = _search(fitted, problem, random, is_restart=False)
-    for _ in range(_RESTARTS):
-        if best.excess == 0 and best.spent < _CHEAP * best.budget:
-            break
-        again = _search(fitted, problem, random, is_restart=True)
-        best = min(best, again, key=lambda point: (point.excess, point.spent))
-    parameters = fitted.parameters.moved(best.change[:-1], bias_change=best.change[-1])
-    return replace(fitted, parameters=parameters)
+    """The closest useful model that the search finds; `problem.holds` tells if it got there.
 
-
-def _search(
-    fitted: FittedModel, problem: RepairProblem, random: np.random.Generator, *, is_restart: bool
-) -> SearchPoint:
-    point = SearchPoint(
-        design=fitted.model.design(problem.design),
-        slots=fitted.model.slots,
+    A monotone model stays monotone.
+    """
+    model = fitted.model
+    start = SearchPoint(
+        design=model.design(problem.design),
+        slots=model.slots,
         margin=problem.logits(fitted) - fitted.threshold,
         cost=error_costs(problem.label, fitted.threshold),
         constraints=problem.constraints,
         share=problem.share,
+        monotone=MonotoneMoves(fitted) if model.has_monotone else None,
     )
+    if start.excess == 0:
+        return fitted
+
+    best = start.fork()
+    flip_chosen_rows(best, is_fixed=ordered_slots(model))
+    if best.excess:
+        best = _best_search(start, random)
+    parameters = fitted.parameters.moved(best.change[:-1], bias_change=best.change[-1])
+    return without_rounding(replace(fitted, parameters=parameters))
+
+
+def _best_search(start: SearchPoint, random: np.random.Generator) -> SearchPoint:
+    best = _search(start.fork(), random, is_restart=False)
+    for _ in range(_RESTARTS):
+        if best.excess == 0 and best.spent < _CHEAP * best.budget:
+            break
+        again = _search(start.fork(), random, is_restart=True)
+        best = min(best, again, key=lambda point: (point.excess, point.spent))
+    return best
+
+
+def _search(point: SearchPoint, random: np.random.Generator, *, is_restart: bool) -> SearchPoint:
     failures = 0
     for _ in range(_MOST_MOVES):
         if point.excess == 0 or failures > _PATIENCE:

@@ -5,28 +5,36 @@ at one known step length. The search lists the flips in order, and stops after t
 every constraint holds, or else where they come closest.
 """
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.constraints.excess import Constraints
 from evenhand.constraints.operating_point import share_excess
+from evenhand.constraints.repair_monotone import MonotoneMoves
 from evenhand.encoding.design import Design
 
 # A constant meets most constraints. To stay useful, a model may lose only this share of its lead
 # over the best constant, or this share of its rows if that is more.
 _SPARE_LEAD = 2 / 3
 _SPARE_ROWS = 0.03
-_CLEARANCE = 2e-5  # Logits stay this far from the threshold, so rounding flips no decision.
+CLEARANCE = 2e-5  # Logits stay this far from the threshold, so rounding flips no decision.
 # Flipping 1% of the rows must cut the excess by this much of 1%, or the search would wreck the
 # model for a sliver of gap.
 _LEAST_GAIN = 0.02
 _PRIOR_ROWS = 5  # Every slot counts as filled by this many more rows, so no weight is free to fly.
+# A direction moves logits by about 1. Bent toward a much further point, it would lose its aim.
+_LONGEST_BENT_STEP = 4.0
 
 
 class _Flips(NamedTuple):
     rows: np.ndarray  # in the order in which they flip
     lengths: np.ndarray  # the step length at each flip, and then at the next or past the last
+
+    def within(self, longest: float) -> "_Flips":
+        count = int(np.searchsorted(self.lengths[:-1], longest))
+        return _Flips(self.rows[:count], np.minimum(self.lengths[: count + 1], longest))
 
 
 class SearchPoint:
@@ -40,17 +48,18 @@ class SearchPoint:
         cost: np.ndarray,
         constraints: Constraints,
         share: float | None,
+        monotone: MonotoneMoves | None = None,
     ) -> None:
         """`margin` is each row's logit less the threshold, and `cost` that of flagging it."""
-        rows = len(margin)
-        self.index = np.column_stack([design.index, np.full(rows, slots)])
-        self.value = np.column_stack([design.value, np.ones(rows, np.float32)])
+        shape = len(margin), design.index.shape[1] + 1
+        self.index, self.value = np.full(shape, slots), np.ones(shape)
+        self.index[:, :-1], self.value[:, :-1] = design
         # A change is measured on the logits, so a rare category's weight may move further.
         usage = np.bincount(self.index.ravel(), self.value.ravel() ** 2, slots + 1)
         self.mobility = 1 / (usage + _PRIOR_ROWS)
 
         self.constraints, self.share, self._cost = constraints, share, cost
-        self.margin = margin
+        self._monotone, self.margin = monotone, margin
         self.positives = constraints.positives(margin > 0)
         self.flagged_at_start = self.positives.sum()
         self.change = np.zeros(slots + 1)
@@ -60,10 +69,35 @@ class SearchPoint:
         self.budget = max(_SPARE_LEAD * lead, _SPARE_ROWS * np.abs(cost).sum())
         self.spent = 0.0
 
+    def fork(self) -> "SearchPoint":
+        """A point that moves on its own from here. Moves replace arrays, so these are shared."""
+        return copy(self)
+
+    def speed(self, direction: np.ndarray) -> np.ndarray:
+        """How far each row's logit moves in a step of length 1."""
+        by_row: np.ndarray = np.einsum("ij,ij->i", direction[self.index], self.value)
+        return by_row
+
+    def jump(self, change: np.ndarray, shift: np.ndarray) -> None:
+        """Makes a change whose `speed` is `shift`, unless it overspends or misses the share."""
+        margin = self.margin + shift
+        spent = self.spent + self._cost @ (margin > 0) - self._cost @ (self.margin > 0)
+        positives = self.constraints.positives(margin > 0)
+        extra_flagged = positives.sum() - self.flagged_at_start
+        misses_share = self.share and share_excess(extra_flagged, self.share, len(margin))
+        if spent <= self.budget and not misses_share:
+            self.margin, self.change, self.positives = margin, self.change + change, positives
+            self.spent, self.excess = float(spent), float(self.constraints.excess(positives).sum())
+
     def move_along(self, direction: np.ndarray, most_flips: int) -> bool:
         """Moves to the best point of the line. False if none is better than this one."""
-        speed = np.einsum("ij,ij->i", direction[self.index], self.value)
+        speed = self.speed(direction)
         flips = self._flips(speed, most_flips)
+        if self._monotone and len(flips.rows):
+            longest = min(2 * flips.lengths[-1] + CLEARANCE, _LONGEST_BENT_STEP)
+            direction = self._monotone.bent(self.change, direction, longest)
+            speed = self.speed(direction)
+            flips = self._flips(speed, most_flips).within(longest)
         if not len(flips.rows):
             return False
         strata, signs = self.constraints.stratum[flips.rows], np.sign(speed[flips.rows])
@@ -78,8 +112,9 @@ class SearchPoint:
         length = (flips.lengths[last] + flips.lengths[last + 1]) / 2
         taken = slice(last + 1)
         self.margin = self.margin + length * speed
-        self.change += length * direction
-        self.positives += np.bincount(strata[taken], signs[taken], len(self.positives))
+        self.change = self.change + length * direction
+        flipped = np.bincount(strata[taken], signs[taken], len(self.positives))
+        self.positives = self.positives + flipped
         self.spent, self.excess = float(spent[last]), float(excess[last])
         return True
 
@@ -122,5 +157,5 @@ def _is_too_close_to_next(flips: _Flips, speed: np.ndarray) -> np.ndarray:
     own_speed = np.abs(speed[flips.rows])
     next_speed = np.append(own_speed[1:], np.inf)
     room = np.diff(flips.lengths) * np.minimum(own_speed, next_speed)
-    is_too_close: np.ndarray = room < 2 * _CLEARANCE
+    is_too_close: np.ndarray = room < 2 * CLEARANCE
     return is_too_close
