@@ -13,6 +13,7 @@ from evenhand.dataset.groups import GroupFinder
 from evenhand.errors import EvenhandError
 from evenhand.serving.input_counts import InputCounts, SiteRows
 from evenhand.serving.input_warnings import input_warnings
+from evenhand.serving.row_encoder import encode_lone_row
 from evenhand.serving.site_model import SiteModel, scores
 from evenhand.tables.reader import describe, read_table
 
@@ -56,7 +57,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         Args:
             X: The rows.
         """
-        positive = self._logits(X) > self.site_model.fitted.threshold
+        positive = _logits(self.site_model, X) > self.site_model.fitted.threshold
         return np.take(self._outcomes, positive.astype(np.intp))
 
     def predict_proba(self, X: Frame) -> np.ndarray:
@@ -65,7 +66,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         Args:
             X: The rows.
         """
-        score = scores(self._logits(X))
+        score = scores(_logits(self.site_model, X))
         return np.column_stack([1 - score, score] if self._positive_is_last else [score, 1 - score])
 
     def decision_function(self, X: Frame) -> np.ndarray:
@@ -74,8 +75,17 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         Args:
             X: The rows.
         """
-        past_threshold: np.ndarray = self._logits(X) - self.site_model.fitted.threshold
+        model = self.site_model
+        past_threshold: np.ndarray = _logits(model, X) - model.fitted.threshold
         return past_threshold if self._positive_is_last else -past_threshold
+
+    def risk(self, X: Frame) -> np.ndarray:
+        """Each row's calibrated chance of the positive label, which no constraint has shaped.
+
+        Args:
+            X: The rows. They need no sensitive column, unless it is a feature.
+        """
+        return scores(_logits(self.site_model.for_risk, X))
 
     def fit(self, X: object = None, y: object = None) -> NoReturn:
         """Always refuses, since only `train` trains. Use scikit-learn's `FrozenEstimator`.
@@ -106,25 +116,28 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
     @property
     def _positive_is_last(self) -> bool:
         """In `classes_`."""
-        return bool(self.classes_[1] == self._outcomes[1])
+        negative, positive = self._outcomes
+        return bool(negative <= positive)
 
-    def _logits(self, X: Frame) -> np.ndarray:
-        # Asking a lazy frame for its columns would warn.
-        if not (isinstance(X, pl.LazyFrame) or hasattr(X, "columns")):
-            raise EvenhandError(
-                "A site's model finds its columns by name. Give it a pandas or Polars frame."
-            )
-        model = self.site_model
-        table = read_table(
-            X,
-            model.settings,
-            expect=model.columns,
-            optional=model.settings.exclude,
-            only_for="the model",
+
+def _logits(model: SiteModel, X: Frame) -> np.ndarray:
+    if row := encode_lone_row(model, X):
+        return model.fitted.logits(row.design, row.groups)
+    # Asking a lazy frame for its columns would warn.
+    if not (isinstance(X, pl.LazyFrame) or hasattr(X, "columns")):
+        raise EvenhandError(
+            "A site's model finds its columns by name. Give it a pandas or Polars frame."
         )
-        design, groups = model.encoding.transform(table), model.groups(GroupFinder(table))
-        counts = InputCounts([model])
-        counts.add(table, design, [SiteRows(0, model, np.arange(table.height), groups)])
-        for warning in input_warnings(counts):
-            warnings.warn(f"{describe(X)}: {warning}", stacklevel=3)
-        return model.fitted.logits(design, groups)
+    table = read_table(
+        X,
+        model.settings,
+        expect=model.columns,
+        optional=model.settings.exclude,
+        only_for="the model",
+    )
+    design, groups = model.encoding.transform(table), model.groups(GroupFinder(table))
+    counts = InputCounts([model])
+    counts.add(table, design, [SiteRows(0, model, np.arange(table.height), groups)])
+    for warning in input_warnings(counts):
+        warnings.warn(f"{describe(X)}: {warning}", stacklevel=3)
+    return model.fitted.logits(design, groups)

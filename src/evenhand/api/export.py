@@ -16,6 +16,7 @@ def export(
     *,
     site: str | None = None,
     warnings: bool = False,
+    risk: bool = False,
     force: bool = False,
 ) -> None:
     """Writes a site's model as ONNX, which takes raw columns and gives `prediction` and `score`.
@@ -25,6 +26,7 @@ def export(
         out: The file to write.
         site: Whose model. A run of one site needs no name.
         warnings: Add the output `warning`, for rows that are unlike the training rows.
+        risk: Add `risk`, the calibrated chance of the positive label, as the last output.
         force: Replace `out` even if it is no earlier output.
     """
     finished, path = finished_run(run), Path(out)
@@ -38,4 +40,4 @@ def export(
         )
     from evenhand.serving.onnx.export import onnx_bytes
 
-    write_file(path, onnx_bytes(model, with_warning=warnings))
+    write_file(path, onnx_bytes(model, with_warning=warnings, with_risk=risk))

@@ -29,6 +29,7 @@ def predict(
     site: str | None = ...,
     keep: Sequence[str] = ...,
     explain: bool = ...,
+    risk: bool = ...,
     on_warning: Callable[[str], object] = ...,
     force: bool = ...,
     **reading: Unpack[ReadingKeys],
@@ -44,6 +45,7 @@ def predict(
     site: str | None = ...,
     keep: Sequence[str] = ...,
     explain: bool = ...,
+    risk: bool = ...,
     on_warning: Callable[[str], object] = ...,
     force: bool = ...,
     **reading: Unpack[ReadingKeys],
@@ -60,6 +62,7 @@ def predict(
     site: str | None = ...,
     keep: Sequence[str] = ...,
     explain: bool = ...,
+    risk: bool = ...,
     on_warning: Callable[[str], object] = ...,
     force: bool = ...,
     **reading: Unpack[ReadingKeys],
@@ -74,6 +77,7 @@ def predict(
     site: str | None = None,
     keep: Sequence[str] = (),
     explain: bool = False,
+    risk: bool = False,
     on_warning: Callable[[str], object] = warnings.warn,
     force: bool = False,
     **reading: Unpack[ReadingKeys],
@@ -87,6 +91,7 @@ def predict(
         site: Whose model. Without it, a run with a `site_column` gives each row its own site's.
         keep: Columns to copy to the output.
         explain: Add each decision's main reasons.
+        risk: Add `risk`, the calibrated chance of the positive label, as the last column.
         on_warning: Called with each warning about the rows.
         force: Replace `out` even if it is no earlier output.
         **reading: Replace the site's `columns`, `missing`, `encoding`, `sheet` or `decimal`.
@@ -99,7 +104,8 @@ def predict(
         if out is not None:
             finished.check_spared(Path(out))
             _check_name(Path(out), data)
-        predictor = finished.predictor(site, [keep] if isinstance(keep, str) else keep, explain)
+        kept = [keep] if isinstance(keep, str) else keep
+        predictor = finished.predictor(site, kept, explain=explain, risk=risk)
         batches = predictor.decide(data, reading)
         result: Frame | int
         if out is None:

@@ -8,6 +8,7 @@ from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings, LabelValues, SiteData
 from evenhand.encoding.design import Design
 from evenhand.evidence import cautions
+from evenhand.evidence.calibration import Calibration, calibrations
 from evenhand.evidence.codec import FORMAT
 from evenhand.evidence.decisions import DecidedRows, decide, logits_of
 from evenhand.evidence.gaps import judge, worst_gap
@@ -22,8 +23,11 @@ from evenhand.federation.trained import TrainedFederation, TrainedSite
 
 
 def build_results(plan: Plan, holdings: Holdings, trained: TrainedFederation) -> Results:
+    of_risks = _calibration_by_site(trained)
     sites = {
-        site.data.name: _site_results(site, trained.design, holdings.labels)
+        site.data.name: _site_results(
+            site, trained.design, holdings.labels, of_risks.get(site.data.name, Calibration())
+        )
         for site in trained.sites
     }
     return Results(
@@ -46,7 +50,19 @@ def merge_results(run: Results, joined: Results) -> Results:
     )
 
 
-def _site_results(trained: TrainedSite, design: Design, labels: LabelValues) -> SiteResults:
+def _calibration_by_site(trained: TrainedFederation) -> dict[str, Calibration]:
+    """Of the sites that have a risk model."""
+    with_risk = [(site.data, site.risk) for site in trained.sites if site.risk is not None]
+    found = calibrations(
+        [site.test.label for site, _ in with_risk],
+        [logits_of(risk, trained.design, site.test) for site, risk in with_risk],
+    )
+    return {site.name: figures for (site, _), figures in zip(with_risk, found, strict=True)}
+
+
+def _site_results(
+    trained: TrainedSite, design: Design, labels: LabelValues, calibration: Calibration
+) -> SiteResults:
     site, settings = trained.data, trained.data.settings
     train = decide(trained.model, design, site, site.train)
     test = decide(trained.model, design, site, site.test)
@@ -64,6 +80,9 @@ def _site_results(trained: TrainedSite, design: Design, labels: LabelValues) -> 
             reserved=None if guarantee is None else guarantee.rows,
         ),
         **vars(performance(site.test.label, test.decided, test.logits)),
+        brier=calibration.brier,
+        calibration_slope=calibration.slope,
+        calibration_intercept=calibration.intercept,
         favourable=labels.positive if favourable is None else favourable,
         favourable_values=labels.positives if site.favours_positive else labels.negatives,
         fairness=fairness,

@@ -4,7 +4,7 @@ The fields are the JSON's keys, as `codec` explains. An undefined figure is None
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 from evenhand.config import Value
 from evenhand.evidence.cautions import CONSTANT_OPENING
@@ -17,6 +17,8 @@ from evenhand.fairness.verdicts import VERDICTS, Verdict
 
 # A sensitive column's cut points, or the values that make up each merged group.
 GroupRule = tuple[float, ...] | dict[str, tuple[Value, ...]]
+# An audit, or a run from before models had a risk, has no key for it. A null would mean undefined.
+RiskFigure = float | Literal["absent"] | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,10 @@ class _WithRows:
 
 @dataclass(frozen=True, kw_only=True)
 class SiteResults(Performance, _WithRows):
+    # Of the risks, as `Calibration` explains.
+    brier: RiskFigure = "absent"
+    calibration_slope: RiskFigure = "absent"
+    calibration_intercept: RiskFigure = "absent"
     # The decision that counts as selected, and every value of its class if that has several.
     favourable: Value
     favourable_values: tuple[Value, ...] = ()

@@ -35,6 +35,8 @@ class FinishedRun(ABC):
 
     def __init__(self, folder: RunFolder | None) -> None:
         self.folder = folder  # None for a run that is only in memory
+        # Kept, since serving remembers for each of them how it has read cells.
+        self._site_models: dict[str, SiteModel] = {}
 
     @property
     @abstractmethod
@@ -104,23 +106,28 @@ class FinishedRun(ABC):
     def site_model(self, typed: str | None) -> SiteModel:
         """The model of the site that `site_name` finds."""
         name, models = self.site_name(typed), self.models
-        return SiteModel(
-            name=name,
-            settings=self._site_settings(name),
-            labels=self.labels,
-            encoding=models.encoding,
-            fitted=models.site_models[name],
-            typical=models.typical[name],
-            profile=models.profiles[name],
-        )
+        if name not in self._site_models:
+            self._site_models[name] = SiteModel(
+                name=name,
+                settings=self._site_settings(name),
+                labels=self.labels,
+                encoding=models.encoding,
+                fitted=models.site_models[name],
+                typical=models.typical[name],
+                profile=models.profiles[name],
+                risk=models.risks.get(name),
+            )
+        return self._site_models[name]
 
-    def predictor(self, site: str | None, keep: Sequence[str], explain: bool) -> Predictor:
+    def predictor(
+        self, site: str | None, keep: Sequence[str], *, explain: bool, risk: bool
+    ) -> Predictor:
         """With no `site`, a run that has a `site_column` gives each row its own site's model."""
-        if site is None and len(self.sites) > 1 and self.federation.site_column:
+        if site is None and len(self.sites) > 1 and (column := self.federation.site_column):
             models = [self.site_model(name) for name in self.sites]
-            return Predictor(models, self.federation, self.federation.site_column, keep, explain)
+            return Predictor(models, self.federation, column, keep, explain=explain, risk=risk)
         model = self.site_model(site)
-        return Predictor([model], model.settings, None, keep, explain)
+        return Predictor([model], model.settings, None, keep, explain=explain, risk=risk)
 
     def report(self, site: str | None) -> str:
         """The HTML report, of every site or of one alone."""

@@ -26,6 +26,11 @@ class SiteRows(NamedTuple):
     groups: np.ndarray | None  # as from `SiteModel.groups`
 
 
+def excluded_rows(column: pl.Series, values: tuple[Value, ...]) -> np.ndarray:
+    """Which rows hold one of the values that `exclude` lists for the column."""
+    return cells.categories(cells.respelled(column, cells.value_keys(values))).matches(values)
+
+
 class InputCounts:
     """Adds up batch by batch, so that no warning depends on how a file is cut up.
 
@@ -73,8 +78,7 @@ class InputCounts:
 
         @cache  # Sites mostly share their rule, and there may be thousands.
         def is_excluded(name: str, values: tuple[Value, ...]) -> np.ndarray:
-            column = cells.respelled(frame[columns[name_key(name)]], cells.value_keys(values))
-            return cells.categories(column).matches(values)
+            return excluded_rows(frame[columns[name_key(name)]], values)
 
         for part in parts:
             for name, values in part.model.settings.exclude.items():

@@ -32,15 +32,19 @@ class Predictor:
         reading: Reading,
         site_column: str | None,
         keep: Sequence[str],
+        *,
         explain: bool,
+        risk: bool,
     ) -> None:
         if explain and not models[0].fitted.model.is_additive:
             raise EvenhandError(
                 "--explain needs a model that is a sum over its features, and this run's is `mlp`. "
                 'Train with model = "additive" or "logistic".'
             )
+        if risk and not any(model.risk for model in models):
+            models[0].risk_model()  # Refuses now, even if the table has no rows.
         self._models, self._reading, self._site_column = models, reading, site_column
-        self._keep, self._explain = _distinct(keep), explain
+        self._keep, self._explain, self._risk = _distinct(keep), explain, risk
         self._encoding = models[0].encoding  # All sites share it.
         self._router = Router([model.name for model in models], site_column)
         self._counts = InputCounts(models)
@@ -89,6 +93,8 @@ class Predictor:
         ]
         if self._explain:
             outputs += self._reasons(batch, design, parts, positive, where)
+        if self._risk:
+            outputs.append(_risks(design, parts).set(undecided, None))
         kept = _as_written(batch, self._keep, where)
         return pl.DataFrame([*_renamed_apart(kept, outputs), *outputs])
 
@@ -123,6 +129,13 @@ class Predictor:
         values = [term_values(term, cells) for term in terms]
         values.append(pl.Series(_GROUP, group_names.tolist(), pl.String))
         return reasons(names, values, effects, positive)
+
+
+def _risks(design: Design, parts: Sequence[SiteRows]) -> pl.Series:
+    logits = np.zeros(len(design.index))
+    for part in parts:
+        logits[part.rows] = part.model.risk_model().logits(design.take(part.rows))
+    return pl.Series("risk", scores(logits))
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -1,22 +1,23 @@
 """One site's model, with all that it needs to decide raw rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from evenhand.config import SiteSettings
-from evenhand.config.names import name_key
+from evenhand.config.names import name_key, quoted
 from evenhand.dataset.groups import GroupFinder, split_group
 from evenhand.dataset.holdings import LabelValues
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import Encoding
+from evenhand.errors import EvenhandError
 from evenhand.models.fitted import FittedModel
 from evenhand.tables import cells
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SiteModel:
     name: str
     settings: SiteSettings
@@ -25,6 +26,21 @@ class SiteModel:
     fitted: FittedModel
     typical: np.ndarray  # each term's mean effect on the logit over the training rows
     profile: np.ndarray  # of the training rows, as [field, feature]
+    risk: FittedModel | None = None
+
+    def risk_model(self) -> FittedModel:
+        """The model whose score is the calibrated chance of the positive label."""
+        if self.risk is None:
+            raise EvenhandError(
+                f"Site {quoted(self.name)} has no risk model, since an earlier Evenhand trained "
+                "it or its federation. Train again to get one."
+            )
+        return self.risk
+
+    @cached_property
+    def for_risk(self) -> "SiteModel":
+        """The same site, scoring with its risk model. That needs no row's group."""
+        return replace(self, fitted=self.risk_model())
 
     @property
     def group_columns(self) -> tuple[str, ...]:

@@ -25,7 +25,8 @@ from evenhand.store.files import (
 )
 
 # 2 adds digests to the manifest, and profiles of the training rows to the models.
-FORMAT = 2
+# 3 adds the risk models.
+FORMAT = 3
 
 MANIFEST = "manifest.json"
 RESULTS = "results.json"

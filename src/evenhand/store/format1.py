@@ -124,7 +124,9 @@ def estimated_profile(encoding: Encoding, detail: SiteDetails) -> np.ndarray:
 def _is_never_blank(effect: Effect) -> bool:
     if isinstance(effect, CurveEffect):
         return effect.missing is None
-    return not effect.more and "(missing)" not in dict(effect.categories)
+    if isinstance(effect, CategoryEffect):
+        return not effect.more and "(missing)" not in dict(effect.categories)
+    return False
 
 
 def _estimated_range(feature: Feature) -> dict[str, float]:

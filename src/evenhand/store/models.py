@@ -16,6 +16,9 @@ from evenhand.models.parameters import Parameters
 from evenhand.store.folder import MODELS, RunFolder
 from evenhand.store.tensors import pack, unpack
 
+# Begins the names of the risk models' arrays.
+_RISK = "risk_"
+
 
 @dataclass(frozen=True)
 class Models:
@@ -25,6 +28,8 @@ class Models:
     typical: dict[str, np.ndarray]
     # By site: a `Profile` of the training rows, as [field, feature]. Format 1 has none.
     profiles: dict[str, np.ndarray]
+    # By site: the model of the calibrated chance. Sites that trained before format 3 have none.
+    risks: dict[str, FittedModel]
 
     @classmethod
     def of(cls, trained: TrainedFederation, features: pl.DataFrame) -> Self:
@@ -36,26 +41,32 @@ class Models:
         trained_on = [site.data.train.source for site in trained.sites]
         profiles = site_profiles(trained.encoding, features, trained.design, trained_on)
         return cls(
-            trained.encoding, site_models, typical, dict(zip(site_models, profiles, strict=True))
+            trained.encoding,
+            site_models,
+            typical,
+            profiles=dict(zip(site_models, profiles, strict=True)),
+            risks={site.data.name: site.risk for site in trained.sites if site.risk is not None},
         )
 
     def merged(self, other: Self) -> "Models":
         site_models = dict(sorted((self.site_models | other.site_models).items()))
         typical, profiles = self.typical | other.typical, self.profiles | other.profiles
-        return Models(self.encoding, site_models, typical, profiles)
+        # A site that is replaced does not keep its earlier risk model.
+        kept = {name: risk for name, risk in self.risks.items() if name not in other.site_models}
+        return Models(self.encoding, site_models, typical, profiles, kept | other.risks)
 
     def to_bytes(self) -> bytes:
         names, models = list(self.site_models), list(self.site_models.values())
         units = len(models[0].parameters.bias)
+        with_risk = [name for name in names if name in self.risks]
         header = {
             "encoding": self.encoding.to_json(),
             "sites": names,
             "groups": [fitted.groups for fitted in models],
+            "sites_with_risk": with_risk,
         }
         arrays = {
-            "table": np.stack([fitted.parameters.table for fitted in models]),
-            "bias": np.stack([fitted.parameters.bias for fitted in models]),
-            "output": np.stack([fitted.parameters.output for fitted in models]),
+            **_stacked_parameters(models),
             "threshold": np.array([fitted.threshold for fitted in models], np.float64),
             # Sites have different numbers of groups, so theirs lie end to end.
             "group_offsets": np.concatenate(
@@ -64,6 +75,8 @@ class Models:
             "typical": np.stack([self.typical[name] for name in names]),
             "profiles": np.stack([self.profiles[name] for name in names]),
         }
+        if with_risk:
+            arrays |= _stacked_parameters([self.risks[name] for name in with_risk], _RISK)
         return pack(header, arrays)
 
     @classmethod
@@ -71,22 +84,38 @@ class Models:
         header, arrays = unpack(folder, MODELS)
         with folder.parsing(MODELS):
             encoding, names = Encoding.from_json(header["encoding"]), header["sites"]
-            models = _fitted_models(encoding, header["groups"], arrays)
+            model = Model(encoding, hidden=arrays["output"].shape[1])
+            models = _fitted_models(model, header["groups"], arrays)
             return cls(
                 encoding,
                 site_models=dict(zip(names, models, strict=True)),
                 typical=dict(zip(names, arrays["typical"], strict=True)),
                 profiles=dict(zip(names, arrays.get("profiles", ()), strict=False)),
+                risks={
+                    name: FittedModel(model, _parameters_at(position, arrays, _RISK), threshold=0)
+                    for position, name in enumerate(header.get("sites_with_risk", ()))
+                },
             )
 
 
+def _stacked_parameters(models: list[FittedModel], prefix: str = "") -> dict[str, np.ndarray]:
+    return {
+        f"{prefix}table": np.stack([fitted.parameters.table for fitted in models]),
+        f"{prefix}bias": np.stack([fitted.parameters.bias for fitted in models]),
+        f"{prefix}output": np.stack([fitted.parameters.output for fitted in models]),
+    }
+
+
+def _parameters_at(position: int, arrays: dict[str, np.ndarray], prefix: str = "") -> Parameters:
+    return Parameters(*(arrays[prefix + name][position] for name in ("table", "bias", "output")))
+
+
 def _fitted_models(
-    encoding: Encoding, groups_by_site: list[list[str]], arrays: dict[str, np.ndarray]
+    model: Model, groups_by_site: list[list[str]], arrays: dict[str, np.ndarray]
 ) -> Iterator[FittedModel]:
-    model = Model(encoding, hidden=arrays["output"].shape[1])
     first_group = 0
     for site, groups in enumerate(groups_by_site):
-        parameters = Parameters(arrays["table"][site], arrays["bias"][site], arrays["output"][site])
+        parameters = _parameters_at(site, arrays)
         threshold = float(arrays["threshold"][site])
         offsets = arrays["group_offsets"][first_group : first_group + len(groups)]
         yield FittedModel(model, parameters, threshold, tuple(groups), offsets)

@@ -10,7 +10,7 @@ from evenhand.store.files import is_standard_output
 _HEAD_BYTES = 1 << 20
 # How each of Evenhand's own files begins.
 _EARLIER_OUTPUTS = (
-    rb"([^\n]*,)?prediction,score(,(reason|value|effect)_\d+)*\r?\n",  # predictions
+    rb"([^\n]*,)?prediction,score(,(reason|value|effect)_\d+)*(,risk)?\r?\n",  # predictions
     rb"\s*<!DOCTYPE html>(?s:.{0,500})<title>Evenhand fairness report</title>",
     rb"\x08.\x12\x08evenhand",  # ONNX: the file's version, and then its producer
 )

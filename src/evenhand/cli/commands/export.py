@@ -25,6 +25,9 @@ def export(
     warnings: Annotated[
         bool, typer.Option("--warnings", help="Add an output that marks rows unlike training's.")
     ] = False,
+    risk: Annotated[
+        bool, typer.Option("--risk", help="Add an output with the calibrated chance of `positive`.")
+    ] = False,
     force: ForceFile = False,
 ) -> None:
     """Write a site's model as ONNX, to serve without Evenhand.
@@ -33,5 +36,5 @@ def export(
     """
     import evenhand
 
-    evenhand.export(run, out, site=site, warnings=warnings, force=force)
+    evenhand.export(run, out, site=site, warnings=warnings, risk=risk, force=force)
     wrote("Model", out)

@@ -41,6 +41,9 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add each decision's main reasons.")
     ] = False,
+    risk: Annotated[
+        bool, typer.Option("--risk", help="Add the calibrated chance of `positive`.")
+    ] = False,
     columns: ColumnNames = None,
     encoding: TextEncoding = None,
     sheet: Sheet = None,
@@ -61,6 +64,7 @@ def predict(
             site=site,
             keep=keep or (),
             explain=explain,
+            risk=risk,
             columns=parse_columns(columns),
             encoding=encoding,
             sheet=sheet,

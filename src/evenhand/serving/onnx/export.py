@@ -17,7 +17,7 @@ from evenhand.serving.site_model import SiteModel, scores
 from evenhand.tables import cells
 
 
-def onnx_bytes(site: SiteModel, *, with_warning: bool = False) -> bytes:
+def onnx_bytes(site: SiteModel, *, with_warning: bool = False, with_risk: bool = False) -> bytes:
     fitted, graph = site.fitted, Graph(_input_types(site))
     warnings = RowWarnings(graph, site.profile) if with_warning else None
 
@@ -40,6 +40,11 @@ def onnx_bytes(site: SiteModel, *, with_warning: bool = False) -> bytes:
             warnings.note(graph.apply("Equal", group, 0), "in no group that the model knows")
         _note_excluded(graph, site.settings, warnings)
         graph.output("warning", warnings.text(), TEXT)
+
+    if with_risk:
+        risk = site.risk_model()
+        risk_logit = risk.model.export(risk.parameters, features, None)
+        graph.output("risk", graph.apply("Sigmoid", risk_logit), NUMBER)
 
     metadata = {
         "site": site.name,
