@@ -39,7 +39,7 @@ def bounds_of(fairness: dict[str, float]) -> list[Bound]:
 
 def tolerances(site: SiteData, grouping_name: str) -> dict[str, float]:
     """What the site trains at: with `guarantee`, a margin inside its own tolerances."""
-    wanted, confidence = site.settings.fairness, site.settings.guarantee
+    wanted, confidence = site.settings.fairness, site.guarantee
     if not confidence:
         return wanted
     # The training rows stand for the reserved ones, which are as many and must stay unseen.

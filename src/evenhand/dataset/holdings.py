@@ -73,6 +73,14 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class TooFewRows:
+    """Why a site that asks for a guarantee reserves no rows: no check on them could pass."""
+
+    rows_wanted: int | None  # about how many reserved rows would do, if any number would
+    unjudged_columns: tuple[str, ...] = ()  # sensitive, with no two groups to compare
+
+
+@dataclass(frozen=True)
 class SiteData:
     """One site's settings and rows. Their cells are in `Holdings.features`."""
 
@@ -86,6 +94,12 @@ class SiteData:
     warnings: tuple[str, ...]
     hashes: dict[str, str]  # file name -> SHA-256
     absent: tuple[str, ...] = ()  # columns of Holdings.features that this site's table lacks
+    too_few_to_reserve: TooFewRows | None = None
+
+    @property
+    def guarantee(self) -> float | None:
+        """The confidence that training aims for. With too few rows there is none to aim for."""
+        return None if self.too_few_to_reserve else self.settings.guarantee
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from evenhand.config.names import counted, listed, quoted
 from evenhand.dataset import splits
 from evenhand.dataset.feature_columns import check_named_columns, choose_feature_columns
 from evenhand.dataset.files import File
-from evenhand.dataset.holdings import Holdings, Rows, SiteData
+from evenhand.dataset.holdings import Holdings, Rows, SiteData, TooFewRows
+from evenhand.dataset.reserving import too_few_to_reserve
 from evenhand.dataset.row_facts import RowFacts
 from evenhand.dataset.sources import SiteSource, Sources
 from evenhand.errors import EvenhandError
@@ -78,6 +79,7 @@ class _Split(NamedTuple):
     train: Rows
     test: Rows
     reserved: Rows | None
+    too_few_to_reserve: TooFewRows | None = None
 
 
 class _SitePreparer:
@@ -116,6 +118,7 @@ class _SitePreparer:
             warnings=self._warnings(source, settings, usable, split),
             hashes=_hashes(source),
             absent=self._absent_columns(source.data, source.test),
+            too_few_to_reserve=split.too_few_to_reserve,
         )
 
     def _usable_rows(self, source: SiteSource, settings: SiteSettings) -> _UsableRows:
@@ -157,6 +160,9 @@ class _SitePreparer:
         train, test = rows.take(~is_held_out), rows.take(is_held_out)
         if settings.guarantee is None or not settings.fairness:
             return _Split(train, test, reserved=None)
+        favours_positive = self._facts.favours_positive(settings.favourable)
+        if too_few := too_few_to_reserve(settings, train, favours_positive):
+            return _Split(train, test, reserved=None, too_few_to_reserve=too_few)
         is_reserved = splits.reserved_rows(len(train), train.unit, generator)
         return _Split(train.take(~is_reserved), test, train.take(is_reserved))
 

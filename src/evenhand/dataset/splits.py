@@ -7,7 +7,7 @@ import numpy as np
 from evenhand.config.names import name_key
 
 # Of a site's training rows. Reserving more tightens the guarantee, and leaves less to train on.
-_RESERVED_SHARE = 0.5
+RESERVED_SHARE = 0.5
 
 
 def site_generator(seed: int, name: str) -> np.random.Generator:
@@ -37,7 +37,7 @@ def random_rows(
 
 def reserved_rows(size: int, unit: np.ndarray | None, generator: np.random.Generator) -> np.ndarray:
     """Marks the half of the training rows that a guarantee sets aside, whatever their labels."""
-    return random_rows(_RESERVED_SHARE, np.zeros(size), unit, generator)
+    return random_rows(RESERVED_SHARE, np.zeros(size), unit, generator)
 
 
 def latest_rows(share: float, time: np.ndarray, unit: np.ndarray | None) -> np.ndarray:

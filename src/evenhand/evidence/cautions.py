@@ -10,6 +10,7 @@ import numpy as np
 from evenhand.config import Decision
 from evenhand.config.names import counted, listed, quoted
 from evenhand.dataset.holdings import Grouping
+from evenhand.dataset.splits import RESERVED_SHARE
 from evenhand.evidence.gaps import ConstraintResults
 from evenhand.evidence.guarantee import Guarantee
 from evenhand.evidence.performance import Performance
@@ -226,12 +227,11 @@ def about_guarantee(
         return
     columns = {column for gap in guarantee.fairness.values() for column in gap.unjudged_columns}
     if columns:
-        rows, names = counted(guarantee.rows, "reserved row"), listed(sorted(columns))
+        rows = counted(guarantee.rows, "reserved row") if guarantee.rows else "site's rows"
+        names = listed(sorted(columns))
         yield f"No guarantee: the {rows} give no two groups of {names} to compare."
     elif guarantee.finding != "passed":
-        wanted = guarantee.rows_wanted
-        remedy = f" About {wanted:,} reserved rows would give it a good chance." if wanted else ""
-        yield f"No guarantee: {_why_no_guarantee(guarantee)}.{remedy}"
+        yield f"No guarantee: {_why_no_guarantee(guarantee)}.{_rows_for_guarantee(guarantee)}"
     elif any(constraint.verdict == "violated" for constraint in fairness.values()):
         yield (
             "The held-out rows contradict the guarantee. It speaks only for people like those in "
@@ -239,11 +239,23 @@ def about_guarantee(
         )
 
 
+def _rows_for_guarantee(guarantee: Guarantee) -> str:
+    if not (wanted := guarantee.rows_wanted):
+        return ""
+    in_all = "" if guarantee.rows else f", out of {round(wanted / RESERVED_SHARE):,} to train on,"
+    return f" About {wanted:,} reserved rows{in_all} would give it a good chance."
+
+
 def _why_no_guarantee(guarantee: Guarantee) -> str:
     if guarantee.finding == "no constraint":
         return "the site has no constraint to guarantee"
     rows = counted(guarantee.rows, "reserved row")
     confidence = f"{guarantee.confidence * 100:g}% confidence"
+    if not guarantee.rows:
+        return (
+            f"too little data. Some group has too few rows to show the tolerance at {confidence}, "
+            "so no row was reserved and the model was trained on them all"
+        )
     if guarantee.finding == "too few rows":
         return (
             f"too little data. With {rows}, some group is too small to show the tolerance at "

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from evenhand.dataset.holdings import SiteData
 from evenhand.evidence.gaps import none_if_nan
 from evenhand.fairness.guarantee import Finding, check
 from evenhand.fairness.settling import round_up
@@ -40,6 +41,20 @@ def check_guarantee(
         rows_wanted=round_up(checked.shortfall * rows) if checked.shortfall else None,
         finding=checked.finding,
         fairness={name: _reserved_gap(estimate) for name, estimate in checked.estimates.items()},
+    )
+
+
+def unchecked_guarantee(site: SiteData, confidence: float) -> Guarantee:
+    """Of a site that asked for one, and reserved no rows."""
+    if (too_few := site.too_few_to_reserve) is None:
+        return Guarantee(confidence=confidence, rows=0, finding="no constraint", fairness={})
+    unmeasured = ReservedGap(reserved=None, bound=None, unjudged_columns=too_few.unjudged_columns)
+    return Guarantee(
+        confidence=confidence,
+        rows=0,
+        rows_wanted=too_few.rows_wanted,
+        finding="too few rows",
+        fairness=dict.fromkeys(site.settings.fairness, unmeasured),
     )
 
 

@@ -21,7 +21,7 @@ _LEAST_SHARE_OF_TOLERANCE = 0.05
 # A rate of 0.1 has this share of the standard error of a rate of 0.5.
 _HOPEFUL_ERROR = 0.6
 # A rate of 0 or 1 would make the variance of a ratio infinite or zero.
-_RATE_LIMITS = (0.01, 0.99)
+RATE_LIMITS = (0.01, 0.99)
 
 Finding = Literal["passed", "no constraint", "too few rows", "not shown"]
 
@@ -77,6 +77,17 @@ def check(constraints: Mapping[str, float], confidence: float, reserved: Sequenc
     )
 
 
+def factor_on_rows(
+    definition: Definition, tolerance: float, confidence: float, rate: float, sizes: np.ndarray
+) -> float:
+    """The factor on every group's rows at which the whole margin fits inside the tolerance."""
+    room = _room(definition, tolerance)
+    if not room:
+        return math.inf
+    variance = _variance_of_gap(_variance_of_one_row(definition, rate), sizes)
+    return variance * (_margin_in_errors(confidence) / room) ** 2
+
+
 def _room(definition: Definition, tolerance: float) -> float:
     """How far from equal rates a tolerance lets the gap be."""
     return 1 - tolerance if definition.is_ratio else tolerance
@@ -104,7 +115,7 @@ def _variance_of_gap(variance_of_one_row: float, sizes: np.ndarray) -> float:
 
 def _standard_error(definition: Definition, strata: np.ndarray) -> float:
     """Of the gap, before any decision is known. Rows are taken to be selected at the base rate."""
-    base_rate = float(np.clip(strata[:, 1].sum() / max(strata.sum(), 1), *_RATE_LIMITS))
+    base_rate = float(np.clip(strata[:, 1].sum() / max(strata.sum(), 1), *RATE_LIMITS))
     counts = strata[:, :, None] * np.array([1 - base_rate, base_rate])
     # A difference varies most at a rate of 0.5. A ratio has no such ceiling.
     variance = _variance_of_one_row(definition, base_rate if definition.is_ratio else 0.5)
@@ -125,13 +136,10 @@ def _could_pass(failed: Estimate, tolerance: float, tail: float) -> bool:
 
 
 def _shortfall(failed: Estimate, tolerance: float, confidence: float) -> float:
-    """The factor on every group's rows at which the whole margin fits inside the tolerance."""
-    room = _room(failed.definition, tolerance)
-    if not room:
-        return math.inf
-    variances = []
+    factors = []
     for compared in failed.comparisons:
         smoothed_rate = (compared.rates @ compared.sizes + 1) / (compared.sizes.sum() + 2)
-        of_one_row = _variance_of_one_row(failed.definition, smoothed_rate)
-        variances.append(_variance_of_gap(of_one_row, compared.sizes))
-    return max(variances) * (_margin_in_errors(confidence) / room) ** 2
+        factors.append(
+            factor_on_rows(failed.definition, tolerance, confidence, smoothed_rate, compared.sizes)
+        )
+    return max(factors)
