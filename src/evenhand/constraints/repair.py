@@ -14,7 +14,7 @@ from evenhand.constraints.excess import Constraints
 from evenhand.constraints.operating_point import error_costs
 from evenhand.constraints.repair_directions import propose
 from evenhand.constraints.repair_line import SearchPoint
-from evenhand.constraints.repair_monotone import MonotoneMoves, ordered_slots, without_rounding
+from evenhand.constraints.repair_monotone import MonotoneMoves, without_rounding
 from evenhand.constraints.repair_rows import flip_chosen_rows
 from evenhand.encoding.design import Design
 from evenhand.models.fitted import FittedModel
@@ -71,7 +71,7 @@ def repair(fitted: FittedModel, problem: RepairProblem, random: np.random.Genera
         return fitted
 
     best = start.fork()
-    flip_chosen_rows(best, is_fixed=ordered_slots(model))
+    flip_chosen_rows(best)
     if best.excess:
         best = _best_search(start, random)
     parameters = fitted.parameters.moved(best.change[:-1], bias_change=best.change[-1])

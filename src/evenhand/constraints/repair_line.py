@@ -59,7 +59,7 @@ class SearchPoint:
         self.mobility = 1 / (usage + _PRIOR_ROWS)
 
         self.constraints, self.share, self._cost = constraints, share, cost
-        self._monotone, self.margin = monotone, margin
+        self.monotone, self.margin = monotone, margin
         self.positives = constraints.positives(margin > 0)
         self.flagged_at_start = self.positives.sum()
         self.change = np.zeros(slots + 1)
@@ -93,9 +93,9 @@ class SearchPoint:
         """Moves to the best point of the line. False if none is better than this one."""
         speed = self.speed(direction)
         flips = self._flips(speed, most_flips)
-        if self._monotone and len(flips.rows):
+        if self.monotone and len(flips.rows):
             longest = min(2 * flips.lengths[-1] + CLEARANCE, _LONGEST_BENT_STEP)
-            direction = self._monotone.bent(self.change, direction, longest)
+            direction = self.monotone.bent(self.change, direction, longest)
             speed = self.speed(direction)
             flips = self._flips(speed, most_flips).within(longest)
         if not len(flips.rows):

@@ -5,16 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenhand.models.fitted import FittedModel
-from evenhand.models.model import Model
-
-
-def ordered_slots(model: Model) -> np.ndarray:
-    """Marks the slots whose weights must keep an order. The bias comes last, and need not."""
-    is_ordered = np.zeros(model.slots + 1, bool)
-    if model.has_monotone:
-        for term, slots in zip(model.terms, model.term_slots, strict=True):
-            is_ordered[slots][term.ordered_slots] = term.is_monotone
-    return is_ordered
 
 
 @dataclass(frozen=True)
@@ -23,14 +13,19 @@ class MonotoneMoves:
 
     fitted: FittedModel
 
+    def nearest(self, change: np.ndarray) -> np.ndarray:
+        weights = self.fitted.parameters.direct
+        return np.append(
+            self.fitted.model.project_direct(weights + change[:-1]) - weights, change[-1]
+        )
+
     def bent(self, change: np.ndarray, direction: np.ndarray, length: float) -> np.ndarray:
         """The direction from `change` to the monotone weights nearest to a step of this length.
 
         Monotone weights are a convex set, so every step along it up to that length stays in them.
         """
-        here = self.fitted.parameters.direct + change[:-1]
-        there = self.fitted.model.project_direct(here + length * direction[:-1])
-        return np.append((there - here) / length, direction[-1])
+        toward: np.ndarray = (self.nearest(change + length * direction) - change) / length
+        return toward
 
 
 def without_rounding(moved: FittedModel) -> FittedModel:

@@ -16,23 +16,24 @@ from evenhand.constraints.repair_line import CLEARANCE, SearchPoint
 _MOST_FLIPS = 64  # More than this is no luck, and is better moved as a group.
 _MOST_ACTIVE_ROWS = 256
 _MOST_STEPS = 12
+_MOST_PROJECTIONS = 12
 _PAST_THRESHOLD = 1e-3  # where a row that is pushed or held comes to rest
 _RIDGE = 1e-6  # Rows may be alike, and then their equations are not independent.
+_ROUNDING = 1e-12
 _LEAST_EFFORT = 1e-12  # A row right at the threshold still has a side.
 
 
-def flip_chosen_rows(point: SearchPoint, is_fixed: np.ndarray) -> None:
-    """Moves to a point where the constraints hold, if it finds one near. `is_fixed` is by slot."""
+def flip_chosen_rows(point: SearchPoint) -> None:
+    """Moves to a point where the constraints hold, if it finds one near."""
     if not point.constraints.is_linear:
         return
-    mobility = np.where(is_fixed, 0, point.mobility)
     # How far a change of unit size can move each row. Rare categories are the longest levers.
-    leverage = np.einsum("ij,ij->i", mobility[point.index], point.value**2)
+    leverage = np.einsum("ij,ij->i", point.mobility[point.index], point.value**2)
     decided, effort = point.margin > 0, point.margin**2 / leverage + _LEAST_EFFORT
     chosen = choose_decisions(point.constraints, decided, effort, _MOST_FLIPS)
     if chosen is None:
         return
-    change = _smallest_change(point, mobility, chosen)
+    change = _allowed_change(point, chosen)
     if change is None:
         return
     # With few weights, picking out single rows takes a wilder change than shifting their groups.
@@ -41,8 +42,25 @@ def flip_chosen_rows(point: SearchPoint, is_fixed: np.ndarray) -> None:
         point.jump(change, shift)
 
 
+def _allowed_change(point: SearchPoint, chosen: np.ndarray) -> np.ndarray | None:
+    """Weights that break `monotone` are put in order and fixed, and the others make up for it."""
+    change, mobility, margin = np.zeros_like(point.change), point.mobility, point.margin
+    for _ in range(_MOST_PROJECTIONS):
+        if (step := _smallest_change(point, margin, mobility, chosen)) is None:
+            break
+        if point.monotone is None:
+            return step
+        wanted = change + step
+        change = point.monotone.nearest(wanted)
+        margin = point.margin + point.speed(change)
+        if (np.where(chosen, margin, -margin) >= CLEARANCE).all():
+            return change
+        mobility = np.where(np.abs(change - wanted) > _ROUNDING, 0, mobility)
+    return None
+
+
 def _smallest_change(
-    point: SearchPoint, mobility: np.ndarray, chosen: np.ndarray
+    point: SearchPoint, margin: np.ndarray, mobility: np.ndarray, chosen: np.ndarray
 ) -> np.ndarray | None:
     """Its size is Σ change² / mobility, plus rows · (the mean change of the logits)².
 
@@ -55,7 +73,7 @@ def _smallest_change(
     common = leaning / np.sqrt(rows + leaning @ totals)
 
     side = np.where(chosen, 1.0, -1.0)
-    (active,) = (chosen != (point.margin > 0)).nonzero()
+    (active,) = (side * margin < CLEARANCE).nonzero()
     for _ in range(_MOST_STEPS):
         places = point.index[active] + slots * np.arange(len(active))[:, None]
         dense = np.bincount(places.ravel(), point.value[active].ravel(), len(active) * slots)
@@ -63,9 +81,9 @@ def _smallest_change(
         levers = dense * mobility - (dense @ common)[:, None] * common
         gram = levers @ dense.T
         gram.flat[:: len(active) + 1] *= 1 + _RIDGE
-        force = np.linalg.solve(gram, side[active] * _PAST_THRESHOLD - point.margin[active])
+        force = np.linalg.solve(gram, side[active] * _PAST_THRESHOLD - margin[active])
         change: np.ndarray = force @ levers
-        needs_force = side * (point.margin + point.speed(change)) < CLEARANCE
+        needs_force = side * (margin + point.speed(change)) < CLEARANCE
         if not needs_force.any():
             return change
         # A row that is being pulled back to the threshold is let go.
