@@ -25,7 +25,7 @@ SEEDS = 3
 _SETTINGS = {"none": "none", "demographic_parity": "DP", "equalized_odds": "EO", "mixed": "mixed"}
 # The paper's four methods use its logistic model. The last row is Evenhand as it comes.
 _METHODS: dict[str, dict[str, Any]] = {
-    "DFL": {"method": "local", "model": "logistic"},
+    "DFL": {"method": "local", "model": "logistic", "aim": "training-rows"},
     "FFLvFA": {"method": "fair-fedavg", "model": "logistic"},
     "FairFed": {"method": "fairfed-exp", "model": "logistic"},
     "FHN": {"method": "fhn-paper", "model": "logistic"},

@@ -8,14 +8,22 @@ import numpy as np
 
 from evenhand.federation.trained import Basis
 from evenhand.federation.unconstrained import is_constrained, unconstrained_site
-from evenhand.learning.learner import Learner, MitigationStates
+from evenhand.learning.constraining import constrained
+from evenhand.learning.learner import Learner
+from evenhand.learning.pretrained import Pretrained
 from evenhand.learning.refit import refit
 from evenhand.learning.schedule import Schedule
 from evenhand.methods import METHODS, local, mitigation_of, refusal
-from evenhand.methods.base import SiteContext
+from evenhand.methods.base import SiteContext, SiteState, method_of, training_seed
 from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.fitted import FittedModel
+from evenhand.models.model import Model, with_named_pairs
 from evenhand.runtime import stages
+
+
+class Alone(NamedTuple):
+    models: Sequence[FittedModel | None]  # None where `local` cannot honour the site's settings
+    unconstrained: Sequence[FittedModel]
 
 
 class Unconstrained(NamedTuple):
@@ -23,35 +31,48 @@ class Unconstrained(NamedTuple):
     basis: Basis = "retrained"
 
 
-def alone(site: SiteContext, models: list[FittedModel]) -> Sequence[FittedModel | None]:
-    """What the method `local` gives each site, or None if it cannot honour the site's settings."""
-    if not METHODS[site.plan.method].federates:
-        return models
+def alone(site: SiteContext) -> Alone:
+    """What the method `local` gives each site."""
     stages.begin("Training each site alone, to compare")
-    plan = site.plan.model_copy(update={"method": "local"})
-    settings = [data.settings for data in site.learner.sites.sites]
-    mitigations = [mitigation_of(plan, of_site) for of_site in settings]
-    learner = site.learner.variant(mitigations, _schedule_alone(site))
-    weights = local.train_alone(learner, site.at_every_site(site.initial_weights))
+    plan, problem = site.plan.model_copy(update={"method": "local"}), site.learner.problem
+    # The pairs that the federation found are no part of what a site has alone.
+    encoding = with_named_pairs(replace(site.model.encoding, extra_terms=()), plan)
+    model, seed = Model(encoding, plan.hidden), training_seed(plan, Pretrained())
+    if problem.sites.seed == seed:
+        problem = problem.with_model(model)
+    else:
+        problem = TrainingProblem(replace(problem.sites, seed=seed), model)
+    settings = [data.settings for data in problem.sites.sites]
+    learner = Learner(
+        problem, [mitigation_of(plan, own) for own in settings], _schedule_alone(site)
+    )
+    free = local.train_alone(learner)
+    weights, _ = constrained(learner, learner.built(local.site_rows), free, Pretrained())
 
     def final_model(position: int) -> FittedModel | None:
         if refusal(plan, settings[position]):
             return None
         return learner.repaired(position, weights[position], may_move_weights=True).fitted
 
-    return [final_model(position) for position in stages.counting(range(len(weights)), "sites")]
+    models = [final_model(position) for position in stages.counting(range(len(free)), "sites")]
+    return Alone(models, as_models(learner, free))
 
 
 def unconstrained(
-    site: SiteContext, states: MitigationStates, handed: np.ndarray, models: list[FittedModel]
+    site: SiteContext, state: SiteState, handed: np.ndarray, models: Sequence[FittedModel]
 ) -> Unconstrained:
-    """For where the federation cannot be trained again with no constraints.
+    """For where the federation is not trained again with no constraints.
 
-    `handed` are the weights that the coordinator handed over, and `models` the sites' final ones.
+    `handed` are the weights that the coordinator handed over. `models` are the sites' final ones,
+    or after pretraining those that they had before their constraints.
     """
     sites, traits = site.learner.sites, METHODS[site.plan.method]
-    has_own_constraints = any(is_constrained(site.plan, data) for data in sites.sites)
-    if not has_own_constraints and not traits.shares_constraints:
+    if site.pretrained:
+        is_shaped = any(data.reserved is not None for data in sites.sites)
+    else:
+        has_own_constraints = any(is_constrained(site.plan, data) for data in sites.sites)
+        is_shaped = has_own_constraints or traits.shares_constraints
+    if not is_shaped:
         return Unconstrained(models)
 
     stages.begin("Refitting with no constraints, to compare")
@@ -60,13 +81,21 @@ def unconstrained(
     plain = Learner(
         TrainingProblem(unconstrained_sites, site.model), ["none"] * len(sites), schedule
     )
-    if traits.federates:
-        mitigated = site.learner.variant(site.learner.mitigation_names, schedule)
-        weights = refit(mitigated, plain, handed, states)
-    else:
-        weights = local.train_alone(plain, site.at_every_site(site.initial_weights))
-    free_models = [plain.as_trained(position, own) for position, own in enumerate(weights)]
-    return Unconstrained(free_models, "refitted" if traits.federates else "retrained")
+    if not traits.federates:
+        return Unconstrained(as_models(plain, local.train_alone(plain)))
+    if site.pretrained:
+        weights = method_of(site.plan).finish(replace(site, learner=plain), state, handed)
+        return Unconstrained(as_models(plain, weights))
+    mitigated = site.learner.variant(site.learner.mitigation_names, schedule)
+    weights = site.model.project(refit(mitigated, plain, handed, state.mitigations))
+    return Unconstrained(as_models(plain, weights), "refitted")
+
+
+def as_models(learner: Learner, unconstrained_weights: np.ndarray) -> list[FittedModel]:
+    return [
+        learner.as_trained(position, own, shifted=False)
+        for position, own in enumerate(unconstrained_weights)
+    ]
 
 
 def _schedule_alone(site: SiteContext) -> Schedule:

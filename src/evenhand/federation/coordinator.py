@@ -1,9 +1,10 @@
 """The coordinator's side of a run, which is the same on one machine and across a network.
 
-agree on the encoding → Begin → the method's rounds → Finish → Repair
+agree on the encoding → pretrain → Begin → the method's rounds → Finish → Repair
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -16,9 +17,12 @@ from evenhand.encoding.features import Encoding
 from evenhand.federation.messages import Begin, Finish, Repair
 from evenhand.federation.trained import Checkpoint
 from evenhand.learning.finish import check_finite
+from evenhand.learning.pretrained import Pretrained
 from evenhand.limits import check_limit
+from evenhand.methods import METHODS
 from evenhand.methods.base import Context, Method, method_of
 from evenhand.models.model import Model, with_named_pairs
+from evenhand.pretraining.coordinator import pretrain
 from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
@@ -39,17 +43,18 @@ def coordinate(
     encoding: Encoding | None = None,
 ) -> Checkpoint:
     """Trains until every site has its model. `encoding` saves agreeing on one."""
-    method = method_of(plan)
     if resume:
-        encoding = resume.encoding
-    elif encoding is None:
-        encoding = with_named_pairs(agree_encoding(plan, sites), plan)
+        encoding, pretrained = resume.encoding, Pretrained.among(resume.arrays)
+    else:
+        agreed = encoding or with_named_pairs(agree_encoding(plan, sites), plan)
+        encoding, pretrained = _pretrained(plan, sites, agreed)
     first = resume.round if resume else 0
-    context = _begin(plan, sites, encoding, first, len(sites.names))
+    method, context = _begin(plan, sites, encoding, pretrained, first, len(sites.names))
     state = _restored(method, resume) if resume else method.start(context, sites)
 
     def checkpoint(done: int, state: Any) -> Checkpoint:
         arrays = {PREFIX + name: np.asarray(array) for name, array in state._asdict().items()}
+        arrays |= pretrained.arrays() if pretrained else {}
         return Checkpoint(done, sites.names, encoding, arrays)
 
     rounds = max(context.schedule.rounds, first)
@@ -64,8 +69,8 @@ def coordinate(
 
 def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
     """Gives newcomers their weights. What the federation learned stays as it is."""
-    method = method_of(plan)
-    context = _begin(plan, sites, checkpoint.encoding, 0, len(checkpoint.sites))
+    pretrained = Pretrained.among(checkpoint.arrays)
+    method, context = _begin(plan, sites, checkpoint.encoding, pretrained, 0, len(checkpoint.sites))
     state = _restored(method, checkpoint)
     weights = (
         method.admit(context, state, sites) if method.admit else method.weights(context, state)
@@ -73,13 +78,34 @@ def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
     _close(sites, weights)
 
 
-def _begin(plan: Plan, sites: Sites, encoding: Encoding, done: int, site_count: int) -> Context:
+def _pretrained(plan: Plan, sites: Sites, encoding: Encoding) -> tuple[Encoding, Pretrained | None]:
+    traits = METHODS[plan.method]
+    if not traits.pretrains:
+        return encoding, None
+    _check_size(Model(encoding, plan.hidden), sites)
+    return pretrain(plan, sites, encoding) if traits.federates else (encoding, Pretrained())
+
+
+def _begin(
+    plan: Plan,
+    sites: Sites,
+    encoding: Encoding,
+    pretrained: Pretrained | None,
+    done: int,
+    site_count: int,
+) -> tuple[Method[Any], Context]:
     model = Model(encoding, plan.hidden)
+    _check_size(model, sites)
+    begin = Begin(plan.model_dump(), encoding.to_json(), done, site_count)
+    sites.broadcast(replace(begin, pretrained=pretrained.packed()) if pretrained else begin, Done)
+    method = method_of(plan, is_pretrained=pretrained is not None)
+    return method, Context(plan, model, method.schedule(plan), site_count, pretrained=pretrained)
+
+
+def _check_size(model: Model, sites: Sites) -> None:
     weights = len(sites.names) * prod(model.weights_shape)
     fix = "Use fewer sites or categories, or a smaller model."
     check_limit("The federation", weights, "weights over all sites", MAX_WEIGHTS, fix)
-    sites.broadcast(Begin(plan.model_dump(), encoding.to_json(), done, site_count), Done)
-    return Context(plan, model, method_of(plan).schedule(plan), site_count)
 
 
 def _restored(method: Method[Any], checkpoint: Checkpoint) -> Any:

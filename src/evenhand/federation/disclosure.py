@@ -28,7 +28,7 @@ class Disclosures:
         table[_COUNT, senders] += 1
         is_summed = isinstance(request, SumRequest)
         # A host sends one sum for all its sites, but other replies are stacked by site.
-        table[_NUMBERS] = numbers if is_summed else numbers // len(senders)
+        table[_NUMBERS] = np.maximum(table[_NUMBERS], numbers // (1 if is_summed else len(senders)))
         table[_SUMMED] = is_summed
 
     def of(self, position: int) -> tuple[Sent, ...]:

@@ -16,10 +16,13 @@ from evenhand.federation.messages import Begin
 from evenhand.federation.site_run import STATE_PREFIX, SiteRun
 from evenhand.federation.trained import TrainedFederation
 from evenhand.learning.learner import Learner
-from evenhand.methods import mitigation_of, refusal
-from evenhand.methods.base import SiteContext, method_of
+from evenhand.learning.pretrained import Pretrained
+from evenhand.methods import METHODS, mitigation_of, refusal
+from evenhand.methods.base import SiteContext, method_of, training_seed
 from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.model import Model
+from evenhand.pretraining.messages import AboutModel
+from evenhand.pretraining.site import Summer
 from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Done, Message
 
@@ -45,6 +48,8 @@ class SiteHost:
         self._disclosures = Disclosures(len(holdings.sites))
         self._everyone = np.arange(len(holdings.sites))
         self._saved: Mapping[str, np.ndarray] = {}
+        self._last_stacked: tuple[object, StackedSites] | None = None
+        self._summer: Summer | None = None
         self._run: SiteRun | None = None
 
     def handle(self, request: Message, positions: np.ndarray | None = None) -> Message:
@@ -75,6 +80,8 @@ class SiteHost:
     def _answer(self, request: Message, addressed: np.ndarray) -> Message:
         if isinstance(request, self._summariser.requests):
             return self._summariser.handle(request)
+        if isinstance(request, AboutModel):
+            return self._sum_for_pretraining(request)
         if isinstance(request, Begin):
             self._run = self._begin(request)
             return Done()
@@ -89,14 +96,44 @@ class SiteHost:
             raise EvenhandError(
                 "The coordinator began a run with other settings than it announced."
             )
+        self._summer = None
         model = Model(Encoding.from_json(request.encoding), plan.hidden)
-        design = self._design or model.encoding.transform(self._holdings.features)
-        problem = TrainingProblem(StackedSites(sites, design, plan.seed), model)
-        schedule = method_of(plan).schedule(plan)
-        learner = Learner(problem, [mitigation_of(plan, site.settings) for site in sites], schedule)
+        pretrained = Pretrained.unpacked(request.pretrained)
+        stacked = self._stacked(model.encoding, training_seed(plan, pretrained))
+        schedule = method_of(plan, is_pretrained=pretrained is not None).schedule(plan)
+        mitigations = [mitigation_of(plan, site.settings) for site in sites]
+        learner = Learner(TrainingProblem(stacked, model), mitigations, schedule)
         run = SiteRun(
-            SiteContext(plan, model, schedule, request.sites, learner, self._private_noise)
+            SiteContext(
+                plan,
+                model,
+                schedule,
+                request.sites,
+                learner,
+                self._private_noise,
+                pretrained=pretrained,
+            )
         )
         if self._saved:
             run.restore(self._saved)
         return run
+
+    def _sum_for_pretraining(self, request: AboutModel) -> Message:
+        traits, method = METHODS[self._plan.method], self._plan.method
+        if not (traits.pretrains and traits.federates):
+            name = type(request).__name__
+            raise EvenhandError(f"The coordinator sent {name}, no part of {method}.")
+        encoding = Encoding.from_json(request.encoding)
+        if self._summer is None or self._summer.encoding != encoding:
+            self._summer = None  # Its rows are let go before the next are laid out.
+            stacked = self._stacked(encoding, training_seed(self._plan, Pretrained()))
+            self._summer = Summer(stacked, encoding)
+        return self._summer.handle(request)
+
+    def _stacked(self, encoding: Encoding, seed: int) -> StackedSites:
+        """Pairs do not change the encoded rows, so pretraining and the run share them."""
+        if self._last_stacked is None or self._last_stacked[0] != (encoding.features, seed):
+            design = self._design or encoding.transform(self._holdings.features)
+            stacked = StackedSites(self._holdings.sites, design, seed)
+            self._last_stacked = (encoding.features, seed), stacked
+        return self._last_stacked[1]

@@ -21,6 +21,8 @@ from evenhand.federation.unconstrained import (
     unconstrained_plan,
     with_baseline,
 )
+from evenhand.learning.pretrained import Pretrained
+from evenhand.methods import METHODS
 from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Reply
 from evenhand.runtime import stages
@@ -57,19 +59,24 @@ def simulate(
 ) -> tuple[TrainedFederation, Checkpoint]:
     """Trains every site. A checkpoint from here holds the sites' state beside the coordinator's.
 
-    With `baselines` the federation is then trained again with no constraints. `on_baseline_round`
-    follows that run, whose state the checkpoints hold too, to resume it and for sites that join.
+    With `baselines`, a federation that constraints have shaped is then trained again with none.
+    `on_baseline_round` follows that run, whose state the checkpoints hold too, to resume it and for
+    sites that join.
     """
     baseline_start = baseline_in(resume) if resume else None
     on_round = _amending(on_round, lambda checkpoint: with_baseline(checkpoint, baseline_start))
-    trained, last = _train(plan, holdings, resume, on_round, alone=baselines)
-    if not baselines:
+    # The encoding comes from the training rows, which are more when none are reserved.
+    has_same_rows = all(site.reserved is None for site in holdings.sites)
+    is_pretrained = Pretrained.among(resume.arrays) if resume else METHODS[plan.method].pretrains
+    is_own_baseline = bool(is_pretrained) and has_same_rows
+    trained, last = _train(
+        plan, holdings, resume, on_round, alone=baselines, refit=baselines and is_own_baseline
+    )
+    if not baselines or is_own_baseline:
         return trained, last
     if not any(is_constrained(plan, site) for site in holdings.sites):
         return _with_unconstrained(trained, trained), with_baseline(last, last)
 
-    # The encoding comes from the training rows, which are more when none are reserved.
-    has_same_rows = all(site.reserved is None for site in holdings.sites)
     on_baseline_round = _amending(_showing_rounds(on_baseline_round), partial(with_baseline, last))
     try:
         with stages.stage("Training with no constraints, to compare"):
@@ -124,6 +131,7 @@ def _train(
     on_round: OnRound | None,
     *,
     alone: bool = False,
+    refit: bool = False,
     encoded_like: TrainedFederation | None = None,
 ) -> tuple[TrainedFederation, Checkpoint]:
     """`encoded_like` is an earlier run on the same rows, whose encoding this one shares."""
@@ -141,7 +149,7 @@ def _train(
         on_round=_amending(on_round, with_sites_state),
         encoding=encoded_like.encoding if encoded_like else None,
     )
-    return host.trained(alone=alone, refit=False), with_sites_state(last)
+    return host.trained(alone=alone, refit=refit), with_sites_state(last)
 
 
 def _amending(on_round: OnRound | None, amend: Callable[[Checkpoint], Checkpoint]) -> OnRound:

@@ -1,6 +1,6 @@
 """The requests that open and close every run, whatever its method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ class Begin(Message):
     encoding: dict[str, Any]
     round: int
     sites: int
+    pretrained: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))  # packed
 
 
 @dataclass(frozen=True)

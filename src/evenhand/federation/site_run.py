@@ -3,7 +3,7 @@
 The protocol's steps, in order: the method's own requests for each round, `Finish`, and `Repair`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jax
 import numpy as np
@@ -13,12 +13,15 @@ from evenhand.federation import baselines
 from evenhand.federation.disclosure import Disclosures
 from evenhand.federation.messages import Finish, Repair
 from evenhand.federation.trained import Curve, TrainedFederation, TrainedSite
+from evenhand.learning.constraining import constrained
 from evenhand.learning.curves import History
 from evenhand.learning.finish import check_finite
+from evenhand.learning.prices import Priced
 from evenhand.methods import METHODS
 from evenhand.methods.base import SiteContext, SiteState, method_of
 from evenhand.methods.traits import cautions
 from evenhand.mitigations.base import Repaired
+from evenhand.models.fitted import FittedModel
 from evenhand.protocol.messages import Done, Message
 from evenhand.runtime import stages
 
@@ -27,13 +30,16 @@ STATE_PREFIX = "site."
 
 class SiteRun:
     def __init__(self, site: SiteContext) -> None:
-        self._site, self._method, learner = site, method_of(site.plan), site.learner
-        self._state = SiteState(
-            learner.start(), History.empty(len(learner.sites)), self._method.memory(site)
-        )
+        self._site, learner = site, site.learner
+        self._method = method_of(site.plan, is_pretrained=site.pretrained is not None)
+        # After pretraining, no mitigation takes part in the rounds.
+        mitigations = {} if site.pretrained else learner.start()
+        history = History.empty(len(learner.sites))
+        self._state = SiteState(mitigations, history, self._method.memory(site))
         # What the closing steps leave. They do not change the state, so they can be repeated.
         self._handed: np.ndarray | None = None
-        self._finished: np.ndarray | None = None
+        self._unconstrained: np.ndarray | None = None
+        self._finished: Priced | None = None
         self._repaired: list[Repaired] | None = None
 
     def answer(self, request: Message, addressed: np.ndarray) -> Message:
@@ -63,12 +69,20 @@ class SiteRun:
         assert self._handed is not None and self._repaired is not None, "the run has not ended"
         site, learner = self._site, self._site.learner
         models = [repaired.fitted for repaired in self._repaired]
-        not_made = [None] * len(models)
-        trained_alone = baselines.alone(site, models) if alone else not_made
+        not_made: Sequence[FittedModel | None] = [None] * len(models)
+        free = (
+            [] if self._unconstrained is None else baselines.as_models(learner, self._unconstrained)
+        )
+        trained_alone, risks = not_made, free or not_made
+        if alone and free and not METHODS[site.plan.method].federates:
+            trained_alone = models
+        elif alone:
+            trained_alone, free_alone = baselines.alone(site)
+            # Without pretraining, constraints or fixed priors have shaped all that was shared.
+            risks = free or free_alone
         unconstrained = baselines.Unconstrained(not_made)
         if refit:
-            states = self._state.mitigations
-            unconstrained = baselines.unconstrained(site, states, self._handed, models)
+            unconstrained = baselines.unconstrained(site, self._state, self._handed, free or models)
 
         rounds, readings = self._state.history
         sites = tuple(
@@ -81,6 +95,7 @@ class SiteRun:
                 curve=Curve(rounds, *readings[:, :, at].T),
                 sent=disclosures.of(at),
                 warnings=self._repaired[at].warnings + cautions(site.plan, data.settings),
+                risk=risks[at],
             )
             for at, data in enumerate(learner.sites.sites)
         )
@@ -92,15 +107,20 @@ class SiteRun:
         stages.begin("Finishing each site's model")
         finished = self._method.finish(self._site, self._state, handed)
         check_finite(finished)
-        self._handed, self._finished, self._repaired = handed, finished, None
+        self._handed, self._finished, self._repaired = handed, Priced(finished, {}), None
+        if (pretrained := self._site.pretrained) and self._method.site_rows:
+            learner, self._unconstrained = self._site.learner, finished
+            rows = learner.built(self._method.site_rows)
+            self._finished = constrained(learner, rows, finished, pretrained)
+            check_finite(self._finished.weights)
         return Done()
 
     def _repair(self) -> Done:
         if self._finished is None:
             raise EvenhandError("The coordinator sent Repair before Finish.")
         learner, exact = self._site.learner, METHODS[self._site.plan.method].exact
-        self._repaired = [
-            learner.repaired(position, self._finished[position], may_move_weights=exact)
-            for position in stages.counting(range(len(learner.sites)), "sites")
-        ]
+        (weights, warnings), self._repaired = self._finished, []
+        for at in stages.counting(range(len(weights)), "sites"):
+            fitted, shortfalls = learner.repaired(at, weights[at], may_move_weights=exact)
+            self._repaired.append(Repaired(fitted, shortfalls + warnings.get(at, ())))
         return Done()

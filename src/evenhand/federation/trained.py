@@ -42,7 +42,7 @@ class Sent:
     type: str
     meaning: str
     count: int
-    numbers: int  # in each message
+    numbers: int  # in the longest message
     summed: bool  # whether the coordinator needs only the sum over sites
 
 

@@ -18,10 +18,12 @@ class History(NamedTuple):
     def empty(cls, sites: int) -> "History":
         return cls(np.zeros(0, np.int64), np.zeros((0, _FIGURES, sites), np.float32))
 
-    def with_every_site(self, learner: Learner, round_: int, logits: np.ndarray) -> "History":
+    def with_every_site(
+        self, learner: Learner, round_: int, logits: np.ndarray, is_constrained: bool
+    ) -> "History":
         if not self._is_due(round_, learner.schedule.rounds):
             return self
-        return self._with_point(round_, _read_every_site(learner, logits))
+        return self._with_point(round_, _read_every_site(learner, logits, is_constrained))
 
     def with_one_site(
         self, learner: Learner, round_: int, position: int, weights: np.ndarray
@@ -44,15 +46,17 @@ class History(NamedTuple):
         return History(np.append(self.rounds, round_ + 1), np.concatenate([self.readings, point]))
 
 
-def _read_every_site(learner: Learner, logits: np.ndarray) -> np.ndarray:
-    """The excess is that of the worst linear constraint, or NaN at a site with none."""
-    sites, pairwise = learner.sites, learner.problem.pairwise
+def _read_every_site(learner: Learner, logits: np.ndarray, is_constrained: bool) -> np.ndarray:
+    """The excess is that of the worst linear constraint, or NaN where the rounds pursue none."""
+    sites = learner.sites
     positive = learner.problem.decide(logits).positive
     loss = sites.sum_by_site(learner.loss.value(logits, sites.label)) / sites.sizes
     accuracy = sites.sum_by_site(positive == sites.label) / sites.sizes
     excess = np.full(len(sites), np.nan)
-    violations = pairwise.violations(pairwise.rates_of(positive))
-    np.fmax.at(excess, pairwise.pairs.site, np.maximum(violations, 0))
+    if is_constrained:
+        pairwise = learner.problem.pairwise
+        violations = pairwise.violations(pairwise.rates_of(positive))
+        np.fmax.at(excess, pairwise.pairs.site, np.maximum(violations, 0))
     return np.array([loss, accuracy, excess])
 
 

@@ -85,9 +85,10 @@ class Learner:
     ) -> np.ndarray:
         """One round of local steps."""
         steps, rate = self.schedule.local_steps, self.schedule.learning_rate * rate_scale
-        return self.steps.run(
+        trained = self.steps.run(
             weights, samples, regularisation, steps=steps, rate=rate, round_=round_
         )
+        return self.model.project(trained)
 
     def train_mitigated(
         self,
@@ -103,8 +104,13 @@ class Learner:
 
     # Mitigations.
 
-    def start(self) -> MitigationStates:
-        states = {name: mitigation.start() for name, mitigation in self._mitigations.items()}
+    def start(self, *, with_prices: bool = False) -> MitigationStates:
+        """`with_prices` leaves out the mitigations whose place they take."""
+        states = {
+            name: mitigation.start()
+            for name, mitigation in self._mitigations.items()
+            if not (with_prices and mitigation.sets_prices)
+        }
         return {name: state for name, state in states.items() if state is not None}
 
     def samples(self, states: MitigationStates) -> Samples:
@@ -128,12 +134,17 @@ class Learner:
 
     # One site's model, from its own weights.
 
-    def as_trained(self, position: int, weights: np.ndarray) -> FittedModel:
-        """At the site's operating point, with no repair."""
+    def shifts_features(self, position: int) -> bool:
+        return self._shifts_by_site[position] is not None
+
+    def as_trained(
+        self, position: int, weights: np.ndarray, *, shifted: bool = True
+    ) -> FittedModel:
+        """At the site's operating point, with no repair. `shifted` is as its mitigation asks."""
         site, joint = self.sites.sites[position], self.sites.rows[position].joint
         threshold = operating_point.fixed_threshold(site)
         fitted = FittedModel(self.model, self.model.unpack(weights), threshold)
-        if (shifts := self._shifts_by_site[position]) is not None:
+        if shifted and (shifts := self._shifts_by_site[position]) is not None:
             fitted = replace(fitted, groups=joint.groups, group_offsets=-shifts @ weights)
         if site.settings.decision.share is None:
             return fitted
@@ -141,7 +152,7 @@ class Learner:
         return replace(fitted, threshold=operating_point.threshold(site, logits))
 
     def repaired(self, position: int, weights: np.ndarray, *, may_move_weights: bool) -> Repaired:
-        fitted = self.as_trained(position, weights)
+        fitted = self.as_trained(position, self.model.project(weights))
         mitigation = self.mitigation_at(position)
         return mitigation.repair(position, fitted, may_move_weights=may_move_weights)
 

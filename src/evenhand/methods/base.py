@@ -16,7 +16,9 @@ import numpy as np
 from evenhand.config.plan import Plan
 from evenhand.learning.curves import History
 from evenhand.learning.learner import Learner, MitigationStates
+from evenhand.learning.pretrained import Pretrained
 from evenhand.learning.schedule import Schedule
+from evenhand.learning.site_rows import SiteRows
 from evenhand.models.model import Model
 from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Sites
@@ -32,10 +34,17 @@ class Context:
     model: Model
     schedule: Schedule
     site_count: int  # in the whole federation
+    pretrained: Pretrained | None = field(default=None, kw_only=True)
 
     @cached_property
     def initial_weights(self) -> np.ndarray:
-        return self.model.start(self.plan.seed)
+        if self.pretrained and self.pretrained.weights.size:
+            return self.pretrained.weights
+        return self.model.start(self.seed)
+
+    @property
+    def seed(self) -> int:
+        return training_seed(self.plan, self.pretrained)
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,11 @@ class SiteContext(Context):
         return np.broadcast_to(weights, (len(self.learner.sites), *weights.shape))
 
 
+def training_seed(plan: Plan, pretrained: Pretrained | None) -> int:
+    """After pretraining, the run's seed picks the held-out rows and nothing else."""
+    return 0 if pretrained else plan.seed
+
+
 class SiteState(NamedTuple):
     """Everything that a host's sites keep between rounds. None of it is sent."""
 
@@ -58,7 +72,9 @@ class SiteState(NamedTuple):
 
     def with_reading(self, site: SiteContext, round_: int, logits: np.ndarray) -> "SiteState":
         """Adds this round to the training curves."""
-        return self._replace(history=self.history.with_every_site(site.learner, round_, logits))
+        is_constrained = site.pretrained is None
+        history = self.history.with_every_site(site.learner, round_, logits, is_constrained)
+        return self._replace(history=history)
 
 
 # Answers one type of request. The last argument says which of the host's sites are addressed.
@@ -85,7 +101,12 @@ class Method(Generic[State]):
     # From the weights that the coordinator hands over to each site's own.
     finish: Callable[[SiteContext, SiteState, np.ndarray], np.ndarray] = _as_given
 
+    # Under a method that pretrains: the rows as the sites' solver and their prices take them.
+    site_rows: Callable[[Learner], SiteRows] | None = None
+
     defaults: Schedule = field(default_factory=Schedule)
+    # For a method that pretrains: the form in which it goes on with a run that did not.
+    without_pretraining: "Method[Any] | None" = None
 
     @property
     def is_summed(self) -> bool:
@@ -97,6 +118,6 @@ class Method(Generic[State]):
         return replace(self.defaults, **given)
 
 
-def method_of(plan: Plan) -> Method[Any]:
+def method_of(plan: Plan, *, is_pretrained: bool = True) -> Method[Any]:
     method: Method[Any] = import_module(f"evenhand.methods.{plan.method.replace('-', '_')}").METHOD
-    return method
+    return method if is_pretrained else method.without_pretraining or method

@@ -1,13 +1,15 @@
 """`fhn` without its hypernetwork: one averaged base, then the same finish at each site.
 
 It is the rival that shows what the hypernetwork adds, and the personalised method that can run on
-secure sums. Sites count equally, because the proximal term already quiets the small ones.
+secure sums. Sites count equally, because the prior already quiets the small ones.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from evenhand.learning.schedule import Schedule
 from evenhand.methods import averaging, personalised
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
@@ -38,11 +40,17 @@ def site_round(
     return state, WeightedSum.of(trained, np.ones(len(trained)))
 
 
-METHOD = Method(
+_WITHOUT_PRETRAINING = Method(
     state=State,
     start=start,
     advance=advance,
     weights=averaging.weights,
     site_steps={Shared: site_round},
     finish=personalised.finish,
+)
+METHOD = replace(
+    _WITHOUT_PRETRAINING,
+    defaults=Schedule(rounds=personalised.ROUNDS),
+    site_rows=personalised.site_rows,
+    without_pretraining=_WITHOUT_PRETRAINING,
 )

@@ -2,11 +2,12 @@
 
     weights of site s = base + hypernetwork(embedding of s)
 
-Each round every site trains from its weights under its own constraints. The base moves by the mean
-change, and the hypernetwork toward what is left of each site's trained weights.
+The base starts at the pretrained weights. Each round every site trains from its own, with no
+constraint. The base moves by the mean change, and the hypernetwork toward what is left of each
+site's trained weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class Replies(NamedTuple):
 
 
 def start(context: Context, sites: Sites) -> State:
-    base, seed = context.initial_weights, context.plan.seed
+    base, seed = context.initial_weights, context.seed
     embeddings = hypernetwork.initial_embeddings(seed, sites.names)
     network = hypernetwork.initial(seed, base.size)
     return State(base, np.zeros_like(base), embeddings, np.ones(1), *network)
@@ -126,7 +127,7 @@ def site_round(
     return state, Trained(trained)
 
 
-METHOD = Method(
+_WITHOUT_PRETRAINING = Method(
     state=State,
     start=start,
     advance=advance,
@@ -135,4 +136,10 @@ METHOD = Method(
     site_steps={Personal: site_round},
     finish=personalised.finish,
     defaults=Schedule(hypernetwork_rate=0.1),
+)
+METHOD = replace(
+    _WITHOUT_PRETRAINING,
+    defaults=Schedule(rounds=personalised.ROUNDS, hypernetwork_rate=0.1),
+    site_rows=personalised.site_rows,
+    without_pretraining=_WITHOUT_PRETRAINING,
 )

@@ -15,6 +15,8 @@ class Traits:
     mitigations: tuple[str, ...] = get_args(MitigationName)
     # Each site's weights are its own to repair, so it meets its constraints on its training rows.
     exact: bool = False
+    # It learns its prior from the rows and trains with no constraint. Each site then sets prices.
+    pretrains: bool = False
     # Sites learn from each other.
     federates: bool = True
     # It pursues the federation-wide definition `track`.
@@ -33,11 +35,11 @@ class Traits:
 
 
 METHODS = {
-    "fhn": Traits(exact=True),
+    "fhn": Traits(exact=True, pretrains=True),
     "fhn-paper": Traits(("lagrangian", "none"), one_site_a_round=True),
-    "local": Traits(exact=True, federates=False),
+    "local": Traits(exact=True, pretrains=True, federates=False),
     "fedavg": Traits(("none",)),
-    "fedavg-finish": Traits(exact=True),
+    "fedavg-finish": Traits(exact=True, pretrains=True),
     "fair-fedavg": Traits(),
     "fairfed": Traits(tracks=True, pools_groups=True),
     "fairfed-exp": Traits(tracks=True, pools_groups=True),

@@ -42,6 +42,8 @@ class Mitigation(Generic[State]):
     acts_without_constraint: ClassVar[bool] = False
     # It aims at the site's tolerance, and not just at a smaller gap.
     meets_tolerance: ClassVar[bool] = False
+    # Under a method that pretrains, prices on the finished model take the place of its rounds.
+    sets_prices: ClassVar[bool] = False
     # It takes only the definitions whose rates are linear in the decisions.
     needs_linear: ClassVar[bool] = True
     # It cannot run at a site that has no sensitive column.

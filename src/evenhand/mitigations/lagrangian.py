@@ -8,14 +8,16 @@ to the cost of error, the inner problem is cost-sensitive classification: new ta
 weights. It stays convex for additive models. The repair then closes what gap is left.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from evenhand.constraints.pairwise import PairwiseConstraints
 from evenhand.constraints.repair import RepairProblem, repair
 from evenhand.constraints.strata import constraints_of
 from evenhand.mitigations.base import Mitigation, Repaired
-from evenhand.mitigations.problem import Decisions, Samples, TrainingProblem
+from evenhand.mitigations.problem import Decisions, Samples
 from evenhand.models.fitted import FittedModel
 
 # How far apart one pair may price its two groups. Past this the model would only be fitting noise.
@@ -43,16 +45,21 @@ class State(NamedTuple):
 
 class Lagrangian(Mitigation[State]):
     meets_tolerance = True
+    sets_prices = True
     # No shared model may meet every site's bound, and multipliers that judged it would soar.
     judges_shared_model = False
 
-    def __init__(self, problem: TrainingProblem) -> None:
-        super().__init__(problem)
-        self._constraints = problem.pairwise
+    @property
+    def _constraints(self) -> PairwiseConstraints:
+        return self.problem.pairwise
+
+    @cached_property
+    def _unit(self) -> np.ndarray:
+        """A multiplier of this size moves the prices of the pair's two groups apart by 1."""
         rates, pairs = self._constraints.rates, self._constraints.pairs
-        # A multiplier of one `unit` moves the prices of the pair's two groups apart by 1.
-        price_per_multiplier = rates.site_rows / rates.rows
-        self._unit = 1 / (price_per_multiplier[pairs.higher] + price_per_multiplier[pairs.lower])
+        per_multiplier = rates.site_rows / rates.rows
+        unit: np.ndarray = 1 / (per_multiplier[pairs.higher] + per_multiplier[pairs.lower])
+        return unit
 
     def start(self) -> State:
         zeros = np.zeros(len(self._unit))

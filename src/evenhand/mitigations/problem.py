@@ -45,6 +45,12 @@ class TrainingProblem:
     def fixed_thresholds(self) -> np.ndarray:
         return np.array([operating_point.fixed_threshold(site) for site in self.sites.sites])
 
+    def with_model(self, model: Model) -> "TrainingProblem":
+        """The same rows and constraints, which are not worked out again."""
+        other = TrainingProblem(self.sites, model)
+        vars(other)["constraints"] = self.constraints
+        return other
+
     def samples(self, stratum_weights: np.ndarray | None = None) -> Samples:
         """The rows with their own labels, and with equal weights unless their strata have some."""
         label = self.sites.label

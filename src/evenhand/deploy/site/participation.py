@@ -20,6 +20,7 @@ from evenhand.evidence.codec import from_json
 from evenhand.evidence.results import Results
 from evenhand.federation.host import SiteHost
 from evenhand.federation.messages import Begin
+from evenhand.pretraining.messages import AboutModel
 from evenhand.privacy.secure_sum import FEWEST_SITES
 from evenhand.protocol.messages import Done, Message, SumRequest, encode
 from evenhand.runs.record import Record
@@ -120,9 +121,9 @@ class Participation:
         return request
 
     def _may_show_contribution(self, request: Message) -> bool:
-        """Only for the encoding, in a run too small for secure sums, and with consent."""
+        """Only before the rounds, in a run too small for secure sums, and with consent."""
         return (
-            isinstance(request, Summariser.requests)
+            isinstance(request, (*Summariser.requests, AboutModel))
             and len(self._cohort) < FEWEST_SITES
             and self._consent.shares_totals
         )

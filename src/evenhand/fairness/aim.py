@@ -1,0 +1,23 @@
+"""How far inside its tolerance a site aims, under `aim = "new-rows"`."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+# The normal quantile of 0.95, in standard errors of the gap.
+ERRORS_INSIDE = 1.645
+
+
+def rate_variance(rates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """By Laplace's rule, so that none is 0."""
+    smoothed = (rates.clip(0, 1) * rows + 1) / (rows + 2)
+    variance: np.ndarray = smoothed * (1 - smoothed) / rows
+    return variance
+
+
+def too_tight(definitions: Iterable[str]) -> str:
+    return (
+        f"The tolerance of {' and '.join(sorted(definitions))} is too tight for this site's rows "
+        "to make it likely among new people, so the model aims at no gap. More rows or a looser "
+        "tolerance would help."
+    )

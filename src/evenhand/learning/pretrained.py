@@ -1,0 +1,53 @@
+"""What the federation has learned from sums before its rounds. Every site receives all of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+
+_PREFIX = "pretrained."
+
+
+def _nothing() -> np.ndarray:
+    return np.zeros(0)
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """Under `local` it is empty, since sites borrow nothing."""
+
+    weights: np.ndarray = field(default_factory=_nothing)  # packed, and shared by all sites
+    # For each feature's term and the bias: the variance between sites.
+    site_variances: np.ndarray = field(default_factory=_nothing)
+    # The rest is by group, for those that enough sites have. Each goes by the hash of its name.
+    groups: np.ndarray = field(default_factory=_nothing)
+    # The weights of the features' slots and the bias, in a linear model of who is in the group.
+    group_weights: np.ndarray = field(default_factory=_nothing)
+    group_leverage: np.ndarray = field(default_factory=_nothing)  # of a row of weight 1
+    # (groups, 3): the mean and deviation of the shared logits, and the deviation of that model.
+    scales: np.ndarray = field(default_factory=_nothing)
+    gaps: np.ndarray = field(default_factory=_nothing)  # see `reference_rules`
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """For a checkpoint."""
+        return {_PREFIX + name: np.array(array, order="C") for name, array in vars(self).items()}
+
+    @classmethod
+    def among(cls, arrays: Mapping[str, np.ndarray]) -> Self | None:
+        """None if they are those of a run that did not pretrain."""
+        own = {
+            name.removeprefix(_PREFIX): array
+            for name, array in arrays.items()
+            if name.startswith(_PREFIX)
+        }
+        return cls(**own) if own else None
+
+    def packed(self) -> np.ndarray:
+        """As one field of a message."""
+        return np.frombuffer(safetensors.numpy.save(self.arrays()), np.uint8)
+
+    @classmethod
+    def unpacked(cls, packed: np.ndarray) -> Self | None:
+        return cls.among(safetensors.numpy.load(packed.tobytes())) if packed.size else None

@@ -1,0 +1,236 @@
+"""From each site's unconstrained model to one whose gaps are at its aim.
+
+    fair weights = unconstrained weights + Σ price · model of a group + intercept
+
+That is the plug-in rule of Xian and Zhao (2024), kept linear so that the model stays a sum of
+terms. A few prices overfit far less than a constraint steered through every weight.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from evenhand.constraints import operating_point, price_search
+from evenhand.constraints.bounds import Bound, bounds_of, tolerances
+from evenhand.constraints.price_search import PriceProblem
+from evenhand.dataset.holdings import Grouping, Rows, SiteData
+from evenhand.fairness import aim
+from evenhand.learning import borrowing, risk, site_fit
+from evenhand.learning.group_scores import GroupScore, group_scores
+from evenhand.learning.pretrained import Pretrained
+from evenhand.learning.site_rows import SiteRows
+from evenhand.models.basis import moved
+
+# Near Silverman's rule: this share of the logits' spread, over the fifth root of the rows.
+_BANDWIDTH = 0.4
+_LEAST_SPREAD = 0.05
+_MOST_NUMBERS = 2**25  # rates times rows; past that, a site prices a random sample of its rows
+_ROWS_BEHIND_A_SHARE = 10_000  # as if: it makes `decision.share` as firm as a large group's rate
+_MONOTONE_PASSES = 4
+
+
+class Priced(NamedTuple):
+    weights: np.ndarray
+    warnings: dict[int, tuple[str, ...]]  # by position
+
+
+def priced(
+    rows: SiteRows, weights: np.ndarray, pretrained: Pretrained, positions: list[int]
+) -> Priced:
+    """`weights` are every stacked site's. Only those at `positions` change."""
+    sites, logits = rows.sites, rows.logits(weights)
+    thresholds = [
+        operating_point.threshold(site, logits[span])
+        for site, span in zip(sites.sites, sites.spans, strict=True)
+    ]
+    closeness = site_fit.closeness(logits - np.repeat(thresholds, sites.sizes))
+    scores = group_scores(rows, closeness, pretrained, positions)
+    pricing = {
+        at: _Site(
+            sites.sites[at], sites.rows[at], scores[at], logits[sites.spans[at]], thresholds[at]
+        )
+        for at in positions
+        if scores[at]
+    }
+    pricing = {at: site for at, site in pricing.items() if site.families}
+
+    def solved() -> np.ndarray:
+        change = np.zeros((len(sites), rows.basis.slots))
+        solutions = price_search.solve([site.problem for site in pricing.values()])
+        for (at, site), solution in zip(pricing.items(), solutions, strict=True):
+            change[at] = site.take(solution)
+        return moved(weights, change)
+
+    # The first prices show which evidence bears on each site, and the rates that set its margin.
+    solved()
+    if len(pretrained.groups):
+        shared, _ = site_fit.with_intercepts(sites, rows.shared_logits(pretrained.weights))
+        for at, site in pricing.items():
+            site.borrow(pretrained, shared[sites.spans[at]])
+    fair = solved()
+    for _ in range(_MONOTONE_PASSES if rows.model.has_monotone else 0):
+        shift = rows.logits(risk.in_order(rows, fair)) - rows.logits(fair)
+        for at, site in pricing.items():
+            site.problem = site.problem._replace(shift=shift[sites.spans[at]][: site.rows])
+        fair = solved()
+    if rows.model.has_monotone:
+        fair = risk.in_order(rows, fair)
+    return Priced(fair, {at: site.warnings for at, site in pricing.items()})
+
+
+@dataclass(frozen=True)
+class _Family:
+    """One bound over one grouping, as linear rates."""
+
+    definition: str
+    bound: Bound
+    errors_inside: float
+    grouping: Grouping
+    groups: np.ndarray  # those that have the rate
+    slopes: np.ndarray  # (groups, rows)
+    intercept: np.ndarray
+    rows: np.ndarray
+
+
+class _Site:
+    def __init__(
+        self,
+        site: SiteData,
+        rows: Rows,
+        scores: list[GroupScore],
+        logits: np.ndarray,
+        threshold: float,
+    ) -> None:
+        self._scores, self._is_for_new_rows = scores, site.settings.aim == "new-rows"
+        self.warnings: tuple[str, ...] = ()
+        groups = sum(len(grouping.groups) for grouping in rows.groupings)
+        self.rows = min(
+            len(rows), _MOST_NUMBERS // (groups * len(bounds_of(site.settings.fairness)))
+        )
+        self._label, self._favours_positive = rows.label[: self.rows], site.favours_positive
+        self.families = [family for each in rows.groupings for family in self._families(site, each)]
+        if self.families:
+            self.problem = self._problem(
+                logits[: self.rows], threshold, site.settings.decision.share
+            )
+
+    def take(self, solution: price_search.Solution) -> np.ndarray:
+        """Keeps the prices, and returns what they add to the weights."""
+        self.problem = self.problem._replace(prices=solution.prices)
+        too_tight = self.problem.family[solution.is_too_tight].tolist()
+        names = {self.families[family].definition for family in too_tight}
+        self.warnings = (aim.too_tight(names),) if names else ()
+        change: np.ndarray = solution.prices[:-1] @ self._directions_by_slot
+        change[-1] += solution.prices[-1]
+        return change
+
+    def borrow(self, pretrained: Pretrained, shared_logits: np.ndarray) -> None:
+        """Takes out of each rate the luck that the federation's evidence shows to be in it."""
+        if not self._is_for_new_rows:
+            return
+        problem = self.problem
+        margin = problem.margin + problem.prices @ problem.directions
+        decisions = expit(margin / problem.bandwidth)
+        intercept, doubt = problem.intercept.copy(), problem.doubt.copy()
+        for score in (score for score in self._scores if score.borrowed is not None):
+            reference = borrowing.nearest_rule(pretrained, score, shared_logits, margin)
+            is_only = sum(other.grouping is score.grouping for other in self._scores) == 1
+            for place, family in enumerate(self.families):
+                if family.grouping is not score.grouping:
+                    continue
+                luck = reference.luck(
+                    family.bound.rate, self._favours_positive, self._label, decisions
+                )
+                is_inside = family.groups == score.group
+                outside_share = family.rows[~is_inside].sum() / family.rows.sum()
+                is_corrected = is_inside | is_only
+                rates = np.flatnonzero(problem.family == place)[is_corrected]
+                intercept[rates] -= luck.gap * (outside_share - ~is_inside)[is_corrected]
+                doubt[rates] = luck.doubt
+        self.problem = problem._replace(intercept=intercept, doubt=doubt)
+
+    def _families(self, site: SiteData, grouping: Grouping) -> list[_Family]:
+        families = []
+        is_member = grouping.codes[: self.rows] == np.arange(len(grouping.groups))[:, None]
+        by_label = (self._label == site.favours_positive).astype(np.intp)
+        for name, tolerance in tolerances(site, grouping.name).items():
+            # A guarantee has already taken a wider margin.
+            has_margin = self._is_for_new_rows and tolerance == site.settings.fairness[name]
+            for bound in bounds_of({name: tolerance}):
+                counted, if_negative, if_positive = _counting(bound, site.favours_positive)[
+                    :, by_label
+                ]
+                rows = is_member @ counted
+                groups = np.flatnonzero(rows)
+                if len(groups) > 1:
+                    shares = is_member[groups] / rows[groups, None]
+                    linear = (
+                        shares * (if_positive - if_negative),
+                        shares @ if_negative,
+                        rows[groups],
+                    )
+                    errors = aim.ERRORS_INSIDE * has_margin
+                    families.append(_Family(name, bound, errors, grouping, groups, *linear))
+        return families
+
+    def _problem(self, logits: np.ndarray, threshold: float, share: float | None) -> PriceProblem:
+        families, rows, margin = self.families, self.rows, logits - threshold
+        by_row = np.array(
+            [
+                (score.left_out if self._is_for_new_rows else score.fitted)[:rows]
+                for score in self._scores
+            ]
+        )
+        means = by_row.mean(axis=1)
+        self._directions_by_slot = np.array([score.weights for score in self._scores])
+        self._directions_by_slot[:, -1] -= means
+        ordered = np.sort(logits)
+        spread = max((ordered[rows * 5 // 6] - ordered[rows // 6]) / 2, _LEAST_SPREAD)
+        bandwidth = _BANDWIDTH * spread * rows**-0.2
+        cut = expit(np.clip(threshold, -8, 8))
+
+        slopes = [family.slopes for family in families]
+        intercept = [family.intercept for family in families]
+        counts = [family.rows for family in families]
+        by_family = [(each.bound.scale, each.bound.slack, each.errors_inside) for each in families]
+        if share:
+            # A family of two: the share that is flagged, and what it must stay.
+            slopes.append(np.outer([1, 0], np.full(rows, 1 / rows)))
+            intercept.append(np.array([0, expit(margin / bandwidth).mean()]))
+            counts.append(np.full(2, _ROWS_BEHIND_A_SHARE))
+            by_family.append((1, 0, 0))
+        family = np.repeat(np.arange(len(counts)), [len(each) for each in counts])
+        scale, slack, errors_inside = np.array(by_family)[family].T
+        return PriceProblem(
+            margin=margin,
+            shift=np.zeros(rows),
+            # So scaled, a price shifts a logit alike at every operating point.
+            regret=(cut - expit(logits)) / (4 * cut * (1 - cut) * rows),
+            directions=np.vstack([by_row - means[:, None], np.ones(rows)]),
+            slopes=np.vstack(slopes),
+            intercept=np.concatenate(intercept),
+            rows=np.concatenate(counts),
+            doubt=np.ones(len(family)),
+            family=family,
+            scale=scale,
+            slack=slack,
+            errors_inside=errors_inside,
+            bandwidth=np.array([bandwidth]),
+            prices=np.zeros(len(by_row) + 1),
+        )
+
+
+def _counting(bound: Bound, favours_positive: bool) -> np.ndarray:
+    """By whether a row's label is favourable: if it is in the rate's denominator, and if it is in
+    the numerator when decided negative, and when decided positive."""
+    rate, labels = bound.rate, (False, True)
+    return np.array(
+        [
+            [(label, True) in rate.denominator for label in labels],
+            [(label, not favours_positive) in rate.numerator for label in labels],
+            [(label, favours_positive) in rate.numerator for label in labels],
+        ],
+        float,
+    )

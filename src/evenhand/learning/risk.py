@@ -1,0 +1,85 @@
+"""Each site's model with no constraint: near the federation's weights, or from its rows alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from evenhand.learning import site_fit
+from evenhand.learning.site_rows import SiteRows
+from evenhand.models.basis import NO_VARIANCE, moved
+
+# Where learning starts: a weight is 0 ± 0.2 logits. A few steps take it to what the rows say.
+FIRST_VARIANCE = 0.04
+_CLOSING_STEPS = 12  # of the solver, for weights that are final
+
+
+class Fitted(NamedTuple):
+    weights: np.ndarray
+    logits: np.ndarray
+
+
+def near(rows: SiteRows, anchor: np.ndarray, site_variances: np.ndarray) -> Fitted:
+    """The likeliest weights, given the site's rows and how much sites differ from their anchors."""
+    found = site_fit.fit(
+        rows, site_fit.logistic(rows.sites.label), rows.logits(anchor), prior(rows, site_variances)
+    )
+    return Fitted(moved(anchor, rows.basis.by_slot(found.coordinates)), found.predictions)
+
+
+def prior(rows: SiteRows, site_variances: np.ndarray) -> np.ndarray:
+    by_coordinate: np.ndarray = site_variances @ rows.basis.site_spectra + NO_VARIANCE
+    return by_coordinate
+
+
+def final(
+    rows: SiteRows, anchor: np.ndarray, variances: np.ndarray, start: np.ndarray | None = None
+) -> np.ndarray:
+    """Like `near`, but solved closely and held to `monotone`. `variances` are by coordinate."""
+    basis, model, slopes = rows.basis, rows.model, site_fit.logistic(rows.sites.label)
+    found = site_fit.fit(rows, slopes, rows.logits(anchor), variances, start, _CLOSING_STEPS)
+    if not model.has_monotone:
+        return moved(anchor, basis.by_slot(found.coordinates))
+
+    # The monotone terms are put in order and held there, while the others make up for the change.
+    others = np.where(basis.is_monotone, 0, found.coordinates)
+    held = in_order(rows, moved(anchor, basis.by_slot(found.coordinates - others)))
+    variances = np.where(basis.is_monotone, NO_VARIANCE, variances)
+    found = site_fit.fit(rows, slopes, rows.logits(held), variances, others, _CLOSING_STEPS)
+    return moved(held, basis.by_slot(np.where(basis.is_monotone, 0, found.coordinates)))
+
+
+def in_order(rows: SiteRows, weights: np.ndarray) -> np.ndarray:
+    """The nearest monotone weights, where a slot counts for the rows that the site has in it."""
+    importance = np.ones((len(weights), rows.model.slots))
+    importance[:, : rows.basis.slots - 1] += rows.masses(np.ones(len(rows.sites.label)))[:, :-1]
+    return np.array([rows.model.project(*each) for each in zip(weights, importance, strict=True)])
+
+
+class Alone(NamedTuple):
+    """A model that each site learns from its own rows, with the variances of its own prior."""
+
+    coordinates: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def start(cls, rows: SiteRows) -> "Alone":
+        sites, basis = rows.sites, rows.basis
+        coordinates = np.zeros((len(sites), basis.size))
+        coordinates[:, -1] = logit((sites.sum_by_site(sites.label) + 1) / (sites.sizes + 2))
+        return cls(coordinates, np.full((len(sites), len(basis.kinds)), FIRST_VARIANCE))
+
+    def improved(self, rows: SiteRows) -> tuple["Alone", np.ndarray]:
+        """One step of the coordinates and one of the variances, and the logits between them."""
+        variances, label = rows.basis.prior(self.variances), rows.sites.label
+        found = site_fit.fit(
+            rows, site_fit.logistic(label), np.zeros(len(label)), variances, self.coordinates
+        )
+        relearned = rows.basis.relearned(
+            self.variances, found.coordinates, found.freedom(variances)
+        )
+        return Alone(found.coordinates, relearned), found.predictions
+
+    def weights(self, rows: SiteRows) -> np.ndarray:
+        zeros = np.zeros((len(rows.sites), *rows.model.weights_shape), np.float32)
+        return final(rows, zeros, rows.basis.prior(self.variances), self.coordinates)

@@ -1,0 +1,139 @@
+"""Regression under a Gaussian prior at every stacked site, by nonlinear conjugate gradients.
+
+Each site minimises, over its own coordinates z in a `Basis`,
+
+    Σ loss(offset + row · z) + ½ Σ z² / prior
+
+It draws no random numbers, and takes a fixed number of steps.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from evenhand.encoding.stacked import StackedSites
+from evenhand.learning.site_rows import SiteRows
+
+# From each row's prediction to the gradient and curvature of its loss.
+Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+_STEPS = 6
+_MOST_NEWTON_STEPS = 30
+_SETTLED = 1e-5  # After a Newton step this short, the error is about its square.
+_TINY = 1e-300
+
+
+class SiteFit(NamedTuple):
+    coordinates: np.ndarray  # (sites, coordinates), like the next
+    # What the rows know of each coordinate, as a precision, once the bias is allowed for.
+    information: np.ndarray
+    predictions: np.ndarray  # by row
+
+    def freedom(self, prior: np.ndarray) -> np.ndarray:
+        """Each coordinate's effective degrees of freedom, from 0 to 1."""
+        known: np.ndarray = self.information * prior
+        freedom: np.ndarray = known / (1 + known)
+        return freedom
+
+
+def logistic(label: np.ndarray) -> Slopes:
+    return partial(_logistic_slopes, label.astype(float))
+
+
+def least_squares(target: np.ndarray, weight: np.ndarray) -> Slopes:
+    return lambda predictions: (weight * (predictions - target), weight)
+
+
+def fit(
+    rows: SiteRows,
+    slopes: Slopes,
+    offset: np.ndarray,
+    prior: np.ndarray,
+    start: np.ndarray | None = None,
+    steps: int = _STEPS,
+) -> SiteFit:
+    """`prior` is each coordinate's variance, for all the sites or for each."""
+    basis, sites = rows.basis, rows.sites
+    coordinates = np.zeros((len(sites), basis.size)) if start is None else start
+    predictions = offset if start is None else offset + rows.times(basis.by_slot(start))
+    by_row, curvature = slopes(predictions)
+    preconditioner = _Preconditioner(rows, curvature, prior)
+
+    direction = last_gradient = np.zeros_like(coordinates)
+    last_size = np.full(len(sites), np.inf)
+    for step in range(steps):
+        if step:
+            by_row, curvature = slopes(predictions)
+        gradient = rows.totals(by_row) @ basis.matrix + coordinates / prior
+        descent = preconditioner.solve(gradient)
+        # Polak and Ribière's rule, which starts afresh when the last direction no longer helps.
+        kept = np.maximum(_dot(descent, gradient - last_gradient) / last_size, 0)
+        direction = kept[:, None] * direction - descent
+        last_gradient, last_size = gradient, _dot(descent, gradient) + _TINY
+
+        change = rows.times(basis.by_slot(direction))
+        along = sites.sum_by_site(curvature * change * change) + _dot(direction, direction / prior)
+        length = -_dot(direction, gradient) / (along + _TINY)
+        coordinates = coordinates + length[:, None] * direction
+        predictions = predictions + np.repeat(length, sites.sizes) * change
+    return SiteFit(coordinates, preconditioner.information, predictions)
+
+
+def with_intercepts(sites: StackedSites, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The logits with each site's own intercept added, and those. Their prior is N(0, 1)."""
+    intercepts, positives = np.zeros(len(sites)), sites.sum_by_site(sites.label)
+    longest = np.ones(len(sites))
+    step = np.zeros(len(sites))
+    for _ in range(_MOST_NEWTON_STEPS):
+        score = expit(logits + np.repeat(intercepts, sites.sizes))
+        gradient = sites.sum_by_site(score) - positives + intercepts
+        newton = -gradient / (sites.sum_by_site(score * (1 - score)) + 1)
+        longest = np.where(newton * step < 0, longest / 2, longest)  # so that it cannot cycle
+        step = newton.clip(-longest, longest)
+        intercepts += step
+        if np.abs(step).max() < _SETTLED:
+            break
+    return logits + np.repeat(intercepts, sites.sizes), intercepts
+
+
+def closeness(margins: np.ndarray) -> np.ndarray:
+    """The log loss's curvature, p · (1 − p), which is greatest at the threshold."""
+    score = expit(margins)
+    curvature: np.ndarray = score * (1 - score)
+    return curvature
+
+
+class _Preconditioner:
+    """The curvature's diagonal, with its row and column for the bias."""
+
+    def __init__(self, rows: SiteRows, curvature: np.ndarray, prior: np.ndarray) -> None:
+        with_bias = rows.totals(curvature) @ rows.basis.matrix
+        of_bias = with_bias[:, -1:] + 1 / prior[..., -1:]
+        self._means = with_bias / of_bias
+        self._means[:, -1] = 0
+        diagonal = rows.masses(curvature) @ rows.basis.squared
+        self.information = np.maximum(diagonal - with_bias * self._means, 0)
+        self._step = 1 / (self.information + 1 / prior)
+        # Other coordinates can stand in for the bias, which leaves less known of the bias itself.
+        standing_in = _dot(self._means, self._means * prior)
+        self.information[:, -1] /= 1 + self.information[:, -1] * standing_in
+
+    def solve(self, gradient: np.ndarray) -> np.ndarray:
+        solution: np.ndarray = self._step * (gradient - self._means * gradient[:, -1:])
+        solution[:, -1] -= _dot(self._means, solution)
+        return solution
+
+
+def _logistic_slopes(label: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The curvature is averaged with the squared gradient, so that a sure mistake is no leap."""
+    score = expit(logits)
+    error = score - label
+    return error, (score * (1 - score) + error * error) / 2
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    by_site: np.ndarray = np.einsum("ij,ij->i", first, second)
+    return by_site

@@ -1,0 +1,1 @@
+"""Learning one shared model, its prior and its pairs from sums over sites, before the rounds."""

@@ -1,0 +1,146 @@
+"""The messages of pretraining. Every reply is summed, and none depends on a site's constraint.
+
+The first line of each reply's docstring is shown to users, as what that message discloses.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evenhand.protocol.messages import Message, SumRequest
+
+
+@dataclass(frozen=True)
+class AboutModel(SumRequest):
+    """Base of the requests. Each is complete in itself, so a site keeps no state between them."""
+
+    encoding: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class AskSlotCounts(AboutModel):
+    """Asks how the rows are spread over the model's weights."""
+
+
+@dataclass(frozen=True)
+class SlotCounts(Message):
+    """Counts of rows: all, those with a positive label, and those behind each weight."""
+
+    by_slot: np.ndarray  # with the bias last, which every row fills
+    positives: np.ndarray
+
+
+@dataclass(frozen=True)
+class AboutWeights(AboutModel):
+    """Base of the requests about shared weights, to which each site adds its own intercept."""
+
+    weights: np.ndarray  # the direct unit's, with the bias last
+
+
+@dataclass(frozen=True)
+class AskGradient(AboutWeights):
+    """Asks for the loss and its gradient."""
+
+
+@dataclass(frozen=True)
+class Gradient(Message):
+    """The loss of the shared weights on the site's rows, and its gradient."""
+
+    loss: np.ndarray
+    by_slot: np.ndarray
+
+
+@dataclass(frozen=True)
+class AskCurvature(AboutWeights):
+    """Asks for the loss's curvature: in full among the `core` slots, from one row in `stride`."""
+
+    core: np.ndarray
+    stride: int
+
+
+@dataclass(frozen=True)
+class Curvature(Message):
+    """The curvature of the loss: weighted counts of rows behind each weight, and each two."""
+
+    core: np.ndarray  # the upper triangle
+    mass: np.ndarray  # by slot, like the next
+    with_bias: np.ndarray
+
+
+@dataclass(frozen=True)
+class AskPairCells(AboutWeights):
+    """Asks what the weights get wrong in each cell of every pair of these columns."""
+
+    columns: list[str]
+    levels: list[list[int]]
+    stride: int
+
+
+@dataclass(frozen=True)
+class PairCells(Message):
+    """For each pair of columns, a coarse table of the shared model's errors and their variance."""
+
+    errors: np.ndarray
+    variances: np.ndarray
+
+
+@dataclass(frozen=True)
+class AskDifferences(AboutWeights):
+    """Asks how far each site's own fit is from the weights, under these variances."""
+
+    site_variances: np.ndarray
+    rows: int  # in the whole federation
+
+
+@dataclass(frozen=True)
+class Differences(Message):
+    """For each column, two numbers on how much the site differs from the shared model."""
+
+    score: np.ndarray
+    information: np.ndarray
+
+
+@dataclass(frozen=True)
+class AskGroups(AboutModel):
+    """Asks which groups the sites have."""
+
+
+@dataclass(frozen=True)
+class GroupHashes(Message):
+    """Hashes of the names of the site's sensitive columns and groups."""
+
+    sites: np.ndarray  # by bucket
+
+
+@dataclass(frozen=True)
+class AskGroupMoments(AskCurvature):
+    """Asks how the features go with each of these groups."""
+
+    groups: np.ndarray
+
+
+@dataclass(frozen=True)
+class GroupMoments(Message):
+    """Weighted sums of each feature by group, and of the shared model's scores."""
+
+    core: np.ndarray  # as in `Curvature`
+    with_group: np.ndarray  # (groups, slots)
+    by_group: np.ndarray  # (groups, 2): the weight of the sites that have it, and its variation
+    overall: np.ndarray  # rows, then sums of the logit, its square, the weight and its square
+
+
+@dataclass(frozen=True)
+class AskReferenceGaps(AboutWeights):
+    """Asks for the gaps of the reference rules."""
+
+    groups: np.ndarray
+    group_weights: np.ndarray
+    scales: np.ndarray
+
+
+@dataclass(frozen=True)
+class ReferenceGaps(Message):
+    """Gaps between groups under a fixed grid of rules, whatever the site's own constraint."""
+
+    sums: np.ndarray  # (groups, price, sums, stratum, threshold)

@@ -1,0 +1,190 @@
+"""The sites' side of pretraining: sums over the rows that one host holds."""
+
+from collections.abc import Callable
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from evenhand.encoding.features import Encoding
+from evenhand.encoding.stacked import StackedSites
+from evenhand.learning import reference_rules, risk, site_fit
+from evenhand.learning.group_scores import memberships
+from evenhand.learning.site_rows import SiteRows, as_matrix, mass_matrix
+from evenhand.models.losses import LogLoss
+from evenhand.models.model import Model
+from evenhand.models.terms.pair import nearest_slot
+from evenhand.pretraining import messages
+from evenhand.protocol.messages import Message
+
+
+class Summer:
+    """Answers the requests about one encoding."""
+
+    def __init__(self, sites: StackedSites, encoding: Encoding) -> None:
+        self.encoding, self._sites, self._model = encoding, sites, Model(encoding)
+        design = self._model.design(sites.stacked_design())
+        self._matrix = as_matrix(design, self._model.slots + 1)
+        self._mass = mass_matrix(self._matrix, self._model.terms)
+        self._label = sites.label.astype(float)
+
+    def handle(self, request: messages.AboutModel) -> Message:
+        answers: dict[type, Callable[[Any], Message]] = {
+            messages.AskSlotCounts: self._slot_counts,
+            messages.AskGradient: self._gradient,
+            messages.AskCurvature: self._curvature,
+            messages.AskPairCells: self._pair_cells,
+            messages.AskDifferences: self._differences,
+            messages.AskGroups: self._groups,
+            messages.AskGroupMoments: self._group_moments,
+            messages.AskReferenceGaps: self._reference_gaps,
+        }
+        return answers[type(request)](request)
+
+    def _slot_counts(self, _: messages.AskSlotCounts) -> messages.SlotCounts:
+        by_slot = np.ones(len(self._label)) @ self._mass
+        return messages.SlotCounts(by_slot, self._label.sum(keepdims=True))
+
+    def _gradient(self, request: messages.AskGradient) -> messages.Gradient:
+        logits, intercepts = self._logits(request)
+        loss = LogLoss().value(logits, self._label).sum() + intercepts @ intercepts / 2
+        return messages.Gradient(np.array([loss]), (expit(logits) - self._label) @ self._matrix)
+
+    def _curvature(self, request: messages.AskCurvature) -> messages.Curvature:
+        weight = site_fit.closeness(self._logits(request)[0])
+        core = self._core(request, weight)
+        mass = weight @ self._mass
+        if request.stride > 1:
+            # A rare slot may have no row in the sample, and must not then seem free to fly.
+            missed = weight * (1 - request.stride * self._sampled(request.stride))
+            core += np.diag(np.maximum(missed @ self._mass, 0)[request.core])
+        return messages.Curvature(core[np.triu_indices(len(core))], mass, weight @ self._matrix)
+
+    def _pair_cells(self, request: messages.AskPairCells) -> messages.PairCells:
+        sampled = self._sampled(request.stride)
+        logits = self._logits(request)[0][sampled]
+        errors = self._label[sampled] - expit(logits)
+        # With the squared errors in it, one unlikely label in a small cell is no discovery.
+        variances = (site_fit.closeness(logits) + errors**2) / 2
+        design = self._sites.stacked_design().take(sampled)
+        features = {feature.name: feature for feature in self.encoding.features}
+        columns = []
+        for name, levels in zip(request.columns, request.levels, strict=True):
+            slots = nearest_slot(features[name], self.encoding.part(design, features[name]))
+            columns.append((np.array(levels)[slots], max(levels) + 1))
+        tables = []
+        for (first, height), (second, width) in combinations(columns, 2):
+            cell = first * width + second
+            tables.append([np.bincount(cell, each, height * width) for each in (errors, variances)])
+        return messages.PairCells(*np.hstack(tables, dtype=float))
+
+    def _differences(self, request: messages.AskDifferences) -> messages.Differences:
+        """The score and Fisher information of the likelihood of `site_variances`."""
+        rows, prior = self._rows, risk.prior(self._rows, request.site_variances)
+        slopes = site_fit.logistic(self._label)
+        found = site_fit.fit(rows, slopes, self._matrix @ request.weights, prior)
+        # The shared weights have already taken a site's own share of its difference.
+        left = np.maximum(1 - self._sites.sizes / request.rows, 1 / 2)[:, None]
+        by_chance = left * found.freedom(prior) / prior
+        spectra = rows.basis.site_spectra
+        score = spectra @ ((found.coordinates / prior) ** 2 - by_chance).sum(axis=0)
+        return messages.Differences(score, spectra.power(2) @ (by_chance**2).sum(axis=0))
+
+    def _groups(self, _: messages.AskGroups) -> messages.GroupHashes:
+        sites = np.zeros(reference_rules.BUCKETS, np.int64)
+        for bucket, by_site in self._members.items():
+            sites[bucket] = len(by_site)
+        return messages.GroupHashes(sites)
+
+    def _group_moments(self, request: messages.AskGroupMoments) -> messages.GroupMoments:
+        logits, _ = self._logits(request)
+        every_weight = site_fit.closeness(logits)
+        counts_as = request.stride * self._sampled(request.stride)
+        weight = every_weight * counts_as
+        with_group = np.zeros((len(request.groups), self._matrix.shape[1]))
+        by_group = np.zeros((len(request.groups), 2))
+        for place, bucket in enumerate(request.groups.tolist()):
+            counted, member = self._membership(bucket)
+            centred = counted * self._centred(member, weight * counted)
+            with_group[place] = weight * centred @ self._matrix
+            by_group[place] = weight @ counted, weight @ centred**2
+        core = self._core(request, every_weight)
+        sums = logits.sum(), logits @ logits, weight.sum(), every_weight @ weight * request.stride
+        overall = np.array([len(logits), *sums])
+        return messages.GroupMoments(
+            core[np.triu_indices(len(core))], with_group, by_group, overall
+        )
+
+    def _reference_gaps(self, request: messages.AskReferenceGaps) -> messages.ReferenceGaps:
+        sites, (logits, _) = self._sites, self._logits(request)
+        sums = []
+        for bucket, weights, scales in zip(
+            request.groups.tolist(), request.group_weights, request.scales, strict=True
+        ):
+            counted, member = self._membership(bucket)
+            score = self._rows.times(np.tile(weights, (len(sites), 1)))
+            score = self._centred(score, np.ones(len(score)))
+            rows = sites.site[counted], member[counted], sites.label[counted]
+            priced = (
+                reference_rules.scores(logits, score, scales, price)[counted]
+                for price in reference_rules.PRICES
+            )
+            sums.append([reference_rules.gap_sums(each, *rows) for each in priced])
+        return messages.ReferenceGaps(np.array(sums))
+
+    def _logits(self, request: messages.AboutWeights) -> tuple[np.ndarray, np.ndarray]:
+        return site_fit.with_intercepts(self._sites, self._matrix @ request.weights)
+
+    def _core(self, request: messages.AskCurvature, weight: np.ndarray) -> np.ndarray:
+        """Xᵀ W X among the core slots, less what the sites' own intercepts take of it."""
+        sampled = np.flatnonzero(self._sampled(request.stride))
+        weight = weight[sampled] * request.stride
+        rows = self._matrix[sampled][:, request.core]
+        rows.eliminate_zeros()
+        by_site = sparse.csr_array(
+            (weight, (self._sites.site[sampled], np.arange(len(sampled)))),
+            shape=(len(self._sites), len(sampled)),
+        )
+        taken = (by_site @ rows).toarray() / np.sqrt(by_site.sum(axis=1) + 1)[:, None]
+        core: np.ndarray = (
+            rows.T @ (sparse.diags_array(weight) @ rows)
+        ).toarray() - taken.T @ taken
+        return core
+
+    def _sampled(self, stride: int) -> np.ndarray:
+        """One row in `stride`. Each site starts at a place of its own, as some have fewer."""
+        sites = self._sites
+        first = (sites.random_keys % np.uint64(stride)).astype(int) - sites.starts
+        sampled: np.ndarray = (np.arange(len(sites.site)) + first[sites.site]) % stride == 0
+        return sampled
+
+    def _centred(self, values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        sites = self._sites
+        means = sites.sum_by_site(weight * values) / np.maximum(sites.sum_by_site(weight), 1e-300)
+        centred: np.ndarray = values - means[sites.site]
+        return centred
+
+    def _membership(self, bucket: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that are known to be in this group or outside it, and those that are in it."""
+        counted, member = np.zeros((2, len(self._label)), bool)
+        for position, (codes, group) in self._members.get(bucket, {}).items():
+            span = self._sites.spans[position]
+            counted[span], member[span] = codes >= 0, codes == group
+        return counted, member
+
+    @cached_property
+    def _members(self) -> dict[int, dict[int, tuple[np.ndarray, int]]]:
+        """By bucket and site: the codes of the grouping, and the group's own."""
+        found: dict[int, dict[int, tuple[np.ndarray, int]]] = {}
+        for position, rows in enumerate(self._sites.rows):
+            for grouping, group in memberships(rows, reference_rules.FEWEST_ROWS):
+                bucket = reference_rules.bucket(grouping, group)
+                found.setdefault(bucket, {})[position] = grouping.codes, group
+        return found
+
+    @cached_property
+    def _rows(self) -> SiteRows:
+        return SiteRows(self._sites, self._model)
