@@ -13,7 +13,7 @@ from evenhand.evidence.codec import FORMAT
 from evenhand.evidence.decisions import DecidedRows, decide, logits_of
 from evenhand.evidence.gaps import judge, worst_gap
 from evenhand.evidence.groups import group_results, omissions
-from evenhand.evidence.guarantee import Guarantee, check_guarantee
+from evenhand.evidence.guarantee import Guarantee, check_guarantee, unchecked_guarantee
 from evenhand.evidence.performance import performance
 from evenhand.evidence.pooling import federation_results
 from evenhand.evidence.results import Results, RowCounts, SiteResults
@@ -113,7 +113,7 @@ def _guarantee(trained: TrainedSite, design: Design) -> Guarantee | None:
     if confidence is None:
         return None
     if site.reserved is None:
-        return Guarantee(confidence=confidence, rows=0, finding="no constraint", fairness={})
+        return unchecked_guarantee(site, confidence)
     reserved = decide(trained.model, design, site, site.reserved)
     return check_guarantee(site.settings.fairness, confidence, reserved.tallies, len(site.reserved))
 
