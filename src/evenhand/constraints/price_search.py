@@ -20,6 +20,7 @@ from evenhand.fairness.aim import rate_variance
 
 _STEPS = 8
 _STIFFNESS = 0.03  # the cost of missing an aim by √2 standard errors
+_GENTLE_PRICE = 0.5  # at one standard error from no gap, where the tolerance is too tight
 _HIGHEST_PRICE = 1.0  # A point of gap may cost two points of accuracy.
 _LONGEST_STEP = 6.0  # in bandwidths, as the root mean square over rows
 _RIDGE = 1e-4  # keeps a price at 0 where no row is near the threshold
@@ -34,10 +35,11 @@ class PriceProblem(NamedTuple):
     regret: np.ndarray  # of a positive decision, over the number of rows
     directions: np.ndarray  # (prices, rows)
     slopes: np.ndarray  # (rates, rows)
-    intercept: np.ndarray  # by rate, like the next six
+    intercept: np.ndarray  # by rate, like the next seven
     rows: np.ndarray  # its denominator
     doubt: np.ndarray  # the share of its sampling variance that other evidence has left
     family: np.ndarray  # Rates are compared within a family.
+    judged_with: np.ndarray  # the same for one group's rates under one definition
     scale: np.ndarray
     slack: np.ndarray
     errors_inside: np.ndarray  # how many standard errors inside its bound to aim
@@ -93,7 +95,7 @@ class _Search:
 
         rates = self._rates(self._decisions(p.prices))
         variance = p.doubt * rate_variance(rates, p.rows)
-        of_pair = (p.scale**2 * variance)[:, :, None] + variance[:, None, :]
+        of_pair = self._of_pairs(variance)
         wanted = p.errors_inside[:, :, None] * np.sqrt(of_pair)
         room = (p.slack + (1 - p.scale) * rates)[:, :, None]
         is_pair = (p.family[:, :, None] == p.family[:, None, :]) & ~np.eye(
@@ -103,7 +105,11 @@ class _Search:
         self._aim = p.slack[:, :, None] - np.minimum(wanted, room)
         # With many groups, many pairs push on each one at once.
         self._share = is_pair / np.maximum(is_pair.sum(axis=2, keepdims=True), 1)
-        self._stiffness = _STIFFNESS / of_pair
+        # A definition's gap is that of its worst rate, so its noisiest sets what is worth closing.
+        together = p.judged_with[:, :, None] == p.judged_with[:, None, :]
+        noisiest = self._of_pairs((together * variance[:, None, :]).max(axis=2))
+        gentle = _GENTLE_PRICE / np.sqrt(noisiest)
+        self._stiffness = np.where(wanted > room, gentle, _STIFFNESS / of_pair)
 
     def run(self) -> Solution:
         prices = self._problem.prices
@@ -119,6 +125,10 @@ class _Search:
             value = np.minimum(value, tried_value)
             length = np.where(is_better, np.minimum(2 * length, 1), length / 3)
         return Solution(prices, self._is_too_tight)
+
+    def _of_pairs(self, variance: np.ndarray) -> np.ndarray:
+        of_gaps: np.ndarray = (self._problem.scale**2 * variance)[:, :, None] + variance[:, None, :]
+        return of_gaps
 
     def _decisions(self, prices: np.ndarray) -> np.ndarray:
         p = self._problem

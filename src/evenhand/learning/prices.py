@@ -195,7 +195,14 @@ class _Site:
         intercept = [family.intercept for family in families]
         counts = [family.rows for family in families]
         by_family = [(each.bound.scale, each.bound.slack, each.errors_inside) for each in families]
+        places: dict[tuple[str, str, int], int] = {}
+        judged_with = [
+            places.setdefault((each.definition, each.grouping.name, group), len(places))
+            for each in families
+            for group in each.groups.tolist()
+        ]
         if share:
+            judged_with += [len(places)] * 2
             # A family of two: the share that is flagged, and what it must stay.
             slopes.append(np.outer([1, 0], np.full(rows, 1 / rows)))
             intercept.append(np.array([0, expit(margin / bandwidth).mean()]))
@@ -214,6 +221,7 @@ class _Site:
             rows=np.concatenate(counts),
             doubt=np.ones(len(family)),
             family=family,
+            judged_with=np.array(judged_with),
             scale=scale,
             slack=slack,
             errors_inside=errors_inside,
