@@ -13,4 +13,7 @@ class Design(NamedTuple):
     value: np.ndarray  # float32 (rows, entries)
 
     def take(self, rows: np.ndarray | slice) -> "Design":
-        return Design(self.index[rows], self.value[rows])
+        if isinstance(rows, slice) or rows.dtype == bool:
+            return Design(self.index[rows], self.value[rows])
+        # Several times as quick as indexing, on rows this short.
+        return Design(self.index.take(rows, axis=0), self.value.take(rows, axis=0))

@@ -73,8 +73,8 @@ class StackedSites:
     def label(self) -> np.ndarray:
         return np.concatenate([rows.label for rows in self.rows])
 
-    def stacked_design(self) -> Design:
-        return self.design.take(np.concatenate([rows.source for rows in self.rows]))
+    def stacked_design(self, sites: slice = slice(None)) -> Design:
+        return self.design.take(np.concatenate([rows.source for rows in self.rows[sites]]))
 
     # By stratum.
 

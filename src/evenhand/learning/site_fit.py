@@ -15,10 +15,11 @@ import numpy as np
 from scipy.special import expit
 
 from evenhand.encoding.stacked import StackedSites
-from evenhand.learning.site_rows import SiteRows
+from evenhand.learning.site_rows import SiteBlock, SiteRows
+from evenhand.models.basis import Basis
 
-# From each row's prediction to the gradient and curvature of its loss.
-Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+# From a run of the stacked rows and their predictions to the gradient and curvature of their loss.
+Slopes = Callable[[slice, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _STEPS = 6
 _MOST_NEWTON_STEPS = 30
@@ -44,7 +45,7 @@ def logistic(label: np.ndarray) -> Slopes:
 
 
 def least_squares(target: np.ndarray, weight: np.ndarray) -> Slopes:
-    return lambda predictions: (weight * (predictions - target), weight)
+    return lambda rows, predictions: (weight[rows] * (predictions - target[rows]), weight[rows])
 
 
 def fit(
@@ -56,30 +57,52 @@ def fit(
     steps: int = _STEPS,
 ) -> SiteFit:
     """`prior` is each coordinate's variance, for all the sites or for each."""
-    basis, sites = rows.basis, rows.sites
-    coordinates = np.zeros((len(sites), basis.size)) if start is None else start
-    predictions = offset if start is None else offset + rows.times(basis.by_slot(start))
-    by_row, curvature = slopes(predictions)
-    preconditioner = _Preconditioner(rows, curvature, prior)
+    shape = len(rows.sites), rows.basis.size
+    prior = np.broadcast_to(prior, shape)
+    found = SiteFit(np.empty(shape), np.empty(shape), np.empty(len(offset)))
+    for block in rows.blocks:
+        sites = block.sites
+        first = None if start is None else start[sites].T.copy()
+        coordinates, information, found.predictions[block.rows] = _fit_block(
+            block, rows.basis, slopes, offset[block.rows], prior[sites].T.copy(), first, steps
+        )
+        found.coordinates[sites], found.information[sites] = coordinates.T, information.T
+    return found
 
-    direction = last_gradient = np.zeros_like(coordinates)
-    last_size = np.full(len(sites), np.inf)
+
+def _fit_block(
+    block: SiteBlock,
+    basis: Basis,
+    slopes: Slopes,
+    offset: np.ndarray,
+    prior: np.ndarray,
+    start: np.ndarray | None,
+    steps: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The fields of `SiteFit`. Here and below, tables are (coordinates, sites)."""
+    coordinates = np.zeros(prior.shape) if start is None else start
+    predictions = offset if start is None else offset + block.times(basis.to_slots @ start)
+    by_row, curvature = slopes(block.rows, predictions)
+    preconditioner = _Preconditioner(block, basis, curvature, prior)
+
+    direction = last_gradient = np.zeros(prior.shape)
+    last_size = np.full(len(block.sizes), np.inf)
     for step in range(steps):
         if step:
-            by_row, curvature = slopes(predictions)
-        gradient = rows.totals(by_row) @ basis.matrix + coordinates / prior
+            by_row, curvature = slopes(block.rows, predictions)
+        gradient = basis.to_coordinates @ block.totals(by_row) + coordinates / prior
         descent = preconditioner.solve(gradient)
         # Polak and Ribière's rule, which starts afresh when the last direction no longer helps.
         kept = np.maximum(_dot(descent, gradient - last_gradient) / last_size, 0)
-        direction = kept[:, None] * direction - descent
+        direction = kept * direction - descent
         last_gradient, last_size = gradient, _dot(descent, gradient) + _TINY
 
-        change = rows.times(basis.by_slot(direction))
-        along = sites.sum_by_site(curvature * change * change) + _dot(direction, direction / prior)
+        change = block.times(basis.to_slots @ direction)
+        along = block.sum_by_site(curvature * change * change) + _dot(direction, direction / prior)
         length = -_dot(direction, gradient) / (along + _TINY)
-        coordinates = coordinates + length[:, None] * direction
-        predictions = predictions + np.repeat(length, sites.sizes) * change
-    return SiteFit(coordinates, preconditioner.information, predictions)
+        coordinates = coordinates + length * direction
+        predictions = predictions + np.repeat(length, block.sizes) * change
+    return coordinates, preconditioner.information, predictions
 
 
 def with_intercepts(sites: StackedSites, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -109,31 +132,34 @@ def closeness(margins: np.ndarray) -> np.ndarray:
 class _Preconditioner:
     """The curvature's diagonal, with its row and column for the bias."""
 
-    def __init__(self, rows: SiteRows, curvature: np.ndarray, prior: np.ndarray) -> None:
-        with_bias = rows.totals(curvature) @ rows.basis.matrix
-        of_bias = with_bias[:, -1:] + 1 / prior[..., -1:]
-        self._means = with_bias / of_bias
-        self._means[:, -1] = 0
-        diagonal = rows.masses(curvature) @ rows.basis.squared
+    def __init__(
+        self, block: SiteBlock, basis: Basis, curvature: np.ndarray, prior: np.ndarray
+    ) -> None:
+        with_bias = basis.to_coordinates @ block.totals(curvature)
+        self._means = with_bias / (with_bias[-1] + 1 / prior[-1])
+        self._means[-1] = 0
+        diagonal = basis.squared_to_coordinates @ block.masses(curvature)
         self.information = np.maximum(diagonal - with_bias * self._means, 0)
         self._step = 1 / (self.information + 1 / prior)
         # Other coordinates can stand in for the bias, which leaves less known of the bias itself.
         standing_in = _dot(self._means, self._means * prior)
-        self.information[:, -1] /= 1 + self.information[:, -1] * standing_in
+        self.information[-1] /= 1 + self.information[-1] * standing_in
 
     def solve(self, gradient: np.ndarray) -> np.ndarray:
-        solution: np.ndarray = self._step * (gradient - self._means * gradient[:, -1:])
-        solution[:, -1] -= _dot(self._means, solution)
+        solution: np.ndarray = self._step * (gradient - self._means * gradient[-1])
+        solution[-1] -= _dot(self._means, solution)
         return solution
 
 
-def _logistic_slopes(label: np.ndarray, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _logistic_slopes(
+    label: np.ndarray, rows: slice, logits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The curvature is averaged with the squared gradient, so that a sure mistake is no leap."""
     score = expit(logits)
-    error = score - label
+    error = score - label[rows]
     return error, (score * (1 - score) + error * error) / 2
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    by_site: np.ndarray = np.einsum("ij,ij->i", first, second)
+    by_site: np.ndarray = np.einsum("ij,ij->j", first, second)
     return by_site

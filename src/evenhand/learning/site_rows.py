@@ -1,6 +1,7 @@
-"""The stacked sites' rows as one sparse matrix, in which each site has columns of its own."""
+"""The stacked sites' rows as sparse matrices, in which each site has columns of its own."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,11 @@ from evenhand.encoding.features import LinearFeature
 from evenhand.encoding.stacked import StackedSites
 from evenhand.models.basis import Basis, direct_of
 from evenhand.models.model import Model
+from evenhand.models.parameters import DIRECT_UNIT
 from evenhand.models.terms.base import Term
+
+# Enough to outweigh Python's own work, and few enough to stay in the processor's cache.
+_NUMBERS_IN_A_BLOCK = 2**18
 
 
 class SiteRows:
@@ -22,14 +27,12 @@ class SiteRows:
         self.basis = Basis(
             model.terms if with_pairs else model.terms[: len(model.encoding.features)]
         )
-        index, value = model.design(sites.stacked_design())
-        own = sum(term.entries for term in self.basis.terms)
-        self._matrix = as_matrix(
-            Design(index[:, :own], value[:, :own]), self.basis.slots, sites.site
-        )
-        self._mass = mass_matrix(self._matrix, self.basis.terms)
-        # The other terms are pairs, whose entries are all 1.
-        self._other_slots = np.add(index[:, own:].T, sites.site * (model.slots + 1), order="C")
+        numbers = sites.sizes * sum(term.entries for term in self.basis.terms) + self.basis.slots
+        _, firsts = np.unique(np.cumsum(numbers) // _NUMBERS_IN_A_BLOCK, return_index=True)
+        self.blocks = [
+            SiteBlock(sites, slice(*ends), model, self.basis)
+            for ends in pairwise([*firsts.tolist(), len(sites)])
+        ]
 
     def logits(self, weights: np.ndarray) -> np.ndarray:
         """Of every row, under its own site's packed weights."""
@@ -48,39 +51,71 @@ class SiteRows:
 
     def times(self, by_slot: np.ndarray) -> np.ndarray:
         """From (sites, slots of the basis) to a number for each row."""
+        return np.concatenate([block.times(by_slot[block.sites].T) for block in self.blocks])
+
+    def masses(self, by_row: np.ndarray) -> np.ndarray:
+        """(sites, slots of the basis): see `mass_matrix`."""
+        return np.concatenate([block.masses(by_row[block.rows]).T for block in self.blocks])
+
+    def _direct_logits(self, weights: np.ndarray) -> np.ndarray:
+        return np.concatenate([block.direct_logits(weights[block.sites]) for block in self.blocks])
+
+
+class SiteBlock:
+    """A run of the stacked sites. Its tables by slot are (slots of the basis, sites)."""
+
+    def __init__(self, stacked: StackedSites, sites: slice, model: Model, basis: Basis) -> None:
+        self.sites, self.sizes, self._slots = sites, stacked.sizes[sites], basis.slots
+        first_row = stacked.starts[sites.start]
+        self.rows = slice(first_row, first_row + self.sizes.sum())
+        self._starts = stacked.starts[sites] - first_row
+        site = stacked.site[self.rows] - sites.start
+
+        index, value = model.design(stacked.stacked_design(sites))
+        own = sum(term.entries for term in basis.terms)
+        self._matrix = as_matrix(Design(index[:, :own], value[:, :own]), basis.slots, site)
+        self._transposed, self._mass = self._matrix.T, mass_matrix(self._matrix, basis.terms).T
+        # The other terms are pairs, whose entries are all 1.
+        self._other_slots = np.add(index[:, own:].T, site * model.weights_shape[0], order="C")
+
+    def times(self, by_slot: np.ndarray) -> np.ndarray:
+        """A number for each row."""
         by_row: np.ndarray = self._matrix @ by_slot.ravel()
         return by_row
 
     def totals(self, by_row: np.ndarray) -> np.ndarray:
         """The transpose of `times`."""
-        by_slot: np.ndarray = (by_row @ self._matrix).reshape(len(self.sites), -1)
+        by_slot: np.ndarray = (self._transposed @ by_row).reshape(self._slots, -1)
         return by_slot
 
     def masses(self, by_row: np.ndarray) -> np.ndarray:
-        """(sites, slots of the basis): see `mass_matrix`."""
-        by_slot: np.ndarray = (by_row @ self._mass).reshape(len(self.sites), -1)
+        by_slot: np.ndarray = (self._mass @ by_row).reshape(self._slots, -1)
         return by_slot
 
-    def _direct_logits(self, weights: np.ndarray) -> np.ndarray:
-        logits = self.times(direct_of(weights, self.basis.slots))
-        if len(self._other_slots):
-            by_slot = direct_of(weights, self.model.slots + 1).ravel()
-            for slots in self._other_slots:
-                logits += by_slot[slots]
+    def sum_by_site(self, by_row: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(by_row, self._starts)
+
+    def direct_logits(self, weights: np.ndarray) -> np.ndarray:
+        """Under these sites' packed weights, without their hidden units."""
+        logits = self.times(direct_of(weights, self._slots).T)
+        direct = weights[..., DIRECT_UNIT].ravel()
+        for slots in self._other_slots:
+            logits += direct.take(slots)
         return logits
 
 
 def as_matrix(design: Design, slots: int, site: np.ndarray | None = None) -> sparse.csr_array:
-    """With the bias in the last of the `slots` columns. Given `site`, each has such columns."""
+    """With the bias in the last of the `slots`. Given `site`, a slot has a column for each."""
     rows, entries = design.index.shape
-    columns = slots if site is None else slots * (int(site[-1]) + 1)
-    whole = np.int32 if max(columns, rows * (entries + 1)) < 2**31 else np.int64
+    sites = 1 if site is None else int(site[-1]) + 1
+    whole = np.int32 if max(slots * sites, rows * (entries + 1)) < 2**31 else np.int64
     index, value = np.full((rows, entries + 1), slots - 1, whole), np.ones((rows, entries + 1))
     index[:, :-1], value[:, :-1] = design
     if site is not None:
-        index += site.astype(whole)[:, None] * slots
+        index *= sites
+        index += site[:, None]
     starts = np.arange(rows + 1, dtype=whole) * (entries + 1)
-    return sparse.csr_array((value.ravel(), index.ravel(), starts), shape=(rows, columns))
+    return sparse.csr_array((value.ravel(), index.ravel(), starts), shape=(rows, slots * sites))
 
 
 def mass_matrix(matrix: sparse.csr_array, terms: Sequence[Term]) -> sparse.csr_array:

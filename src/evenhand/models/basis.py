@@ -19,6 +19,7 @@ import numpy as np
 from scipy import sparse
 
 from evenhand.encoding.features import CategoryFeature, CurveFeature, Feature
+from evenhand.models.block_diagonal import BlockDiagonal
 from evenhand.models.parameters import BIAS_ROW, DIRECT_UNIT
 from evenhand.models.terms.base import Term
 from evenhand.models.terms.pair import Pair
@@ -99,6 +100,19 @@ class Basis:
         return _diagonal([*by_term, np.ones((1, 1))])
 
     @cached_property
+    def to_slots(self) -> BlockDiagonal:
+        """`matrix`. This and the next two are for tables with a column for each site."""
+        return BlockDiagonal(self.matrix, zip(self.term_slots, self.term_coordinates, strict=True))
+
+    @cached_property
+    def to_coordinates(self) -> BlockDiagonal:
+        return self._transposed(self.matrix)
+
+    @cached_property
+    def squared_to_coordinates(self) -> BlockDiagonal:
+        return self._transposed(self.squared)
+
+    @cached_property
     def squared(self) -> sparse.csr_array:
         return self.matrix.power(2)
 
@@ -111,8 +125,11 @@ class Basis:
         return marks
 
     def by_slot(self, coordinates: np.ndarray) -> np.ndarray:
-        direct: np.ndarray = coordinates @ self.matrix.T
+        direct: np.ndarray = (self.to_slots @ coordinates.T).T
         return direct
+
+    def _transposed(self, matrix: sparse.csr_array) -> BlockDiagonal:
+        return BlockDiagonal(matrix.T, zip(self.term_coordinates, self.term_slots, strict=True))
 
 
 def direct_of(weights: np.ndarray, slots: int) -> np.ndarray:

@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit
 
 from evenhand.encoding.features import Encoding
@@ -18,6 +17,7 @@ from evenhand.models.losses import LogLoss
 from evenhand.models.model import Model
 from evenhand.models.terms.pair import nearest_slot
 from evenhand.pretraining import messages
+from evenhand.pretraining.curvature import among_core
 from evenhand.protocol.messages import Message
 
 
@@ -139,20 +139,9 @@ class Summer:
         return site_fit.with_intercepts(self._sites, self._matrix @ request.weights)
 
     def _core(self, request: messages.AskCurvature, weight: np.ndarray) -> np.ndarray:
-        """Xᵀ W X among the core slots, less what the sites' own intercepts take of it."""
-        sampled = np.flatnonzero(self._sampled(request.stride))
-        weight = weight[sampled] * request.stride
-        rows = self._matrix[sampled][:, request.core]
-        rows.eliminate_zeros()
-        by_site = sparse.csr_array(
-            (weight, (self._sites.site[sampled], np.arange(len(sampled)))),
-            shape=(len(self._sites), len(sampled)),
-        )
-        taken = (by_site @ rows).toarray() / np.sqrt(by_site.sum(axis=1) + 1)[:, None]
-        core: np.ndarray = (
-            rows.T @ (sparse.diags_array(weight) @ rows)
-        ).toarray() - taken.T @ taken
-        return core
+        rows = np.flatnonzero(self._sampled(request.stride))
+        site = self._sites.site[rows]
+        return among_core(self._matrix, request.core, rows, weight[rows] * request.stride, site)
 
     def _sampled(self, stride: int) -> np.ndarray:
         """One row in `stride`. Each site starts at a place of its own, as some have fewer."""

@@ -1,7 +1,7 @@
 """What a model asks of each of its terms."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -129,6 +129,7 @@ class Term(ABC):
         """Adds the term to the graph. `weights` is (slots, units), and the result (rows, units)."""
 
 
-def centred(weights: np.ndarray, mean: float) -> list[float]:
-    effects: list[float] = (weights - mean).astype(np.float64).round(SHOWN_DECIMALS).tolist()
+def centred(weights: np.ndarray, mean: float) -> list[Any]:
+    """As lists in the shape of `weights`."""
+    effects: list[Any] = (weights - mean).astype(np.float64).round(SHOWN_DECIMALS).tolist()
     return effects

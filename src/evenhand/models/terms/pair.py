@@ -89,8 +89,8 @@ class Pair(Term):
     def shape(self, weights: np.ndarray, mean: float, rows_by_slot: np.ndarray) -> PairShape:
         counts = rows_by_slot.reshape(self.table_shape)
         rows, columns = _commonest(counts.sum(axis=1)), _commonest(counts.sum(axis=0))
-        table = weights.reshape(self.table_shape)
-        return PairShape(rows, columns, [centred(table[row, columns], mean) for row in rows])
+        shown = weights.reshape(self.table_shape).take(rows, axis=0).take(columns, axis=1)
+        return PairShape(rows, columns, centred(shown, mean))
 
     def export(self, graph: GraphBuilder, weights: np.ndarray) -> str:
         first, second = (
