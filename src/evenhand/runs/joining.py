@@ -48,8 +48,10 @@ def _record_with_site(run: FinishedRun, site: str, keys: Mapping[str, Any], forc
 
     # Imported only now, so that a mistake in the data does not wait for JAX.
     from evenhand.federation.local import join_sites
+    from evenhand.runtime.threads import one_blas_thread
 
-    trained = join_sites(run.plan, run.checkpoint, holdings)
+    with one_blas_thread():
+        trained = join_sites(run.plan, run.checkpoint, holdings)
     record = run.record.merged(Record.of(federation, run.plan, holdings, trained))
     settings = newcomer.settings.model_dump(mode="json", exclude_unset=True)
     return record.noting(joined=run.manifest["joined"] | {site: settings})

@@ -77,6 +77,7 @@ def _simulate(
 ) -> tuple[TrainedFederation, Checkpoint]:
     # Imported only now, so that a mistake in the data does not wait for JAX.
     from evenhand.federation.local import simulate
+    from evenhand.runtime.threads import one_blas_thread
 
     def on_round(done: int, total: int, checkpoint: Callable[[], Checkpoint]) -> None:
         if progress is not None:
@@ -85,8 +86,9 @@ def _simulate(
             checkpointing.on_round(done, total, checkpoint)
 
     on_baseline_round = checkpointing.on_round if checkpointing else None
-    trained, checkpoint = simulate(
-        plan, holdings, resume=start, on_round=on_round, on_baseline_round=on_baseline_round
-    )
+    with one_blas_thread():
+        trained, checkpoint = simulate(
+            plan, holdings, resume=start, on_round=on_round, on_baseline_round=on_baseline_round
+        )
     stages.begin("Judging the models")
     return trained, checkpoint
