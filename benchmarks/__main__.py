@@ -21,6 +21,7 @@ PARTS = [
     "baselines",
     "speed",
     "scale",
+    "latency",
     "coverage",
     "guarantee",
     "deployed",

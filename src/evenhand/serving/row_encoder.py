@@ -1,7 +1,7 @@
 """Encodes one ordinary row in microseconds, to the same bits as `Encoding.transform`.
 
-A plain number is placed here. Any other cell is read once by the rules for whole columns, and the
-answer is remembered. A row that might earn a warning or an error is left to the general path.
+A plain number or word is placed here. Any other cell is read once by the rules for whole columns,
+and the answer is remembered. A row that might earn a warning or an error takes the general path.
 """
 
 import math
@@ -81,20 +81,33 @@ class _CellEncoder:
         self._feature, self._marks, self._limits = feature, marks, limits
         self._read = lru_cache(_REMEMBERED_CELLS, typed=True)(self._read_as_column)
         self._marked_keys, self._marked_numbers = _keys_and_numbers(marks)
-        self._known = _entries_by_key(feature) if isinstance(feature, CategoryFeature) else {}
+        if isinstance(feature, CategoryFeature):
+            self._known = _entries_by_key(feature)
+            self._synonyms = cells.synonyms(feature.categories)
 
     def encode(self, cell: Cell) -> _Entries:
         if isinstance(self._feature, CategoryFeature):
-            if type(cell) in (str, int) and (text := str(cell)).isascii():
-                key = text.lower()
-                if key in self._known and key not in self._marked_keys:
-                    return self._known[key]
+            if entries := self._as_category(self._feature, cell):
+                return entries
         elif (number := _plain_number(cell)) is not None and number not in self._marked_numbers:
             self._check_near(number)
             return _placed(self._feature, number)
         if (entries := self._read(cell)) is None:
             raise Unusual
         return entries
+
+    def _as_category(self, feature: CategoryFeature, cell: Cell) -> _Entries | None:
+        """None unless it plainly is a known category, or plainly is none and earns no warning."""
+        if type(cell) not in (str, int) or not (text := str(cell)).isascii():
+            return None
+        key = text.lower()
+        if key in self._marked_keys or key in self._synonyms:
+            return None
+        if key in self._known:
+            return self._known[key]
+        if cells.evident_key(text) and not self._limits.warns_of_stranger:
+            return _Entries([feature.start + len(feature.categories)], [1.0])
+        return None
 
     def _read_as_column(self, cell: Cell) -> _Entries | None:
         """None if the cell earns a warning."""

@@ -36,6 +36,8 @@ _ACCOUNTING = r"^(?:\((\d[^()]*)\)|(\d[^-]*?) ?-)$"  # (12.5) and 12.5-
 _MAYBE_NUMBER = r"^[^a-z]*\d[^a-z]*(e[+-]?\d+)?$"  # a digit, and no letter but an exponent's
 _WHOLE = r"^\+?(-?)0*(\d+?)(\.0*)?$"  # +007.0, with the sign and the 7 as groups
 _BYTES_LITERAL = re.compile(r"""b(['"])((?!\1|\\)[ -~]|\\x[0-9a-f]{2})+\1""")  # b'F'
+# Words, whole numbers and short decimals, written as their keys are.
+_OWN_KEY = re.compile(r"[a-z]( ?[a-z0-9_&/.()-])*|0|-?[1-9][0-9]{0,8}(\.[0-9]{0,5}[1-9])?")
 # From here on, a float64 cannot hold every whole number.
 _EXACT_INTEGERS = 2.0**53
 
@@ -126,6 +128,12 @@ def value_keys(values: Iterable[Value]) -> list[str]:
     """The keys of values from the settings; empty where one means missing."""
     text = pl.Series([str(value) for value in values], dtype=pl.String)
     return _keys(text).fill_null("").to_list()
+
+
+def evident_key(text: str) -> str | None:
+    """The key, if it is just the text in lower case. This is far quicker than `value_keys`."""
+    key = text.lower()
+    return key if text.isascii() and _OWN_KEY.fullmatch(key) and key not in MISSING else None
 
 
 def match(column: pl.Series, values: Iterable[Value]) -> np.ndarray:
