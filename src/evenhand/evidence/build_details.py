@@ -30,6 +30,7 @@ from evenhand.evidence.groups import group_counts
 from evenhand.evidence.performance import performance
 from evenhand.evidence.proxies import ProxyFinder
 from evenhand.federation.trained import Basis, Curve, TrainedFederation, TrainedSite
+from evenhand.mitigations import mitigation_class
 from evenhand.models.fitted import FittedModel
 from evenhand.models.model import Model
 from evenhand.models.terms.base import CurveShape, PairShape
@@ -101,8 +102,12 @@ def _site_details(
         encoded = design.take(sample.source)
         effects = _effects(trained.model, encoded, len(federation.sites))
         proxies = proxy_finder.proxies(encoded, sample.groupings)
+    curve = _training_curve(trained.curve)
+    # Only prices follow `aim`, and they take the place of a constraint in the rounds.
+    is_priced = curve.ignores_constraints and mitigation_class(trained.mitigation).sets_prices
     return SiteDetails(
         mitigation=trained.mitigation,
+        aim=settings.aim if is_priced and settings.fairness else None,
         decision=OperatingPoint(settings.decision.share, settings.decision.cost_ratio),
         unit=settings.unit,
         reads_groups=bool(trained.model.groups),
@@ -117,7 +122,7 @@ def _site_details(
             federation.unconstrained_design or design,
             federation.unconstrained_basis,
         ),
-        curve=_training_curve(trained.curve),
+        curve=curve,
         effects=effects,
         proxies=proxies,
         set_aside={reason: int(rows) for reason, rows in site.set_aside.items()},

@@ -86,10 +86,16 @@ class TrainingCurve:
     accuracy: list[float | None]
     excess: list[float | None]
 
+    @property
+    def ignores_constraints(self) -> bool:
+        """Whether there were rounds, and none of them measured a constraint."""
+        return bool(self.rounds) and all(value is None for value in self.excess)
+
 
 @dataclass(frozen=True, kw_only=True)
 class SiteDetails:
     mitigation: str
+    aim: Literal["new-rows", "training-rows"] | None = None  # where it had a part in the model
     decision: OperatingPoint
     unit: str | None
     reads_groups: bool  # whether the model needs a row's group to decide

@@ -21,6 +21,8 @@ _GROUPS_DRAWN = 6
 _LEAST_ROWS_A_POINT = 20
 # In log-odds. Without it, effects that are all tiny would be drawn as if they were large.
 _LEAST_EFFECT_SPAN = 0.1
+# Likewise for rounds that start from a pretrained model, and so change it little.
+_LEAST_TRAINING_SPAN = 0.02
 
 
 class _Band(NamedTuple):
@@ -104,7 +106,8 @@ def training_charts(curve: TrainingCurve) -> dict[str, LineChart]:
     }
     charts = {}
     for title, values in measures.items():
-        if chart := line_chart([list(zip(curve.rounds, values, strict=True))]):
+        y_axis = Axis.around(values, _LEAST_TRAINING_SPAN)
+        if chart := line_chart([list(zip(curve.rounds, values, strict=True))], y_axis=y_axis):
             charts[title] = chart
     return charts
 

@@ -44,6 +44,27 @@ def guarantee(site: SiteResults | SharedSite) -> str:
     )
 
 
+def aim(site: SiteResults, detail: SiteDetails) -> str:
+    """What follows the name of the site's `aim`."""
+    if detail.aim == "new-rows":
+        return (
+            "so the model aims inside the tolerance on its training rows, to make it likely that "
+            "the gap among new people is within it too."
+        )
+    margin = "no margin but the guarantee's" if site.rows.reserved else "no margin for new people"
+    return f"so the model aims at the tolerance on its training rows, with {margin}."
+
+
+def training(site: SiteResults, detail: SiteDetails) -> str:
+    """What the training curves do and do not show."""
+    if site.fairness and detail.curve.ignores_constraints and detail.mitigation != "none":
+        return (
+            "The rounds carry no constraint. The site applies its own after them, so these are not "
+            "the figures of the released model."
+        )
+    return "A method that ends with a local finish takes further steps after the last round."
+
+
 def usefulness(site: SiteResults | SharedSite, detail: SiteDetails | None) -> str:
     """A site's accuracy beside that of its baselines, in one sentence."""
     if site.accuracy is None:
