@@ -29,6 +29,7 @@ REFUSALS = {
     "closed": "does not have this run open",
     "consent": "has not agreed to this method in its consent.toml",
     "label": "has another `label` or `use_sensitive` than the operator's federation file",
+    "monotone": "asks for a `monotone` that the operator's federation file lacks or contradicts",
     "settings": "cannot take part with its data and settings; its own log says why",
     "changed": "has changed its data or settings since this run began",
     "exists": "already holds another run of this name",

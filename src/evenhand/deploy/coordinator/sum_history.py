@@ -49,11 +49,11 @@ def enter_cohort(history_file: Path, shares_totals: Mapping[str, bool]) -> None:
 
 def _exposure_error(cohort: list[str], unwilling: list[str]) -> EvenhandError:
     if len(cohort) < FEWEST_SITES:
-        cause = f"A secure sum needs {FEWEST_SITES} sites, so agreeing on an encoding"
+        cause = f"A secure sum needs {FEWEST_SITES} sites, so this run"
     else:
         cause = "An earlier run summed over other sites, so comparing the two runs"
     return EvenhandError(
-        f"{cause} would show the coordinator the counts and histograms of "
+        f"{cause} would show the coordinator the gradients, counts and histograms of "
         f'{listed(unwilling)}. Each can allow that with share = ["totals"] in its '
         f"{CONSENT_FILE}. A newcomer can instead get a model from `evenhand deploy join`."
     )

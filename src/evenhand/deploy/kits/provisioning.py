@@ -21,7 +21,16 @@ from evenhand.store.files import write_file
 from evenhand.store.toml import settings_text, site_text
 
 # The only keys of the federation file that the operator, and so the coordinator, may know.
-_OPERATOR_KEYS = ("label", "method", "model", "use_sensitive", "track", "training")
+_OPERATOR_KEYS = (
+    "label",
+    "method",
+    "model",
+    "monotone",
+    "interactions",
+    "use_sensitive",
+    "track",
+    "training",
+)
 _OPERATOR_HEADING = "# What the coordinator is told, and the sites that a run includes.\n"
 _SITE_HEADING = (
     "# This file never leaves the site. Name its data below, and add its own `fairness`,\n"

@@ -3,7 +3,7 @@
 import logging
 
 from evenhand.config import Federation, validated
-from evenhand.config.names import name_key
+from evenhand.config.names import listed, name_key
 from evenhand.config.plan import Plan
 from evenhand.dataset.prepare import prepare
 from evenhand.deploy import wire
@@ -91,10 +91,21 @@ class Participation:
         has_same_label = name_key(label) == name_key(self._federation.label)
         if not has_same_label or self._plan.use_sensitive != self._federation.use_sensitive:
             raise wire.Refused("label")
+        self._check_monotone()
         if self._run_folder.finished:
             deployment = self._run_folder.read_json(MANIFEST).get("deployment", {})
             if deployment.get("identity") != self._identity:
                 raise wire.Refused("exists")
+
+    def _check_monotone(self) -> None:
+        """The run may hold more columns in order than the site asks, but no fewer."""
+        in_run = {name_key(name): way for name, way in self._plan.monotone.items()}
+        asked = self._federation.monotone
+        if unmet := [name for name, way in asked.items() if in_run.get(name_key(name)) != way]:
+            detail = (
+                f"Run {self.run_name} does not have this site's `monotone` for {listed(unmet)}."
+            )
+            raise wire.Refused("monotone", detail)
 
     def _check_unchanged(self) -> None:
         """Holds the run to the data, settings and cohort with which the site first opened it."""
