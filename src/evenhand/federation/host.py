@@ -21,6 +21,7 @@ from evenhand.methods import METHODS, mitigation_of, refusal
 from evenhand.methods.base import SiteContext, method_of, training_seed
 from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.model import Model
+from evenhand.pretraining.hidden import AskHiddenGradient, HiddenSummer
 from evenhand.pretraining.messages import AboutModel
 from evenhand.pretraining.site import Summer
 from evenhand.protocol.former_names import current_name
@@ -123,11 +124,15 @@ class SiteHost:
         if not (traits.pretrains and traits.federates):
             name = type(request).__name__
             raise EvenhandError(f"The coordinator sent {name}, no part of {method}.")
+        if isinstance(request, AskHiddenGradient) and not self._plan.hidden:
+            raise EvenhandError(
+                "The coordinator asked about a hidden layer, and this run has none."
+            )
         encoding = Encoding.from_json(request.encoding)
         if self._summer is None or self._summer.encoding != encoding:
             self._summer = None  # Its rows are let go before the next are laid out.
             stacked = self._stacked(encoding, training_seed(self._plan, Pretrained()))
-            self._summer = Summer(stacked, encoding)
+            self._summer = (HiddenSummer if self._plan.hidden else Summer)(stacked, encoding)
         return self._summer.handle(request)
 
     def _stacked(self, encoding: Encoding, seed: int) -> StackedSites:

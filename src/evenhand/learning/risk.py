@@ -1,17 +1,19 @@
 """Each site's model with no constraint: near the federation's weights, or from its rows alone."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
-from evenhand.learning import site_fit
+from evenhand.learning import hidden_layer, site_fit
 from evenhand.learning.site_rows import SiteRows
 from evenhand.models.basis import NO_VARIANCE, moved
 
 # Where learning starts: a weight is 0 ± 0.2 logits. A few steps take it to what the rows say.
 FIRST_VARIANCE = 0.04
 _CLOSING_STEPS = 12  # of the solver, for weights that are final
+_FEWEST_ROWS_FOR_A_LAYER = 200  # A fifth of fewer could seldom vouch for one.
 
 
 class Fitted(NamedTuple):
@@ -81,5 +83,18 @@ class Alone(NamedTuple):
         return Alone(found.coordinates, relearned), found.predictions
 
     def weights(self, rows: SiteRows) -> np.ndarray:
-        zeros = np.zeros((len(rows.sites), *rows.model.weights_shape), np.float32)
-        return final(rows, zeros, rows.basis.prior(self.variances), self.coordinates)
+        anchor = np.zeros((len(rows.sites), *rows.model.weights_shape), np.float32)
+        if rows.model.hidden:
+            for at in np.flatnonzero(rows.sites.sizes >= _FEWEST_ROWS_FOR_A_LAYER).tolist():
+                anchor[at] = hidden_layer.as_weights(rows.model, self._layer(rows, at))
+        return final(rows, anchor, rows.basis.prior(self.variances), self.coordinates)
+
+    def _layer(self, rows: SiteRows, position: int) -> np.ndarray | None:
+        model, site = rows.model, replace(rows.sites, sites=(rows.sites.sites[position],))
+        return hidden_layer.learn(
+            hidden_layer.SplitRows(site, model).sums,
+            rows.basis,
+            self.coordinates[position],
+            self.variances[position],
+            model.hidden,
+        )

@@ -35,7 +35,8 @@ class SlotCounts(Message):
 class AboutWeights(AboutModel):
     """Base of the requests about shared weights, to which each site adds its own intercept."""
 
-    weights: np.ndarray  # the direct unit's, with the bias last
+    # The direct unit's, with the bias last. Once there is a hidden layer, a column for each unit.
+    weights: np.ndarray
 
 
 @dataclass(frozen=True)
