@@ -26,6 +26,7 @@ from evenhand.pretraining.coordinator import pretrain
 from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
+from evenhand.runtime.threads import one_blas_thread
 
 # Gets the rounds done, the rounds in all, and a function that makes a checkpoint.
 OnRound = Callable[[int, int, Callable[[], Checkpoint]], None]
@@ -34,6 +35,7 @@ MAX_WEIGHTS = 150_000_000  # 600 MB for each copy, and training holds several
 PREFIX = "coordinator."
 
 
+@one_blas_thread()
 def coordinate(
     plan: Plan,
     sites: Sites,
@@ -67,6 +69,7 @@ def coordinate(
     return checkpoint(rounds, state)
 
 
+@one_blas_thread()
 def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
     """Gives newcomers their weights. What the federation learned stays as it is."""
     pretrained = Pretrained.among(checkpoint.arrays)

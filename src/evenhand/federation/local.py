@@ -27,6 +27,7 @@ from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Reply
 from evenhand.runtime import stages
 from evenhand.runtime.float_errors import default_float_errors
+from evenhand.runtime.threads import one_blas_thread
 
 
 class LocalSites:
@@ -48,6 +49,7 @@ class LocalSites:
         return to, cast(Reply, self._host.handle(request, to))
 
 
+@one_blas_thread()
 def simulate(
     plan: Plan,
     holdings: Holdings,

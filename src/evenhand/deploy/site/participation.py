@@ -24,6 +24,7 @@ from evenhand.pretraining.messages import AboutModel
 from evenhand.privacy.secure_sum import FEWEST_SITES
 from evenhand.protocol.messages import Done, Message, SumRequest, encode
 from evenhand.runs.record import Record
+from evenhand.runtime.threads import one_blas_thread
 from evenhand.store.folder import MANIFEST, RESULTS, RunFolder
 from evenhand.store.manifest import changes, describe
 
@@ -139,6 +140,7 @@ class Participation:
             and self._consent.shares_totals
         )
 
+    @one_blas_thread()
     def _answer(self, request: Message, rounds_done: int) -> Message:
         """A request that is repeated within a round moves the site's state only once."""
         if rounds_done != self._rounds_done:
@@ -150,6 +152,7 @@ class Participation:
             self._saved_rounds.save(rounds_done, self._host.state())
         return self._answers_this_round[encoded]
 
+    @one_blas_thread()
     def _write_run(self, asked: wire.CloseRun) -> None:
         record = Record.of(self._federation, self._plan, self._holdings, self._host.trained())
         if asked.missed:
