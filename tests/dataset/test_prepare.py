@@ -190,7 +190,8 @@ def test_no_patient_is_on_two_sides_of_any_split(holdout):
     rng = np.random.default_rng(0)
     patient = rng.permutation(np.repeat(np.arange(60), rng.integers(1, 41, 60)))
     table = people(len(patient)).with_columns(patient=patient)
-    site = only_site(table, unit="patient", holdout=holdout, guarantee=0.95)
+    loose = {"demographic_parity": 0.6}  # so that these few patients could pass the check
+    site = only_site(table, unit="patient", holdout=holdout, guarantee=0.95, fairness=loose)
     parts = [site.train, site.test, site.reserved]
     assert sum(len(set(patient[rows.source])) for rows in parts) == 60
     assert sum(map(len, parts)) == len(patient)

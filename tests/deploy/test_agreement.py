@@ -53,8 +53,8 @@ def test_one_deployed_round_equals_the_local_one(method, tmp_path):
     }
 
 
-@pytest.mark.parametrize("method", ["fhn", "fairfed"])
-def test_final_decisions_agree_on_99_percent_of_rows(method, tmp_path):
+@pytest.mark.parametrize(("method", "share"), [("fhn", 1), ("fedavg-finish", 1), ("fairfed", 0.99)])
+def test_final_decisions_agree(method, share, tmp_path):
     wired = Wired(tmp_path, method=method, training={})
     wired.train()
     local = evenhand.train(wired.file)
@@ -65,7 +65,7 @@ def test_final_decisions_agree_on_99_percent_of_rows(method, tmp_path):
         assert own.sites == (site,)
         decisions = own.model().predict(rows)
         assert 0.1 < decisions.mean() < 0.9
-        assert (decisions == local.model(site).predict(rows)).mean() >= 0.99
+        assert (decisions == local.model(site).predict(rows)).mean() >= share
 
 
 @pytest.mark.parametrize("method", ["fhn", "fairfed"])

@@ -136,7 +136,7 @@ def test_a_second_run_over_other_sites_needs_the_consent_of_the_site_that_it_exp
     wired.train(sites=SITES[:3])
     wired.calls.clear()
 
-    assert "the counts and histograms of 'west'" in wired.train()["error"]
+    assert "the gradients, counts and histograms of 'west'" in wired.train()["error"]
     assert not any(isinstance(call.request, wire.MaskTerm) for call in wired.calls)
     share(wired.site_kits["west"], "totals")
     assert wired.train()["state"] == "finished"

@@ -14,6 +14,8 @@ from evenhand.deploy.kits.provisioning import provision
 from evenhand.deploy.loopback.cluster import LOOPBACK, Cluster
 from evenhand.deploy.operator import Operator
 from evenhand.deploy.wire import own_version
+from evenhand.store.checkpoints import read_checkpoint
+from evenhand.store.folder import CHECKPOINT, RunFolder
 from tests.deploy.harness import Wired, edit, until
 from tests.deploy.released.make import ARCHIVE, CREDENTIALS, PORT, SITES, decided
 from tests.support import cli, people
@@ -97,8 +99,16 @@ def test_an_unfinished_run_goes_on_from_its_round_to_the_release_s_decisions(met
 
     assert (report["state"], report["missed"]) == ("finished", {})
     assert min(getattr(call.request, "rounds_done", 5) for call in wired.calls) == 2
+    now, then = (
+        read_checkpoint(RunFolder(wired.coordinator_kit.runs / name), CHECKPOINT)[0].arrays
+        for name in (run, f"finished-{method}")
+    )
+    assert now.keys() == then.keys()
+    for name, array in then.items():
+        np.testing.assert_allclose(now[name], array, atol=1e-3, err_msg=name)
+    # The last repair is today's, and may flip other rows than the release's did.
     for site, released in released_decisions(kits, method).items():
-        assert np.mean(np.equal(decided(wired.site_kits[site], run), released)) >= 0.99
+        assert np.mean(np.equal(decided(wired.site_kits[site], run), released)) >= 0.97
 
 
 def test_the_kits_train_a_new_run_and_remember_whom_earlier_ones_summed_over(kits):

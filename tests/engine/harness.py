@@ -30,6 +30,15 @@ def training_problem(tables=None, **keys):
     return TrainingProblem(sites, Model(encoding, plan.hidden))
 
 
+def dense(model, design):
+    """The rows as a matrix by slot, with a last column of ones for the bias."""
+    index, value = model.design(design)
+    matrix = np.zeros((len(index), model.slots + 1))
+    np.add.at(matrix, (np.arange(len(index))[:, None], index), value)
+    matrix[:, -1] = 1
+    return matrix
+
+
 def decide(trained, site, rows):
     logits = site.model.logits(trained.design.take(rows.source), rows.joint.codes)
     return logits > site.model.threshold

@@ -20,6 +20,8 @@ from tests.engine.harness import inputs
 from tests.support import federation, people
 
 SHORT = {"training": {"rounds": 4, "knots": 8}}
+# So loose that these few rows could pass its check, and so half of them are reserved.
+GUARANTEED = {"guarantee": 0.9, "fairness": {"demographic_parity": 0.25}}
 NEWCOMER = {"new": people(seed=9)}
 
 
@@ -64,22 +66,26 @@ def test_it_is_free_of_every_mitigation(mitigation):
 
 
 def test_it_keeps_the_operating_point_and_trains_on_the_rows_that_a_guarantee_reserves():
-    rows = people().with_columns(person=pl.int_range(pl.len()) // 3)
-    tables = {"a": rows, "b": people(seed=1)}
+    rows = people(3_000).with_columns(person=pl.int_range(pl.len()) // 3)
+    tables = {"a": rows, "b": people(3_000, seed=1)}
     shared = {"training": {"rounds": 4}, "decision": {"share": 0.3}}
     shared["sites"] = {"a": {"unit": "person"}, "b": {"holdout": {"last": 0.2}}}
-    trained = assert_agrees(shared | {"guarantee": 0.9}, shared, tables)
+    trained = assert_agrees(shared | GUARANTEED, shared, tables)
+    assert all(site.data.reserved is not None for site in trained.sites)
     assert not np.array_equal(trained.design.value, trained.unconstrained_design.value)
 
 
-def test_a_site_with_no_constraint_is_shown_what_the_others_cost_it():
-    trained = assert_agrees(SHORT | {"sites": {"east": {"fairness": {}}}}, SHORT)
+@pytest.mark.parametrize(("method", "has_a_cost"), [("fair-fedavg", True), ("fhn", False)])
+def test_a_site_with_no_constraint_is_shown_what_the_others_cost_it(method, has_a_cost):
+    keys = SHORT | {"method": method}
+    trained = assert_agrees(keys | {"sites": {"east": {"fairness": {}}}}, keys)
     east = replace(trained, sites=trained.sites[:1])
-    assert ((margins(east) > 0) != (margins(east, "unconstrained") > 0)).any()
+    assert ((margins(east) > 0) != (margins(east, "unconstrained") > 0)).any() == has_a_cost
 
 
-def test_a_run_with_no_constraints_is_not_trained_twice():
-    plan, holdings = inputs(fairness={}, **SHORT)
+@pytest.mark.parametrize("keys", [{"method": "fair-fedavg", "fairness": {}}, {"method": "fhn"}])
+def test_a_run_whose_rounds_carry_no_constraint_is_not_trained_twice(keys):
+    plan, holdings = inputs(**keys, **SHORT)
     again = []
     _, checkpoint = simulate(plan, holdings, on_baseline_round=lambda *given: again.append(given))
     assert not again
@@ -89,7 +95,7 @@ def test_a_run_with_no_constraints_is_not_trained_twice():
 
 
 def test_the_details_hold_that_runs_figures_and_their_basis():
-    run = evenhand.train(federation(guarantee=0.9, **SHORT))
+    run = evenhand.train(federation(**GUARANTEED, **SHORT))
     free = evenhand.train(federation(fairness={}, **SHORT)).results["sites"]["east"]
     entry = run._record.details.sites["east"].unconstrained
     assert (entry.basis, entry.accuracy) == ("retrained", free["accuracy"])
@@ -102,7 +108,7 @@ def test_a_baseline_that_fails_leaves_the_real_models(monkeypatch):
         raise EvenhandError("Training diverged.")
 
     monkeypatch.setattr(local, "unconstrained_plan", refused)
-    run = evenhand.train(federation(**SHORT))
+    run = evenhand.train(federation(**GUARANTEED, **SHORT))
     assert run._record.details.sites["east"].unconstrained is None
     assert run.results["sites"]["east"]["accuracy"] > 0.6
 
@@ -113,7 +119,7 @@ def test_a_baseline_that_fails_leaves_the_real_models(monkeypatch):
         {"method": "fhn"},
         {"method": "fedavg", "training": {"rounds": 9, "local_steps": 10}},
         {"method": "fair-fedavg", "mitigation": "fairrep", "use_sensitive": True, **SHORT},
-        {"method": "fedavg-finish", "guarantee": 0.9, "decision": {"share": 0.3}, **SHORT},
+        {"method": "fedavg-finish", "decision": {"share": 0.3}, **GUARANTEED, **SHORT},
     ],
 )
 def test_training_alone_is_the_method_local(keys):
@@ -134,7 +140,7 @@ def as_deployed(plan, holdings):
     return host.trained()
 
 
-@pytest.mark.parametrize("method", ["local", "fedavg"])
+@pytest.mark.parametrize("method", ["local", "fedavg", "fhn", "fedavg-finish"])
 def test_a_site_can_make_the_true_baseline_where_no_constraint_reaches_another(method):
     trained = as_deployed(*inputs(method=method, **SHORT))
     free, _ = simulate(*inputs(method=method, fairness={}, **SHORT), baselines=False)
@@ -144,8 +150,9 @@ def test_a_site_can_make_the_true_baseline_where_no_constraint_reaches_another(m
 
 def test_a_sites_own_refit_is_labelled_and_undoes_much_of_the_constraint():
     tables = {f"s{seed}": people(1_000, seed) for seed in range(12)}
-    trained = as_deployed(*inputs(tables, holdout=0.7))
-    free = margins(simulate(*inputs(tables, holdout=0.7, fairness={}), baselines=False)[0]) > 0
+    keys = {"method": "fair-fedavg", "holdout": 0.7}
+    trained = as_deployed(*inputs(tables, **keys))
+    free = margins(simulate(*inputs(tables, **keys, fairness={}), baselines=False)[0]) > 0
     released, refitted = ((margins(trained, w) > 0) != free for w in ("model", "unconstrained"))
     assert trained.unconstrained_basis == "refitted"
     assert refitted.mean() < 0.6 * released.mean()
@@ -153,11 +160,12 @@ def test_a_sites_own_refit_is_labelled_and_undoes_much_of_the_constraint():
 
 @pytest.mark.parametrize("method", ["fhn", "fhn-paper", "fedfb"])
 def test_a_checkpoint_with_no_unconstrained_run_can_be_joined_and_resumed(method):
-    keys = SHORT | {"method": method, "guarantee": 0.9}
+    keys = SHORT | GUARANTEED | {"method": method}
     plan, holdings = inputs(**keys)
     _, bare = simulate(plan, holdings, baselines=False)
     joined = join_sites(plan, bare, inputs(NEWCOMER, **keys)[1])
-    assert joined.unconstrained_basis == "refitted"
+    assert joined.sites[0].data.reserved is not None
+    assert joined.unconstrained_basis == ("retrained" if method == "fhn" else "refitted")
     assert ((margins(joined, "unconstrained") > 0) == joined.sites[0].data.test.label).mean() > 0.7
     np.testing.assert_array_equal(
         margins(simulate(plan, holdings, resume=bare)[0], "unconstrained"),

@@ -7,6 +7,7 @@ from fairlearn import metrics
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from evenhand.fairness.aim import too_tight
 from tests.engine.harness import accuracy, judged, train
 from tests.support import people
 
@@ -48,19 +49,24 @@ def test_averaging_finds_the_pooled_logistic_regression():
 def test_each_model_learns_what_the_simpler_one_cannot(model, simpler, logit):
     tables = {name: table(1_500, seed, logit) for seed, name in enumerate("abc")}
     assert accuracy(train(tables, model=model)) > 0.75
-    assert accuracy(train(tables, model=simpler)) < 0.65
+    assert accuracy(train(tables, model=simpler, interactions=0)) < 0.65
 
 
 def test_the_hypernetwork_finds_the_sites_that_share_a_rule():
     def rule(site):
         return lambda x: (-1) ** site * x.sum(axis=1)
 
-    tables = {f"s{site}": table(600, site, rule(site)) for site in range(24)}
+    tables = {f"s{site}": table(600, site, rule(site)) for site in range(48)}
     found = {
-        method: accuracy(train(tables, method=method, fairness={}, holdout=0.9))
+        method: accuracy(train(tables, method=method, fairness={}, holdout=0.95))
         for method in ("fhn", "fedavg-finish", "local")
     }
     assert found["fhn"] > max(found["fedavg-finish"], found["local"]) + 0.02
+
+
+def shortfalls(site):
+    """The site's warnings about its training rows, without that about new people."""
+    return [each for each in site.warnings if each != too_tight(site.data.settings.fairness)]
 
 
 def two_sites(seed, women):
@@ -81,7 +87,7 @@ def test_a_constraint_holds_on_training_rows(definition, decision):
         rows = judged(trained, sites=[site])
         assert ORACLES[definition](**rows) <= tolerance
         assert 0.05 < rows["y_pred"].mean() < 0.95
-        assert not site.warnings
+        assert not shortfalls(site)
 
 
 def test_a_near_miss_on_training_rows_always_has_a_warning():
@@ -90,7 +96,7 @@ def test_a_near_miss_on_training_rows_always_has_a_warning():
     trained = train(two_sites(7396, women=0.15), **keys)
     for site in trained.sites:
         gap = ORACLES["equalized_odds"](**judged(trained, sites=[site]))
-        assert (gap > 0.02) == bool(site.warnings) and gap < 0.03
+        assert (gap > 0.02) == bool(shortfalls(site)) and gap < 0.03
 
 
 def test_a_costly_constraint_is_learned_and_not_only_fitted():

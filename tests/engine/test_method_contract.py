@@ -12,6 +12,7 @@ from evenhand.config.plan import MethodName
 from evenhand.federation.host import SiteHost
 from evenhand.federation.local import join_sites, simulate
 from evenhand.federation.messages import Finish, Repair
+from evenhand.methods import METHODS
 from evenhand.methods.base import method_of
 from evenhand.protocol.messages import Done, SumRequest, decode, encode
 from tests.engine.harness import accuracy, inputs, weights
@@ -21,6 +22,8 @@ NUMBER = 51.28125  # Exact in 32 bits, and inside the column's range.
 TEXTS = ("rarecolour", "patientcode", "groupone", "grouptwo", str(NUMBER))
 MARKERS = [text.encode() for text in TEXTS] + [np.array(NUMBER, t).tobytes() for t in "fd"]
 STOP = 3
+# On these rows a guess is right about half of the time, and the best rule with no gap 68%.
+USEFUL = 0.64
 
 
 def marked(rows, seed, **keys):
@@ -33,7 +36,7 @@ def marked(rows, seed, **keys):
     )
 
 
-def setting(method, scale=1, seed=0):
+def setting(method, scale=1, **keys):
     tables = {
         "large": marked(900 * scale, 0),
         "small": marked(300 * scale, 1, shift=0.5),
@@ -42,7 +45,8 @@ def setting(method, scale=1, seed=0):
     training = {"rounds": 6, "knots": 8}
     if method == "fhn-paper":
         training |= {"rounds": 150, "hypernetwork_rate": 1e-3}
-    return inputs(tables, method=method, training=training, seed=seed)
+    track = {"track": "demographic_parity"} if METHODS[method].tracks else {}
+    return inputs(tables, method=method, training=training, **track, **keys)
 
 
 class Watched(NamedTuple):
@@ -82,16 +86,20 @@ def run(method):
     return watch(*setting(method))
 
 
-def test_it_learns(run):
-    assert accuracy(run.trained) > 0.7
+def test_it_learns(method):
+    assert accuracy(simulate(*setting(method, fairness={}), baselines=False)[0]) > 0.7
 
 
-def test_the_same_seed_gives_the_same_models_and_another_does_not(method, run):
+def test_a_constraint_leaves_a_useful_model(run):
+    assert accuracy(run.trained) > USEFUL
+
+
+def test_the_same_seed_gives_the_same_models_and_so_does_another_after_pretraining(method, run):
     plan, holdings = setting(method)
     again, _ = simulate(plan, holdings, baselines=False)
     other, _ = simulate(plan.model_copy(update={"seed": 1}), holdings, baselines=False)
     np.testing.assert_array_equal(weights(again), weights(run.trained))
-    assert not np.array_equal(weights(other), weights(run.trained))
+    assert np.array_equal(weights(other), weights(run.trained)) == METHODS[method].pretrains
 
 
 def test_a_resumed_run_equals_an_unbroken_one(method, run):
@@ -153,5 +161,5 @@ def test_a_newcomer_gets_a_model_and_the_federation_stays_as_it_was(method, run)
     before = {name: array.copy() for name, array in run.last.arrays.items()}
     plan, _ = setting(method)
     _, holdings = inputs({"new": marked(800, 9)})
-    assert accuracy(join_sites(plan, run.last, holdings, baselines=False)) > 0.7
+    assert accuracy(join_sites(plan, run.last, holdings, baselines=False)) > USEFUL
     np.testing.assert_equal(run.last.arrays, before)

@@ -207,7 +207,8 @@ def test_fhn_papers_multiplier_rises_with_the_gap_in_mean_probability(budget, ex
     assert_allclose(moved - start, [[0.1], [-0.1], [0]], atol=1e-5)
 
 
-def test_divergence_is_an_error_and_no_model():
-    plan, holdings = inputs(model="mlp", training={"rounds": 5, "learning_rate": 1e9})
+@pytest.mark.parametrize("keys", [{"method": "fedavg"}, {"mitigation": "reweighing"}], ids=str)
+def test_divergence_is_an_error_and_no_model(keys):
+    plan, holdings = inputs(model="mlp", training={"rounds": 5, "learning_rate": 1e9}, **keys)
     with pytest.raises(EvenhandError, match="Training diverged"):
         simulate(plan, holdings)

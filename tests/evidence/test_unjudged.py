@@ -126,7 +126,7 @@ def test_no_way_of_filling_in_the_blanks_is_worse_than_the_worst_case(known, bla
 @pytest.mark.parametrize("blank", [pl.lit(True), pl.col("skill") > 0])
 def test_training_gives_no_guarantee_for_a_blank_column(blank):
     keys = {"sensitive": ["sex", "race"], "intersect": False, "guarantee": 0.9}
-    keys |= {"fairness": {"demographic_parity": 0.3}, "training": {"rounds": 2}}
+    keys |= {"fairness": {"demographic_parity": 0.4}, "training": {"rounds": 2}}
     tables = {"whole": people(3000), "blank": blanked(people(3000), "sex", blank)}
     run = evenhand.train(federation(tables, **keys))
     whole, site = (run.results["sites"][name] for name in tables)

@@ -13,6 +13,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference
 
 from evenhand.config.plan import MitigationName
+from evenhand.fairness.aim import too_tight
 from evenhand.methods import METHODS
 from evenhand.mitigations import mitigation_class
 from evenhand.mitigations.base import Mitigation, Repaired
@@ -55,7 +56,7 @@ def test_it_narrows_the_gap_if_it_acts_and_keeps_the_model_useful(name):
 @pytest.mark.parametrize("name", [n for n in NAMES if mitigation_class(n).meets_tolerance])
 def test_it_meets_the_tolerance_if_it_says_so(name):
     assert gap(trained(name)) <= TOLERANCE
-    assert trained(name).sites[0].warnings == ()
+    assert set(trained(name).sites[0].warnings) <= {too_tight(KEYS["fairness"])}
 
 
 def test_its_model_needs_a_group_only_if_it_says_so(name):

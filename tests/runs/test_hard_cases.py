@@ -163,7 +163,7 @@ def test_two_sensitive_columns_mean_the_column_that_joins_them(run, site):
 )
 def test_predictions_come_back_in_the_label_values(negative, positive, keys):
     table = TABLES["plain"].with_columns(y=Y.replace_strict({0: negative, 1: positive}))
-    run = train({"plain": table}, **keys)
+    run = train({"plain": table}, fairness={}, **keys)
     decided, model = evenhand.predict(run, table), run.model()
     assert (decided["prediction"] == table["y"]).mean() > 0.7
     assert model.predict(table).tolist() == decided["prediction"].to_list()

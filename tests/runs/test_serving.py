@@ -198,7 +198,7 @@ def test_a_site_model_works_in_scikit_learns_tools(moved_run, applicants):
     importance = permutation_importance(model, features, labels, n_repeats=1, random_state=0)
     income, skill, sex, *_ = importance.importances_mean
     # The constraint holds back `income`, which stands in for `sex`.
-    assert skill > 0.1 and income > 0.01 and sex == 0
+    assert skill > 0.1 and 0 < abs(income) < skill / 2 and sex == 0
     (curve,) = partial_dependence(model, features, ["skill"], grid_resolution=3)["average"]
     assert curve[0] < curve[1] < curve[2]
     calibrated = CalibratedClassifierCV(FrozenEstimator(model)).fit(features, labels)

@@ -22,6 +22,11 @@ from evenhand.store.folder import CHECKPOINT, REPORT, UNFINISHED, RunFolder
 from tests.support import cli, refusal, write_federation
 
 SIX_ROUNDS = {"training": {"rounds": 6}}
+# Constraints shape the rounds of the first, and the second keeps rows from them.
+TRAINED_TWICE = [
+    {"method": "fair-fedavg"},
+    {"guarantee": 0.9, "fairness": {"demographic_parity": 0.25}},
+]
 
 
 def files(folder):
@@ -66,7 +71,11 @@ def test_a_resumed_run_equals_an_unbroken_one(settings, unbroken, tmp_path, stop
     assert files(out) == unbroken
 
 
-def test_a_run_stopped_in_its_baseline_resumes_from_there(settings, unbroken, tmp_path):
+@pytest.mark.parametrize("keys", TRAINED_TWICE, ids=str)
+def test_a_run_stopped_in_its_baseline_resumes_from_there(keys, tmp_path):
+    settings = write_federation(tmp_path / "data", **SIX_ROUNDS, **keys)
+    unbroken = files(evenhand.train(settings, tmp_path / "unbroken").path)
+
     class Watcher:
         def __init__(self, stop_at=None):
             self.stop_at, self.stage, self.rounds = stop_at, "", []
@@ -89,16 +98,19 @@ def test_a_run_stopped_in_its_baseline_resumes_from_there(settings, unbroken, tm
     assert files(out) == unbroken
 
 
-def test_a_log_names_each_stage_after_the_last_round(settings, tmp_path, monkeypatch):
+@pytest.mark.parametrize("keys", [{}, TRAINED_TWICE[1]], ids=str)
+def test_a_log_names_each_stage_after_the_last_round(keys, tmp_path, monkeypatch):
+    settings = write_federation(tmp_path / "data", **SIX_ROUNDS, **keys)
     train = ["train", settings, "--out", tmp_path / "run", "--force"]
     lines = cli(*train).stderr.splitlines()
-    assert lines[lines.index("Training: 6/6 rounds") + 1 :][:5] == [
+    stages = [
         "Finishing each site's model",
         "Training each site alone, to compare",
-        "Training with no constraints, to compare",
+        *(["Training with no constraints, to compare"] if keys else []),
         "Judging the models",
         "Writing the report",
     ]
+    assert lines[lines.index("Training: 6/6 rounds") + 1 :][: len(stages)] == stages
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     assert "Finishing each site's model: 2/3 sites" in cli(*train).stderr
 
