@@ -18,7 +18,7 @@ def constrained(
     learner: Learner, rows: SiteRows, unconstrained: np.ndarray, pretrained: Pretrained
 ) -> prices.Priced:
     """Every site's weights under its own mitigation, ready for the repair."""
-    positions = range(len(learner.sites))
+    sites, positions = learner.sites.sites, range(len(learner.sites))
     setting_prices = [
         at
         for at in positions
@@ -32,7 +32,8 @@ def constrained(
     changing_rows = [
         at
         for at in positions
-        if learner.mitigation_names[at] in states or learner.shifts_features(at)
+        if (learner.mitigation_names[at] in states or learner.shifts_features(at))
+        and (sites[at].settings.fairness or learner.mitigation_at(at).acts_without_constraint)
     ]
     if changing_rows:
         near = Regularisation(unconstrained, _PROXIMAL_STRENGTH, share=0)

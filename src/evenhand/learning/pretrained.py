@@ -19,7 +19,7 @@ class Pretrained:
     """Under `local` it is empty, since sites borrow nothing."""
 
     weights: np.ndarray = field(default_factory=_nothing)  # packed, and shared by all sites
-    # For each feature's term and the bias: the variance between sites.
+    # For each component of the features' terms, and the bias: the variance between sites.
     site_variances: np.ndarray = field(default_factory=_nothing)
     # The rest is by group, for those that enough sites have. Each goes by the hash of its name.
     groups: np.ndarray = field(default_factory=_nothing)

@@ -6,13 +6,15 @@ began: by gradient steps under fixed priors, with each site's mitigation in ever
 
 import numpy as np
 
-from evenhand.learning import risk
+from evenhand.learning import risk, site_fit
 from evenhand.learning.finish import fine_tune, near
 from evenhand.learning.learner import Learner
 from evenhand.learning.site_rows import SiteRows
 from evenhand.methods.base import SiteContext, SiteState
 
 ROUNDS = 12
+_RESCALING_STEPS = 3
+_LIKE_THE_OTHERS = 2.0  # degrees of freedom that speak for a multiple of 1
 _MOMENTUM = 0.6  # of the shared base, whose rare categories would otherwise move slowly
 
 
@@ -37,8 +39,29 @@ def finish(site: SiteContext, state: SiteState, anchor: np.ndarray) -> np.ndarra
     """Fits each site's rows while staying near what the federation learned."""
     if site.pretrained:
         rows = site.learner.built(site_rows)
-        return risk.final(rows, anchor, risk.prior(rows, site.pretrained.site_variances))
+        prior = risk.prior(rows, site.pretrained.site_variances)
+        return risk.final(rows, anchor, *_rescaled(rows, anchor, prior))
     return fine_tune(site.learner, anchor, near(anchor), state.mitigations)
+
+
+def _rescaled(
+    rows: SiteRows, anchor: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each site's own multiple of the prior, and its coordinates on the way there.
+
+    The hypernetwork may have left a site little to differ by, and an unusual site needs more room.
+    """
+    slopes, logits = site_fit.logistic(rows.sites.label), rows.logits(anchor)
+    own, coordinates = np.tile(prior, (len(anchor), 1)), None
+    scale = np.ones(len(anchor))
+    for _ in range(_RESCALING_STEPS):
+        found = site_fit.fit(rows, slopes, logits, own, coordinates)
+        coordinates = found.coordinates
+        size = (coordinates**2 / own)[:, :-1].sum(axis=1)
+        by_chance = found.freedom(own)[:, :-1].sum(axis=1)
+        scale *= (size + _LIKE_THE_OTHERS / scale) / (by_chance + _LIKE_THE_OTHERS)
+        own[:, :-1] = scale[:, None] * prior[:-1]
+    return own, coordinates
 
 
 def server_momentum(round_: int, rounds: int) -> float:

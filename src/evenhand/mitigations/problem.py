@@ -77,7 +77,7 @@ class TrainingProblem:
     def as_judged(self, position: int, problem: RepairProblem) -> RepairProblem:
         """The problem at the site's own tolerances, without the margin that a guarantee adds."""
         site, rows = self.sites.sites[position], self.sites.rows[position]
-        if site.settings.guarantee and (plain := constraints_of(site, rows, with_margin=False)):
+        if site.guarantee and (plain := constraints_of(site, rows, with_margin=False)):
             return problem.under(plain)
         return problem
 

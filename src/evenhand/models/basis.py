@@ -92,12 +92,9 @@ class Basis:
 
     @cached_property
     def site_spectra(self) -> sparse.csr_array:
-        """(terms and the bias, coordinates): the shape of the prior on how a site differs."""
-        by_term = [
-            self._spectra[components][self.kinds[components] != Kind.SMOOTH].sum(axis=0)[own][None]
-            for components, own in zip(self.term_components, self.term_coordinates, strict=True)
-        ]
-        return _diagonal([*by_term, np.ones((1, 1))])
+        """(components and the bias, coordinates): the shapes in which a site may differ."""
+        of_bias = sparse.csr_array(([1.0], ([0], [self.size - 1])), shape=(1, self.size))
+        return sparse.vstack([self._spectra, of_bias], format="csr")
 
     @cached_property
     def to_slots(self) -> BlockDiagonal:
