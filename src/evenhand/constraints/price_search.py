@@ -16,12 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from evenhand.fairness.aim import rate_variance
+from evenhand.fairness.aim import HIGHEST_PRICE, rate_variance
 
 _STEPS = 8
 _STIFFNESS = 0.03  # the cost of missing an aim by √2 standard errors
 _GENTLE_PRICE = 0.5  # at one standard error from no gap, where the tolerance is too tight
-_HIGHEST_PRICE = 1.0  # A point of gap may cost two points of accuracy.
 _LONGEST_STEP = 6.0  # in bandwidths, as the root mean square over rows
 _RIDGE = 1e-4  # keeps a price at 0 where no row is near the threshold
 _STACKED_NUMBERS = 2**20  # keeps the stack in the processor's cache
@@ -150,7 +149,7 @@ class _Search:
         rates = self._rates(decisions)
         gaps = (self._problem.scale * rates)[:, :, None] - rates[:, None, :]
         miss = np.maximum(gaps - self._aim, 0)
-        return miss, np.minimum(self._stiffness * miss, _HIGHEST_PRICE)
+        return miss, np.minimum(self._stiffness * miss, HIGHEST_PRICE)
 
     def _objective(self, prices: np.ndarray, decisions: np.ndarray) -> np.ndarray:
         miss, price = self._misses(decisions)

@@ -6,6 +6,13 @@ import numpy as np
 
 # The normal quantile of 0.95, in standard errors of the gap.
 ERRORS_INSIDE = 1.645
+# A point of gap may cost two points of accuracy, or as much at another operating point.
+HIGHEST_PRICE = 1.0
+
+OUT_OF_REACH = (
+    "To aim inside the tolerance would have cost too much accuracy, so the model meets it on the "
+    "training rows only. The gap among new people may well be past it."
+)
 
 
 def rate_variance(rates: np.ndarray, rows: np.ndarray) -> np.ndarray:

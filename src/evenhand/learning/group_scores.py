@@ -20,6 +20,7 @@ LEAST_UNEXPLAINED = 0.02  # of a group's variation, where a feature gives the gr
 _VARIANCE_STEPS = 3
 _SOLVER_STEPS = 4
 _FEWEST_ROWS = 3  # A smaller group has no model, and is left to the repair.
+_MOST_GROUPS = 48  # the largest at a site. The search for prices grows with their square.
 _MOST_LEVERAGE = 0.5
 
 
@@ -50,13 +51,19 @@ def group_scores(
     rows: SiteRows, closeness: np.ndarray, pretrained: Pretrained, positions: list[int]
 ) -> dict[int, list[GroupScore]]:
     """For the sites at these positions. `closeness` weighs each stacked row."""
-    wanted = {at: memberships(rows.sites.rows[at], _FEWEST_ROWS) for at in positions}
+    wanted = {at: _largest(memberships(rows.sites.rows[at], _FEWEST_ROWS)) for at in positions}
     scores: dict[int, list[GroupScore]] = {at: [] for at in positions}
     for turn in range(max(map(len, wanted.values()), default=0)):
         groups = {at: own[turn] for at, own in wanted.items() if turn < len(own)}
         for at, score in _one_group_a_site(rows, closeness, pretrained, groups).items():
             scores[at].append(score)
     return scores
+
+
+def _largest(groups: list[tuple[Grouping, int]]) -> list[tuple[Grouping, int]]:
+    if len(groups) <= _MOST_GROUPS:
+        return groups
+    return sorted(groups, key=lambda each: -(each[0].codes == each[1]).sum())[:_MOST_GROUPS]
 
 
 def _one_group_a_site(

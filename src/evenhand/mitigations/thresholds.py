@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.constraints.bounds import Bound, bounds_of, tolerances
+from evenhand.constraints.narrowing import aim_inside
 from evenhand.constraints.operating_point import cuts_between, error_costs, share_excess
 from evenhand.dataset.holdings import Rows, SiteData
+from evenhand.fairness import aim
 from evenhand.fairness.counts import rates
 from evenhand.mitigations.base import Mitigation, Repaired
 from evenhand.models.fitted import FittedModel
@@ -33,11 +35,26 @@ class Thresholds(Mitigation[None]):
         if (aimed := self.problem.to_repair(position)) is None:
             return Repaired(fitted)
         site, rows = self.problem.sites.sites[position], self.problem.sites.rows[position]
-        offsets = group_offsets(site, rows, aimed.logits(fitted), fitted.threshold)
-        closest = fitted.with_logit_offsets(rows.joint.groups, offsets)
-        if self.problem.as_judged(position, aimed).holds(closest):
+        logits, judged = aimed.logits(fitted), self.problem.as_judged(position, aimed)
+
+        def under(bounds: list[Bound] | None) -> FittedModel:
+            offsets = group_offsets(site, rows, logits, fitted.threshold, bounds)
+            return fitted.with_logit_offsets(rows.joint.groups, offsets)
+
+        closest = under(None)
+        if not judged.holds(closest):
+            return Repaired.falling_short(closest)
+        if site.settings.aim != "new-rows" or site.guarantee:
             return Repaired(closest)
-        return Repaired.falling_short(closest)
+
+        inside = aim_inside(site, rows, aimed.logits(closest) > closest.threshold)
+        warnings = (aim.too_tight(inside.too_tight),) if inside.too_tight else ()
+        narrower = under(inside.bounds)
+        # One threshold may have no way to equalise two rates, but to decide everyone alike.
+        affordable = aim.HIGHEST_PRICE * inside.widest_margin * len(rows)
+        if judged.holds(narrower) and aimed.cost(narrower) - aimed.cost(closest) <= affordable:
+            return Repaired(narrower, warnings)
+        return Repaired(closest, warnings or (aim.OUT_OF_REACH,))
 
 
 class _Options(NamedTuple):
@@ -54,11 +71,17 @@ class _Windows(NamedTuple):
     top: np.ndarray
 
 
-def group_offsets(site: SiteData, rows: Rows, logits: np.ndarray, threshold: float) -> np.ndarray:
+def group_offsets(
+    site: SiteData,
+    rows: Rows,
+    logits: np.ndarray,
+    threshold: float,
+    bounds: list[Bound] | None = None,
+) -> np.ndarray:
     """What to add to each joint group's logits, so that the site's threshold acts as its own."""
     codes, offsets = rows.joint.codes, np.zeros(len(rows.joint.groups))
     present = np.unique(codes[codes >= 0])
-    bounds = bounds_of(tolerances(site, rows.joint.name))
+    bounds = bounds or bounds_of(tolerances(site, rows.joint.name))
     if len(present) < 2 or not bounds:
         return offsets
 
