@@ -56,4 +56,5 @@ class JoinKeys(ReadingKeys, total=False):
     holdout: float | Mapping[str, Any]
     mitigation: str | None
     guarantee: float | None
+    aim: str
     exclude: Mapping[str, Values]
