@@ -58,10 +58,11 @@ def repair(fitted: FittedModel, problem: RepairProblem, random: np.random.Genera
     A monotone model stays monotone.
     """
     model = fitted.model
+    design = model.design(problem.design)
     start = SearchPoint(
-        design=model.design(problem.design),
+        design=design,
         slots=model.slots,
-        margin=problem.logits(fitted) - fitted.threshold,
+        margin=fitted.logits(design, problem.group) - fitted.threshold,
         cost=error_costs(problem.label, fitted.threshold),
         constraints=problem.constraints,
         share=problem.share,

@@ -75,7 +75,7 @@ class SearchPoint:
 
     def speed(self, direction: np.ndarray) -> np.ndarray:
         """How far each row's logit moves in a step of length 1."""
-        by_row: np.ndarray = np.einsum("ij,ij->i", direction[self.index], self.value)
+        by_row: np.ndarray = np.einsum("ij,ij->i", direction.take(self.index), self.value)
         return by_row
 
     def jump(self, change: np.ndarray, shift: np.ndarray) -> None:

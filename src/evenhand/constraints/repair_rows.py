@@ -28,7 +28,7 @@ def flip_chosen_rows(point: SearchPoint) -> None:
     if not point.constraints.is_linear:
         return
     # How far a change of unit size can move each row. Rare categories are the longest levers.
-    leverage = np.einsum("ij,ij->i", point.mobility[point.index], point.value**2)
+    leverage = np.einsum("ij,ij->i", point.mobility.take(point.index), point.value**2)
     decided, effort = point.margin > 0, point.margin**2 / leverage + _LEAST_EFFORT
     chosen = choose_decisions(point.constraints, decided, effort, _MOST_FLIPS)
     if chosen is None:

@@ -12,11 +12,11 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from evenhand.encoding.stacked import StackedSites
 from evenhand.learning.site_rows import SiteBlock, SiteRows
 from evenhand.models.basis import Basis
+from evenhand.runtime.threads import side_by_side
 
 # From a run of the stacked rows and their predictions to the gradient and curvature of their loss.
 Slopes = Callable[[slice, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -25,6 +25,7 @@ _STEPS = 6
 _MOST_NEWTON_STEPS = 30
 _SETTLED = 1e-5  # After a Newton step this short, the error is about its square.
 _TINY = 1e-300
+_LOWEST_LOGIT = np.float64(-700)  # whose exponential does not overflow
 
 
 class SiteFit(NamedTuple):
@@ -60,13 +61,16 @@ def fit(
     shape = len(rows.sites), rows.basis.size
     prior = np.broadcast_to(prior, shape)
     found = SiteFit(np.empty(shape), np.empty(shape), np.empty(len(offset)))
-    for block in rows.blocks:
+
+    def fill(block: SiteBlock) -> None:
         sites = block.sites
         first = None if start is None else start[sites].T.copy()
         coordinates, information, found.predictions[block.rows] = _fit_block(
             block, rows.basis, slopes, offset[block.rows], prior[sites].T.copy(), first, steps
         )
         found.coordinates[sites], found.information[sites] = coordinates.T, information.T
+
+    side_by_side(fill, rows.blocks)
     return found
 
 
@@ -111,7 +115,7 @@ def with_intercepts(sites: StackedSites, logits: np.ndarray) -> tuple[np.ndarray
     longest = np.ones(len(sites))
     step = np.zeros(len(sites))
     for _ in range(_MOST_NEWTON_STEPS):
-        score = expit(logits + np.repeat(intercepts, sites.sizes))
+        score = sigmoid(logits + np.repeat(intercepts, sites.sizes))
         gradient = sites.sum_by_site(score) - positives + intercepts
         newton = -gradient / (sites.sum_by_site(score * (1 - score)) + 1)
         longest = np.where(newton * step < 0, longest / 2, longest)  # so that it cannot cycle
@@ -122,9 +126,18 @@ def with_intercepts(sites: StackedSites, logits: np.ndarray) -> tuple[np.ndarray
     return logits + np.repeat(intercepts, sites.sizes), intercepts
 
 
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """`scipy.special.expit` in under half the time."""
+    score: np.ndarray = np.maximum(logits, _LOWEST_LOGIT)
+    np.exp(np.negative(score, out=score), out=score)
+    score += 1
+    np.reciprocal(score, out=score)
+    return score
+
+
 def closeness(margins: np.ndarray) -> np.ndarray:
     """The log loss's curvature, p · (1 − p), which is greatest at the threshold."""
-    score = expit(margins)
+    score = sigmoid(margins)
     curvature: np.ndarray = score * (1 - score)
     return curvature
 
@@ -155,7 +168,7 @@ def _logistic_slopes(
     label: np.ndarray, rows: slice, logits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The curvature is averaged with the squared gradient, so that a sure mistake is no leap."""
-    score = expit(logits)
+    score = sigmoid(logits)
     error = score - label[rows]
     return error, (score * (1 - score) + error * error) / 2
 

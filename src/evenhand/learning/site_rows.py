@@ -11,11 +11,13 @@ from evenhand.encoding.features import LinearFeature
 from evenhand.encoding.stacked import StackedSites
 from evenhand.models.basis import Basis, direct_of
 from evenhand.models.model import Model
-from evenhand.models.parameters import DIRECT_UNIT
+from evenhand.models.parameters import DIRECT_UNIT, HIDDEN_UNITS, OUTPUT_ROW
 from evenhand.models.terms.base import Term
+from evenhand.runtime.threads import side_by_side
 
 # Enough to outweigh Python's own work, and few enough to stay in the processor's cache.
 _NUMBERS_IN_A_BLOCK = 2**18
+_TIMES_THE_BASIS = 4
 
 
 class SiteRows:
@@ -28,16 +30,16 @@ class SiteRows:
             model.terms if with_pairs else model.terms[: len(model.encoding.features)]
         )
         numbers = sites.sizes * sum(term.entries for term in self.basis.terms) + self.basis.slots
-        _, firsts = np.unique(np.cumsum(numbers) // _NUMBERS_IN_A_BLOCK, return_index=True)
-        self.blocks = [
-            SiteBlock(sites, slice(*ends), model, self.basis)
-            for ends in pairwise([*firsts.tolist(), len(sites)])
-        ]
+        # Each block also reads the whole basis, which is large where there are many curves.
+        in_a_block = max(_NUMBERS_IN_A_BLOCK, _TIMES_THE_BASIS * self.basis.matrix.nnz)
+        _, firsts = np.unique(np.cumsum(numbers) // in_a_block, return_index=True)
+        runs = [slice(*ends) for ends in pairwise([*firsts.tolist(), len(sites)])]
+        self.blocks = side_by_side(lambda run: SiteBlock(sites, run, model, self.basis), runs)
 
     def logits(self, weights: np.ndarray) -> np.ndarray:
         """Of every row, under its own site's packed weights."""
         model, sites = self.model, self.sites
-        if not model.is_additive:
+        if weights[:, OUTPUT_ROW, HIDDEN_UNITS].any():
             by_site = [
                 model.apply(model.unpack(own), sites.site_design(position))
                 for position, own in enumerate(weights)
@@ -46,8 +48,8 @@ class SiteRows:
         return self._direct_logits(weights)
 
     def shared_logits(self, weights: np.ndarray) -> np.ndarray:
-        """Under one set of packed weights, without their hidden units."""
-        return self._direct_logits(np.broadcast_to(weights, (len(self.sites), *weights.shape)))
+        """Under one set of packed weights."""
+        return self.logits(np.broadcast_to(weights, (len(self.sites), *weights.shape)))
 
     def times(self, by_slot: np.ndarray) -> np.ndarray:
         """From (sites, slots of the basis) to a number for each row."""
@@ -58,7 +60,9 @@ class SiteRows:
         return np.concatenate([block.masses(by_row[block.rows]).T for block in self.blocks])
 
     def _direct_logits(self, weights: np.ndarray) -> np.ndarray:
-        return np.concatenate([block.direct_logits(weights[block.sites]) for block in self.blocks])
+        return np.concatenate(
+            side_by_side(lambda block: block.direct_logits(weights[block.sites]), self.blocks)
+        )
 
 
 class SiteBlock:
@@ -109,8 +113,9 @@ def as_matrix(design: Design, slots: int, site: np.ndarray | None = None) -> spa
     rows, entries = design.index.shape
     sites = 1 if site is None else int(site[-1]) + 1
     whole = np.int32 if max(slots * sites, rows * (entries + 1)) < 2**31 else np.int64
-    index, value = np.full((rows, entries + 1), slots - 1, whole), np.ones((rows, entries + 1))
+    index, value = np.empty((rows, entries + 1), whole), np.empty((rows, entries + 1))
     index[:, :-1], value[:, :-1] = design
+    index[:, -1], value[:, -1] = slots - 1, 1
     if site is not None:
         index *= sites
         index += site[:, None]

@@ -47,10 +47,11 @@ class FittedModel:
     def shapes(self, encoded: Design, most: int, most_pairs: int) -> dict[str, Shape]:
         """By name, the features' terms that move these rows' logits most, and then the pairs."""
         model, weights = self.model, self.parameters.direct
-        effects = model.explain(self.parameters, encoded, dtype=weights.dtype.type)
+        design = model.design(encoded)
+        effects = model.explain(self.parameters, design, dtype=weights.dtype.type)
         means = effects.mean(axis=0)
         strength = np.abs(effects - means).mean(axis=0)
-        rows_by_slot = np.bincount(model.design(encoded).index.ravel(), minlength=model.slots)
+        rows_by_slot = np.bincount(design.index.ravel(), minlength=model.slots)
         strongest = np.argsort(-strength, kind="stable")
         is_pair = strongest >= len(model.encoding.features)
         shapes = {}

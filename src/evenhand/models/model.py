@@ -97,8 +97,13 @@ class Model:
         return layout.pack(self._zeros().moved(np.zeros(self.slots), bias_change=1))
 
     def design(self, encoded: Design) -> Design:
-        """The slots that each row fills in every term, from those that it fills in the features."""
-        return self._pair_lookup.extended(encoded) if self.encoding.extra_terms else encoded
+        """The slots that each row fills in every term, from those that it fills in the features.
+
+        Rows that have them already come back as they are, so that they need be found only once.
+        """
+        if not self.encoding.extra_terms or encoded.index.shape[1] == self._entries:
+            return encoded
+        return self._pair_lookup.extended(encoded)
 
     def project(self, weights: np.ndarray, importance: np.ndarray | None = None) -> np.ndarray:
         """The nearest weights (..., rows, units) under which no term moves against `monotone`.
@@ -135,7 +140,7 @@ class Model:
         for start in range(0, len(logits), _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
             index, value = self.design(encoded.take(rows))
-            by_entry = table[index] * value[:, :, None]
+            by_entry = table.take(index, axis=0) * value[:, :, None]
             # A monotone curve's entries are added first, or rounding would ripple a flat stretch.
             for entry in self._monotone_curve_entries:
                 by_entry[:, entry] += by_entry[:, entry + 1]
@@ -152,7 +157,7 @@ class Model:
     ) -> np.ndarray:
         """(rows, terms): what each term adds straight to each row's logit."""
         index, value = self.design(encoded)
-        by_entry = parameters.direct[index].astype(dtype, copy=False) * value
+        by_entry = parameters.direct.take(index).astype(dtype, copy=False) * value
         return np.add.reduceat(by_entry, self._first_entries, axis=1)
 
     def export(self, parameters: Parameters, graph: GraphBuilder, offsets: str | None) -> str:
@@ -171,6 +176,10 @@ class Model:
         hidden = graph.apply("Gather", units, np.arange(len(bias))[HIDDEN_UNITS], axis=1)
         through_hidden = graph.apply("MatMul", graph.apply("Relu", hidden), output[:, None])
         return graph.apply("Add", direct, through_hidden)
+
+    @cached_property
+    def _entries(self) -> int:
+        return sum(term.entries for term in self.terms)
 
     @cached_property
     def _first_entries(self) -> np.ndarray:

@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.stacked import StackedSites
@@ -19,6 +18,7 @@ from evenhand.models.terms.pair import nearest_slot
 from evenhand.pretraining import messages
 from evenhand.pretraining.curvature import among_core
 from evenhand.protocol.messages import Message
+from evenhand.runtime.threads import side_by_side
 
 
 class Summer:
@@ -51,7 +51,9 @@ class Summer:
     def _gradient(self, request: messages.AskGradient) -> messages.Gradient:
         logits, intercepts = self._logits(request)
         loss = LogLoss().value(logits, self._label).sum() + intercepts @ intercepts / 2
-        return messages.Gradient(np.array([loss]), (expit(logits) - self._label) @ self._matrix)
+        return messages.Gradient(
+            np.array([loss]), (site_fit.sigmoid(logits) - self._label) @ self._matrix
+        )
 
     def _curvature(self, request: messages.AskCurvature) -> messages.Curvature:
         weight = site_fit.closeness(self._logits(request)[0])
@@ -66,7 +68,7 @@ class Summer:
     def _pair_cells(self, request: messages.AskPairCells) -> messages.PairCells:
         sampled = self._sampled(request.stride)
         logits = self._logits(request)[0][sampled]
-        errors = self._label[sampled] - expit(logits)
+        errors = self._label[sampled] - site_fit.sigmoid(logits)
         # With the squared errors in it, one unlikely label in a small cell is no discovery.
         variances = (site_fit.closeness(logits) + errors**2) / 2
         design = self._sites.stacked_design().take(sampled)
@@ -75,10 +77,13 @@ class Summer:
         for name, levels in zip(request.columns, request.levels, strict=True):
             slots = nearest_slot(features[name], self.encoding.part(design, features[name]))
             columns.append((np.array(levels)[slots], max(levels) + 1))
-        tables = []
-        for (first, height), (second, width) in combinations(columns, 2):
+
+        def table(two: tuple[tuple[np.ndarray, int], ...]) -> list[np.ndarray]:
+            (first, height), (second, width) = two
             cell = first * width + second
-            tables.append([np.bincount(cell, each, height * width) for each in (errors, variances)])
+            return [np.bincount(cell, each, height * width) for each in (errors, variances)]
+
+        tables = side_by_side(table, list(combinations(columns, 2)))
         return messages.PairCells(*np.hstack(tables, dtype=float))
 
     def _differences(self, request: messages.AskDifferences) -> messages.Differences:
