@@ -31,8 +31,7 @@ _MOST_DIRECT_STEPS = 6
 _MOST_STEPS = 44
 _MOST_STRETCHES = 4
 _STRETCH = 1.3
-_DIRECT_TOLERANCE = 0.1  # in log likelihood, like the next
-_LEAST_GAIN = 3.0  # on the validating rows: their labels must be about 20 times as likely
+_DIRECT_TOLERANCE = 0.1  # in log likelihood
 _PATIENCE = 12  # steps with no gain
 
 _FIRST_DEVIATION = 0.05  # of a unit
@@ -109,12 +108,20 @@ def as_weights(model: Model, layer: np.ndarray | None) -> np.ndarray:
 
 
 def learn(
-    ask: Ask, basis: Basis, coordinates: np.ndarray, variances: np.ndarray, units: int
+    ask: Ask,
+    basis: Basis,
+    coordinates: np.ndarray,
+    variances: np.ndarray,
+    units: int,
+    least_gain: float,
 ) -> np.ndarray | None:
-    """A layer to go beside the direct fit that is given, or None if it would earn nothing."""
+    """A layer to go beside the direct fit that is given, or None if it does not earn its place.
+
+    It must add `least_gain` to the log likelihood of the validating rows.
+    """
     direct, without = _refitted(ask, basis, coordinates, basis.prior(variances))
     layer, loss = _grown(ask, direct, _Inputs(basis, without.curvature), units)
-    if not loss < without.losses[1] - _LEAST_GAIN:
+    if not loss < without.losses[1] - least_gain:
         return None
     # A pattern that was found late has had no time to reach its full strength.
     for _ in range(_MOST_STRETCHES):

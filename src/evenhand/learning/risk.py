@@ -14,6 +14,8 @@ from evenhand.models.basis import NO_VARIANCE, moved
 FIRST_VARIANCE = 0.04
 _CLOSING_STEPS = 12  # of the solver, for weights that are final
 _FEWEST_ROWS_FOR_A_LAYER = 200  # A fifth of fewer could seldom vouch for one.
+# More than a shared layer needs: each site tries its luck, and a lucky layer harms a small one.
+_LEAST_GAIN_OF_A_LAYER = 5.0
 
 
 class Fitted(NamedTuple):
@@ -97,4 +99,5 @@ class Alone(NamedTuple):
             self.coordinates[position],
             self.variances[position],
             model.hidden,
+            _LEAST_GAIN_OF_A_LAYER,
         )

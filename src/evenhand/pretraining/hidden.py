@@ -14,6 +14,8 @@ from evenhand.pretraining.site import Summer
 from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Reply, Sites
 
+_LEAST_GAIN = 3.0  # The layer must make the validating labels about 20 times as likely.
+
 
 @dataclass(frozen=True)
 class AskHiddenGradient(messages.AboutWeights):
@@ -37,7 +39,7 @@ def shared_layer(sites: Sites, fit: SharedFit, units: int) -> np.ndarray | None:
         summed = sites.total(AskHiddenGradient(fit.described, direct, layer), HiddenGradient)
         return hidden_layer.Sums(**summed.arrays())
 
-    return hidden_layer.learn(ask, fit.basis, fit.coordinates, fit.variances, units)
+    return hidden_layer.learn(ask, fit.basis, fit.coordinates, fit.variances, units, _LEAST_GAIN)
 
 
 @dataclass(frozen=True)
