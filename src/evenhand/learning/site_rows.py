@@ -113,7 +113,8 @@ def as_matrix(design: Design, slots: int, site: np.ndarray | None = None) -> spa
     rows, entries = design.index.shape
     sites = 1 if site is None else int(site[-1]) + 1
     whole = np.int32 if max(slots * sites, rows * (entries + 1)) < 2**31 else np.int64
-    index, value = np.empty((rows, entries + 1), whole), np.empty((rows, entries + 1))
+    index: np.ndarray = np.empty((rows, entries + 1), whole)
+    value = np.empty((rows, entries + 1))
     index[:, :-1], value[:, :-1] = design
     index[:, -1], value[:, -1] = slots - 1, 1
     if site is not None:
