@@ -6,7 +6,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from evenhand.solvers import conjugate_gradient, momentum
-from evenhand.solvers.adam import Moments, adam_step, minimise_by_adamax
+from evenhand.solvers.adam import Moments, adam_step
+from evenhand.solvers.adamax import minimise_by_adamax
 from evenhand.solvers.batches import Batches, batch_sizes
 
 RANDOM = np.random.default_rng(0)
@@ -56,8 +57,8 @@ def test_adam_moves_by_the_sign_of_a_steady_gradient():
 
 def test_adamax_finds_a_minimum_and_leaves_an_array_whose_rate_is_zero():
     free, held = minimise_by_adamax(
-        lambda point: sum(((array - 3) ** 2).sum() for array in point),
-        start=(jnp.zeros(2), jnp.zeros(2)),
+        lambda point: [2 * (array - 3) for array in point],
+        start=(np.zeros(2), np.zeros(2)),
         rates=lambda done: (0.2 * (1 - done / 200), 0),
         steps=200,
     )

@@ -20,7 +20,7 @@ from evenhand.fairness.aim import HIGHEST_PRICE, rate_variance
 
 _STEPS = 8
 _STIFFNESS = 0.03  # the cost of missing an aim by √2 standard errors
-_GENTLE_PRICE = 0.5  # at one standard error from no gap, where the tolerance is too tight
+_GENTLE_PRICE = 0.7  # at one standard error from no gap, where the tolerance is too tight
 _LONGEST_STEP = 6.0  # in bandwidths, as the root mean square over rows
 _RIDGE = 1e-4  # keeps a price at 0 where no row is near the threshold
 _STACKED_NUMBERS = 2**20  # keeps the stack in the processor's cache

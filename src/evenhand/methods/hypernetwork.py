@@ -11,17 +11,13 @@ singular values. Without it the network would memorise each site's noise. With i
 only if it stands above the noise: if several sites share it, or if it is well founded at one.
 """
 
-from types import ModuleType
+from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from evenhand.models.losses import Array
-from evenhand.runtime.compiling import compiled
 from evenhand.runtime.randomness import generator
-from evenhand.solvers.adam import Arrays, minimise_by_adamax
+from evenhand.solvers.adamax import Arrays, minimise_by_adamax
 
 EMBEDDING = 8  # the most patterns in which sites can differ; the penalty drops those not needed
 _HIDDEN = 32
@@ -55,7 +51,7 @@ def initial_embeddings(seed: int, names: tuple[str, ...], size: int = EMBEDDING)
 
 def offsets(network: Hypernetwork, embeddings: np.ndarray) -> np.ndarray:
     by_site: np.ndarray = (
-        _basis(np, embeddings, network.inner, network.bias, network.outer) @ network.head
+        _basis(embeddings, network.inner, network.bias, network.outer) @ network.head
     )
     return by_site
 
@@ -88,35 +84,38 @@ def fit(
     head, ridge = network.head, penalty * np.eye(EMBEDDING, dtype=np.float32)
     start = embeddings, network.inner, network.bias, network.outer
     # With the head fixed, the loss needs only these two products, whatever the model's size.
-    moved = _fit_basis(start, head @ head.T + ridge, targets @ head.T, rate, frozen)
-    embeddings, inner, bias, outer = map(np.asarray, moved)
+    gradient = partial(basis_gradient, head @ head.T + ridge, targets @ head.T)
+    moved = minimise_by_adamax(gradient, start, partial(_rates, rate, frozen), _STEPS)
+    embeddings, inner, bias, outer = moved
     if not frozen:
-        basis = _basis(np, embeddings, inner, bias, outer)
+        basis = _basis(embeddings, inner, bias, outer)
         head = np.linalg.solve(basis.T @ basis + ridge, basis.T @ targets)
     return Hypernetwork(inner, bias, outer, head), embeddings
 
 
-def _basis(numpy: ModuleType, embeddings: Array, inner: Array, bias: Array, outer: Array) -> Array:
-    """`numpy` is NumPy's own, or JAX's."""
-    hidden: Array = numpy.tanh(embeddings @ inner + bias)
-    basis: Array = embeddings + hidden @ outer
+def _basis(
+    embeddings: np.ndarray, inner: np.ndarray, bias: np.ndarray, outer: np.ndarray
+) -> np.ndarray:
+    basis: np.ndarray = embeddings + np.tanh(embeddings @ inner + bias) @ outer
     return basis
 
 
-@compiled
-def _fit_basis(
-    start: Arrays, head_gram: jax.Array, projected_targets: jax.Array, rate: float, frozen: bool
-) -> Arrays:
-    def objective(parameters: Arrays) -> jax.Array:
-        embeddings, inner, bias, outer = parameters
-        basis = _basis(jnp, embeddings, inner, bias, outer)
-        misfit = (basis * (basis @ head_gram / 2 - projected_targets)).sum()
-        return misfit + _OUTER_DECAY * (outer**2).sum()
+def basis_gradient(head_gram: np.ndarray, projected: np.ndarray, parameters: Arrays) -> Arrays:
+    """Of Σ basis · (basis @ head_gram / 2 − projected), plus the decay of `outer`."""
+    embeddings, inner, bias, outer = parameters
+    hidden = np.tanh(embeddings @ inner + bias)
+    by_basis = (embeddings + hidden @ outer) @ head_gram - projected
+    by_unit = by_basis @ outer.T * (1 - hidden * hidden)
+    return (
+        by_basis + by_unit @ inner.T,
+        embeddings.T @ by_unit,
+        by_unit.sum(axis=0),
+        hidden.T @ by_basis + 2 * _OUTER_DECAY * outer,
+    )
 
-    def rates(done: jax.Array) -> Arrays:
-        of_embeddings = rate * (1 - done / _STEPS)
-        # All the hidden units move the basis together, so each takes its share of a step.
-        of_layers = jnp.where(frozen, 0, of_embeddings / _HIDDEN)
-        return of_embeddings, of_layers, of_layers, of_layers
 
-    return minimise_by_adamax(objective, start, rates, _STEPS)
+def _rates(rate: float, frozen: bool, done: int) -> tuple[float, ...]:
+    of_embeddings = rate * (1 - done / _STEPS)
+    # All the hidden units move the basis together, so each takes its share of a step.
+    of_layers = 0 if frozen else of_embeddings / _HIDDEN
+    return of_embeddings, of_layers, of_layers, of_layers

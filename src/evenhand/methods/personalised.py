@@ -52,7 +52,8 @@ def _rescaled(
     The hypernetwork may have left a site little to differ by, and an unusual site needs more room.
     """
     slopes, logits = site_fit.logistic(rows.sites.label), rows.logits(anchor)
-    own, coordinates = np.tile(prior, (len(anchor), 1)), None
+    own = np.tile(prior, (len(anchor), 1))
+    coordinates = np.zeros_like(own)
     scale = np.ones(len(anchor))
     for _ in range(_RESCALING_STEPS):
         found = site_fit.fit(rows, slopes, logits, own, coordinates)

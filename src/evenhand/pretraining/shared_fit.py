@@ -16,6 +16,7 @@ _FIRST_PAIR_VARIANCE = FIRST_VARIANCE / 4
 _VARIANCE_STEPS = 3  # for each curvature
 _MOST_GRADIENTS = 6  # likewise, which bounds the exchanges of a run
 _TOLERANCE = 0.5  # in log likelihood: one standard error along one direction
+_TOLERANCE_PAST_THE_CORE = 0.02  # A diagonal curvature understates what a step would gain.
 
 
 class SharedFit:
@@ -83,8 +84,9 @@ class SharedFit:
             value = summed.loss[0] + coordinates @ of_prior / 2
             return value, summed.by_slot @ self.basis.matrix + of_prior
 
+        tolerance = _TOLERANCE_PAST_THE_CORE if self._curvature.diagonal.any() else _TOLERANCE
         self.coordinates = lbfgs.minimise(
-            objective, self.coordinates, self._posterior.solve, _MOST_GRADIENTS, _TOLERANCE
+            objective, self.coordinates, self._posterior.solve, _MOST_GRADIENTS, tolerance
         )
 
     def _weights_at(self, coordinates: np.ndarray) -> np.ndarray:
