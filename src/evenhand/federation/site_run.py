@@ -5,7 +5,6 @@ The protocol's steps, in order: the method's own requests for each round, `Finis
 
 from collections.abc import Mapping, Sequence
 
-import jax
 import numpy as np
 
 from evenhand.errors import EvenhandError
@@ -23,7 +22,7 @@ from evenhand.methods.traits import cautions
 from evenhand.mitigations.base import Repaired
 from evenhand.models.fitted import FittedModel
 from evenhand.protocol.messages import Done, Message
-from evenhand.runtime import stages
+from evenhand.runtime import stages, trees
 
 STATE_PREFIX = "site."
 
@@ -55,14 +54,10 @@ class SiteRun:
 
     def state(self) -> dict[str, np.ndarray]:
         """Each array of the `SiteState`, named by its path there."""
-        return {
-            STATE_PREFIX + jax.tree_util.keystr(path, simple=True, separator="."): np.asarray(leaf)
-            for path, leaf in jax.tree.leaves_with_path(self._state)
-        }
+        return trees.named_arrays(self._state, STATE_PREFIX)
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
-        leaves = [saved[name] for name in self.state()]
-        self._state = jax.tree.unflatten(jax.tree.structure(self._state), leaves)
+        self._state = trees.refilled(self._state, STATE_PREFIX, saved)
 
     def trained(self, disclosures: Disclosures, *, alone: bool, refit: bool) -> TrainedFederation:
         """The final models. `alone` and `refit` ask for the two baselines beside them."""

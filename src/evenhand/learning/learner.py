@@ -3,20 +3,22 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from evenhand.constraints import operating_point
-from evenhand.learning.local_steps import LocalSteps
 from evenhand.learning.schedule import Schedule
 from evenhand.mitigations import mitigation_class
 from evenhand.mitigations.base import Mitigation, Repaired
 from evenhand.mitigations.problem import Samples, TrainingProblem
 from evenhand.models.fitted import FittedModel
 from evenhand.models.losses import LogLoss, Loss
-from evenhand.models.network import padded_shifts
+from evenhand.models.model import Model
 from evenhand.models.penalties import Regularisation
+
+if TYPE_CHECKING:
+    from evenhand.learning.local_steps import LocalSteps
 
 Built = TypeVar("Built")
 # By name, the state of each mitigation that is in use and has one.
@@ -69,7 +71,10 @@ class Learner:
     # Training. Weights are stacked by site.
 
     @cached_property
-    def steps(self) -> LocalSteps:
+    def steps(self) -> "LocalSteps":
+        # Imported only now, since it loads JAX, which a default run does not need.
+        from evenhand.learning.local_steps import LocalSteps
+
         return LocalSteps(self.problem, self.loss, self.schedule.batch_size, self._shifts)
 
     def logits(self, weights: np.ndarray) -> np.ndarray:
@@ -164,7 +169,7 @@ class Learner:
     @cached_property
     def _shifts_by_site(self) -> list[np.ndarray | None]:
         shifts = (self.mitigation_at(at).feature_shifts(at) for at in range(len(self.sites)))
-        return [None if each is None else padded_shifts(self.model, each) for each in shifts]
+        return [None if each is None else _padded(self.model, each) for each in shifts]
 
     @cached_property
     def _shifts(self) -> np.ndarray | None:
@@ -177,3 +182,10 @@ class Learner:
             if shifts is not None:
                 stacked[position, : len(shifts)] = shifts
         return stacked
+
+
+def _padded(model: Model, shifts: np.ndarray) -> np.ndarray:
+    """Shifts by (..., slot) as shifts by (..., row of the weights)."""
+    padded = np.zeros((*shifts.shape[:-1], model.weights_shape[0]), np.float32)
+    padded[..., : model.slots] = shifts
+    return padded

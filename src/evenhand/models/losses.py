@@ -1,13 +1,15 @@
 """What training minimises for each row, as a function of its logit."""
 
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
-import jax
 import numpy as np
 from scipy.special import expit
 
-Array = TypeVar("Array", np.ndarray, jax.Array)
+if TYPE_CHECKING:  # A run that compiles no step does not wait for JAX to load.
+    import jax
+
+Array = TypeVar("Array", np.ndarray, "jax.Array")
 
 _LEAST_CURVATURE = 0.01  # keeps steps finite where the model is sure and right
 
@@ -35,8 +37,12 @@ class LogLoss:
     """Binary cross-entropy: −y · log p − (1 − y) · log(1 − p), where p = sigmoid(logit)."""
 
     def score(self, logits: Array) -> Array:
-        score: Array = jax.nn.sigmoid(logits) if isinstance(logits, jax.Array) else expit(logits)
-        return score
+        if isinstance(logits, np.ndarray):
+            score: Array = expit(logits)
+            return score
+        import jax
+
+        return jax.nn.sigmoid(logits)
 
     def value(self, logits: np.ndarray, target: np.ndarray) -> np.ndarray:
         # In this form, no logit is large enough to overflow.

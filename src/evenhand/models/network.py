@@ -43,13 +43,6 @@ def entries(model: Model, encoded: Design, site: np.ndarray, length: int) -> Des
     return Design(slot, value)
 
 
-def padded_shifts(model: Model, shifts: np.ndarray) -> np.ndarray:
-    """Shifts by (..., slot) as shifts by (..., row of the weights)."""
-    padded = np.zeros((*shifts.shape[:-1], model.weights_shape[0]), np.float32)
-    padded[..., : model.slots] = shifts
-    return padded
-
-
 def logits(weights: jax.Array, inputs: Inputs) -> jax.Array:
     """`weights` are stacked by site."""
     return _combine(_units(weights, inputs), pick(weights[:, OUTPUT_ROW], inputs.site))

@@ -8,15 +8,18 @@
 Each term sets its own strengths. The anchor is what the federation has learned for the site.
 """
 
-from typing import NamedTuple
+from __future__ import annotations
 
-import jax
-import jax.numpy as jnp
+from typing import TYPE_CHECKING, NamedTuple
+
 import numpy as np
 
 from evenhand.models.model import Model
 from evenhand.models.parameters import BIAS_ROW, DIRECT_UNIT
 from evenhand.models.terms.base import RIDGE, TermPenalties
+
+if TYPE_CHECKING:  # A run that compiles no step does not wait for JAX to load.
+    import jax
 
 _CAUCHY_SCALE = 0.3  # c, in logits. A larger step is taken as real, and is hardly smoothed.
 _BIAS_RIDGE = 0.05  # next to none, since a rare label needs a large bias
@@ -41,7 +44,7 @@ class Strengths(NamedTuple):
     step_proximal: np.ndarray
 
     @classmethod
-    def of(cls, model: Model) -> "Strengths":
+    def of(cls, model: Model) -> Strengths:
         rows, _ = model.weights_shape
         by_row = TermPenalties.ridge_only(rows)
         for term, slots in zip(model.terms, model.term_slots, strict=True):
@@ -57,7 +60,7 @@ class Strengths(NamedTuple):
             by_row.step_proximal[:, None],
         )
 
-    def times(self, share: float) -> "Strengths":
+    def times(self, share: float) -> Strengths:
         return self._replace(ridge=self.ridge * share, smoothing=self.smoothing * share)
 
 
@@ -70,6 +73,7 @@ class Penalty:
         """`proximal_strength` is by site."""
         self._ridge, self._smoothing = strengths.ridge, strengths.smoothing
         self._anchor, self._anchor_steps = anchor, _steps(anchor)
+        jnp = proximal_strength.__array_namespace__()
         by_site, rows = proximal_strength[:, None, None], anchor.shape[1]
         is_bias = (jnp.arange(rows) == rows + BIAS_ROW)[:, None]
         on_bias = jnp.minimum(by_site, _MOST_BIAS_PROXIMAL)
@@ -100,8 +104,13 @@ class Penalty:
 
 
 def _steps(weights: jax.Array) -> jax.Array:
-    return weights - jnp.roll(weights, -1, axis=-2)
+    return weights - _rolled(weights, -1)
 
 
 def _from_slot_before(values: jax.Array) -> jax.Array:
-    return jnp.roll(values, 1, axis=-2)
+    return _rolled(values, 1)
+
+
+def _rolled(values: jax.Array, slots: int) -> jax.Array:
+    rolled: jax.Array = values.__array_namespace__().roll(values, slots, axis=-2)
+    return rolled

@@ -46,7 +46,7 @@ def _record_with_site(run: FinishedRun, site: str, keys: Mapping[str, Any], forc
     newcomer = replace(newcomer, warnings=(*newcomer.warnings, *holdings.warnings, *cautions))
     holdings = replace(holdings, sites=(newcomer,), labels=run.labels, warnings=())
 
-    # Imported only now, so that a mistake in the data does not wait for JAX.
+    # Imported only now, so that a mistake in the data does not wait for the engine to load.
     from evenhand.federation.local import join_sites
     from evenhand.runtime.threads import one_blas_thread
 

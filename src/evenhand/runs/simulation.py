@@ -75,7 +75,7 @@ def _simulate(
     start: Checkpoint | None = None,
     checkpointing: Checkpointing | None = None,
 ) -> tuple[TrainedFederation, Checkpoint]:
-    # Imported only now, so that a mistake in the data does not wait for JAX.
+    # Imported only now, so that a mistake in the data does not wait for the engine to load.
     from evenhand.federation.local import simulate
     from evenhand.runtime.threads import one_blas_thread
 
