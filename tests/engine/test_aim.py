@@ -30,7 +30,7 @@ def gaps(trained, part):
 def test_aiming_at_new_rows_keeps_most_sites_within_the_tolerance_among_them(keys):
     inside, on_it = trained_on(600, **keys), trained_on(600, aim="training-rows", **keys)
     within, within_if_on_it = ((gaps(each, "test") <= TOLERANCE).mean() for each in (inside, on_it))
-    assert within >= 0.8  # 0.95 is aimed at, and 24 sites cannot show much more than this
+    assert within >= 0.8  # 0.96 is aimed at, and 24 sites cannot show much more than this
     assert within_if_on_it < within - 0.15
     assert accuracy(inside) < accuracy(on_it)
     for trained in (inside, on_it):

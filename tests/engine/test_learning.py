@@ -132,6 +132,7 @@ def test_a_group_of_one_row_does_not_wreck_the_model():
     trained = train({"only": stray}, holdout={"last": 0.2})
     rows = judged(trained)
     others = {key: values[rows["sensitive_features"] != "male."] for key, values in rows.items()}
-    assert accuracy(trained) > 0.7
+    without = train({"only": people(1_000)}, holdout={"last": 0.2})
+    assert accuracy(trained) > accuracy(without) - 0.02
     assert ORACLES["demographic_parity"](**others) <= 0.05
     assert "only among the rates of 10 rows or more" in trained.sites[0].warnings[0]

@@ -107,8 +107,8 @@ class _Search:
         # A definition's gap is that of its worst rate, so its noisiest sets what is worth closing.
         together = p.judged_with[:, :, None] == p.judged_with[:, None, :]
         noisiest = self._of_pairs((together * variance[:, None, :]).max(axis=2))
-        gentle = _GENTLE_PRICE / np.sqrt(noisiest)
-        self._stiffness = np.where(wanted > room, gentle, _STIFFNESS / of_pair)
+        firm, gentle = _STIFFNESS / of_pair, _GENTLE_PRICE / np.sqrt(noisiest)
+        self._stiffness = np.where(wanted > room, np.minimum(gentle, firm), firm)
 
     def run(self) -> Solution:
         prices = self._problem.prices

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-# The normal quantile of 0.95, in standard errors of the gap.
-ERRORS_INSIDE = 1.645
+# The normal quantile of 0.96, in standard errors of the gap.
+ERRORS_INSIDE = 1.75
 # A point of gap may cost two points of accuracy, or as much at another operating point.
 HIGHEST_PRICE = 1.0
 

@@ -65,6 +65,8 @@ def priced(
 
     # The first prices show which evidence bears on each site, and the rates that set its margin.
     solved()
+    for site in pricing.values():
+        site.undo_smoothing()
     if len(pretrained.groups):
         shared, _ = site_fit.with_intercepts(sites, rows.shared_logits(pretrained.weights))
         for at, site in pricing.items():
@@ -125,6 +127,14 @@ class _Site:
         change: np.ndarray = solution.prices[:-1] @ self._directions_by_slot
         change[-1] += solution.prices[-1]
         return change
+
+    def undo_smoothing(self) -> None:
+        """Smoothing's bias grows with the bandwidth's square, so a wider one shows what it is."""
+        problem = self.problem
+        margin = (problem.margin + problem.prices @ problem.directions) / problem.bandwidth
+        bias = problem.slopes @ (expit(margin / np.sqrt(2)) - expit(margin))
+        is_of_a_group = problem.family < len(self.families)
+        self.problem = problem._replace(intercept=problem.intercept - bias * is_of_a_group)
 
     def borrow(self, pretrained: Pretrained, shared_logits: np.ndarray) -> None:
         """Takes out of each rate the luck that the federation's evidence shows to be in it."""
