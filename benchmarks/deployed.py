@@ -24,8 +24,9 @@ METHODS = ("fhn", "fedavg-finish", "fairfed")
 
 def run() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        header = ["Sites", "Method", "Seconds a round", "Rounds", "Seconds in all"]
-        header += ["kB that a site sends a round", "Accuracy", "Decisions as in `train`"]
+        header = ["Sites", "Method", "Seconds a round", "Rounds", "Exchanges", "Seconds in all"]
+        header += ["kB that a site sends a round", "MB in all"]
+        header += ["Accuracy", "Decisions as in `train`"]
         rows = (row for sites in (4, 10) for row in _rounds(Path(scratch, str(sites)), sites))
         print_table("Adult, deployed on loopback", header, rows)
         header = ["Method", "`demo`, seconds", "`demo --deployed`, seconds", "Its CPU seconds"]
@@ -76,11 +77,13 @@ def _rounds(folder: Path, sites: int) -> Iterator[list[object]]:
             seconds = time.perf_counter() - start
             ledger = next(iter(cluster.sites.values())).folder / LEDGER
             entries = map(json.loads, ledger.read_text().splitlines())
+            # The ledger has a line for each request that the site answered.
             own = [entry for entry in entries if entry.get("run") == method]
             sent = sum(entry["bytes"] for entry in own if entry["rounds_done"] == 2)
             yield [
                 *(sites, f"`{method}`", report["seconds_per_round"], report["rounds"]),
-                *(f"{seconds:.0f}", f"{sent / 1000:.1f}"),
+                *(len(own), f"{seconds:.0f}", f"{sent / 1000:.1f}"),
+                f"{sum(entry['bytes'] for entry in own) / 1e6:.1f}",
                 *quality(cluster, method, federation, method),
             ]
 
