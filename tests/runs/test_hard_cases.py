@@ -30,7 +30,8 @@ TABLES = {
     "all negative": base(5).with_columns(y=0),
     "defaults": base(6).with_columns(y=1 - Y),
     "blank sex": base(7).with_columns(sex=pl.when(pl.int_range(600) != 5).then("sex")),
-    "blank column": base(8).with_columns(skill=pl.lit(None, pl.Float64)),
+    "blank column": base(8).with_columns(colour=pl.lit(None, pl.String)),
+    "little but a proxy": base(8).with_columns(skill=pl.lit(None, pl.Float64)),
     "two columns": base(9),
     "one column": base(9),
     "several": base(10),
@@ -89,6 +90,12 @@ def test_a_constraint_holds_on_the_training_decisions(run, site, name, oracle):
     gap = oracle(**on_training_rows(run, site))
     assert gap == pytest.approx(reported["train"]) and gap <= reported["tolerance"] + 1e-12
     assert "constant" not in warnings_of(run, site)
+
+
+def test_a_site_with_little_but_a_proxy_meets_its_constraint_and_is_told_if_trivially(run):
+    rows = on_training_rows(run, site := "little but a proxy")
+    assert metrics.demographic_parity_difference(**rows) <= 0.05
+    assert rows["y_pred"].mean() > 0.01 or "nearly constant" in warnings_of(run, site)
 
 
 def test_the_operating_point_sets_who_is_flagged(run):
