@@ -1,6 +1,6 @@
 """Moves a model the least that makes its hard decisions meet the constraints exactly.
 
-Training gets close, but a gap is a step function of the weights. Most often a few flips close it,
+Prices get close, but a gap is a step function of the weights. Most often a few flips close it,
 and `repair_rows` makes just those. Where that fails there is a local search with random restarts.
 Each of its moves takes a direction from `repair_directions`, and an exact line search along it from
 `repair_line`.
