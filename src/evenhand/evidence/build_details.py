@@ -103,11 +103,13 @@ def _site_details(
         effects = _effects(trained.model, encoded, len(federation.sites))
         proxies = proxy_finder.proxies(encoded, sample.groupings)
     curve = _training_curve(trained.curve)
-    # Only prices follow `aim`, and they take the place of a constraint in the rounds.
-    is_priced = curve.ignores_constraints and mitigation_class(trained.mitigation).sets_prices
+    mitigation = mitigation_class(trained.mitigation)
+    # Multipliers, which stand in for prices where the rounds carry a constraint, have no `aim`.
+    has_multipliers = mitigation.sets_prices and not curve.ignores_constraints
+    follows_aim = mitigation.meets_tolerance and not has_multipliers
     return SiteDetails(
         mitigation=trained.mitigation,
-        aim=settings.aim if is_priced and settings.fairness else None,
+        aim=settings.aim if follows_aim and settings.fairness else None,
         decision=OperatingPoint(settings.decision.share, settings.decision.cost_ratio),
         unit=settings.unit,
         reads_groups=bool(trained.model.groups),
