@@ -1,4 +1,7 @@
-"""How far the report's model with no constraint is from a run that has no constraints."""
+"""How far the report's model with no constraint is from a run that has no constraints.
+
+It uses `fair-fedavg`, since under the default method the two are the same model.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -43,7 +46,7 @@ def _rows() -> Iterator[tuple]:
 
 
 def _inputs(settings: dict[str, Any]) -> tuple[Plan, Holdings]:
-    federation = load_federation(settings)
+    federation = load_federation(settings | {"method": "fair-fedavg"})
     return federation.plan(), prepare(federation, 0)
 
 
