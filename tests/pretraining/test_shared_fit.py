@@ -91,3 +91,16 @@ def test_sites_are_found_to_differ_in_the_column_in_which_they_do():
     }
     skill = variances.pop("skill")
     assert skill > 4 * max(variances.values())
+
+
+def test_a_large_site_is_not_taken_to_differ_in_categories_that_nobody_has_learned():
+    def site(rows, seed):
+        codes = np.random.default_rng([seed, 1]).integers(300, size=rows)
+        return people(rows, seed).with_columns(code=pl.Series([f"c{code}" for code in codes]))
+
+    tables = {f"s{rows}": site(rows, rows) for rows in (6_000, 2_500, 1_000)}
+    plan, _, sites, encoding = federated(tables)
+    encoding, pretrained = pretrain(plan, sites, encoding)
+    place = [feature.name for feature in encoding.features].index("code")
+    (variance,) = pretrained.site_variances[Basis(Model(encoding).terms).term_components[place]]
+    assert variance < 0.03

@@ -17,10 +17,11 @@ _TERMS_DIFFER = 2.0
 
 def site_variances(sites: Sites, fit: SharedFit) -> np.ndarray:
     """By Fisher scoring. The bias's comes last."""
-    kinds = Basis(fit.model.terms[: len(fit.model.encoding.features)]).kinds
+    basis = Basis(fit.model.terms[: len(fit.model.encoding.features)])
+    kinds, freedom = basis.kinds, np.append(fit.freedom[: basis.size - 1], 1)
     variances = np.append(np.full(len(kinds), _LEAST_VARIANCE), 1)
     for _ in range(_SCORING_STEPS if len(sites.names) > 1 else 0):
-        request = messages.AskDifferences(fit.described, fit.weights, variances, fit.rows)
+        request = messages.AskDifferences(fit.described, fit.weights, variances, fit.rows, freedom)
         summed = sites.total(request, messages.Differences)
         information = summed.information + 1e-9
         estimates, precision = variances + summed.score / information, information / 2

@@ -92,11 +92,12 @@ class AskDifferences(AboutWeights):
 
     site_variances: np.ndarray
     rows: int  # in the whole federation
+    freedom: np.ndarray  # of the shared weights, by coordinate of the features' terms and the bias
 
 
 @dataclass(frozen=True)
 class Differences(Message):
-    """For each column, two numbers on how much the site differs from the shared model."""
+    """For each column, a few numbers on how much the site differs from the shared model."""
 
     score: np.ndarray
     information: np.ndarray

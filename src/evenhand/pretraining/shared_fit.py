@@ -44,6 +44,12 @@ class SharedFit:
         """By slot, with the bias last."""
         return self._weights_at(self.coordinates)
 
+    @property
+    def freedom(self) -> np.ndarray:
+        """By coordinate, from 0 to 1: how far it follows the rows, and not its prior."""
+        freedom: np.ndarray = self._posterior.freedom
+        return freedom
+
     def improve(self, *, relearn: bool = True) -> None:
         """Sums the curvature once, relearns the variances from it, and solves under them."""
         basis, core = self.basis, self._core

@@ -92,7 +92,7 @@ class Summer:
         slopes = site_fit.logistic(self._label)
         found = site_fit.fit(rows, slopes, self._matrix @ request.weights, prior)
         # The shared weights have already taken a site's own share of its difference.
-        left = np.maximum(1 - self._sites.sizes / request.rows, 1 / 2)[:, None]
+        left = np.maximum(1 - np.outer(self._sites.sizes / request.rows, request.freedom), 1 / 2)
         by_chance = left * found.freedom(prior) / prior
         spectra = rows.basis.site_spectra
         score = spectra @ ((found.coordinates / prior) ** 2 - by_chance).sum(axis=0)
