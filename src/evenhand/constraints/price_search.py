@@ -108,7 +108,8 @@ class _Search:
         together = p.judged_with[:, :, None] == p.judged_with[:, None, :]
         noisiest = self._of_pairs((together * variance[:, None, :]).max(axis=2))
         firm, gentle = _STIFFNESS / of_pair, _GENTLE_PRICE / np.sqrt(noisiest)
-        self._stiffness = np.where(wanted > room, np.minimum(gentle, firm), firm)
+        is_out_of_reach = p.errors_inside[:, :, None] * np.sqrt(noisiest) > room
+        self._stiffness = np.where(is_out_of_reach, np.minimum(gentle, firm), firm)
 
     def run(self) -> Solution:
         prices = self._problem.prices
