@@ -28,12 +28,12 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case("Adult", federations.adult, 5),
+    Case("Adult", federations.adult, 20),
     Case("COMPAS", federations.compas, 10),
     Case("Hospitals", lambda seed: federations.hospitals(), 10, {"TPR gap": "opportunity"}),
-    Case("ACS, 100 rows a state", partial(states.federation, 100), 2, acs=True),
-    Case("ACS, 500 rows a state", partial(states.federation, 500), 2, acs=True),
-    Case("ACS, 5,000 rows a state", partial(states.federation, 5_000), 2, acs=True),
+    Case("ACS, 100 rows a state", partial(states.federation, 100), 4, acs=True),
+    Case("ACS, 500 rows a state", partial(states.federation, 500), 6, acs=True),
+    Case("ACS, 5,000 rows a state", partial(states.federation, 5_000), 4, acs=True),
 ]
 
 
