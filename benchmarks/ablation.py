@@ -58,8 +58,8 @@ def _compared(figures: np.ndarray) -> tuple:
 def _cases() -> Iterator[tuple[str, Callable[..., dict[str, Any]]]]:
     yield "Adult, 4 sites", federations.adult
     yield "Hospitals, 4 sites", lambda seed: federations.hospitals()
-    unseen = states.unseen()
-    yield "ACS, real labels, 500 rows", partial(federations.acs, 500, states=unseen)
+    half = states.every_other()
+    yield "ACS, real labels, 500 rows", partial(federations.acs, 500, states=half)
     for kind, description, rows in (
         ("kinds", "three kinds of rule", 100),
         ("kinds", "three kinds of rule", 500),
@@ -67,7 +67,7 @@ def _cases() -> Iterator[tuple[str, Callable[..., dict[str, Any]]]]:
         ("spectrum", "blends of two rules", 500),
         ("unrelated", "a rule for each site", 500),
     ):
-        settings = partial(rules.federation, kind, rows, states=unseen)
+        settings = partial(rules.federation, kind, rows, states=half)
         yield f"ACS, {description}, {rows:,} rows", settings
 
 

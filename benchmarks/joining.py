@@ -34,18 +34,18 @@ def run() -> None:
         )
     )
     header = ("Way", "Accuracy", "DP", "EO", "Accuracy apart", "Gap apart", "Within both targets")
-    print_table(f"Joining: unseen ACS states of {_ROWS} rows, {_SEEDS} seeds", header, table.rows())
+    print_table(f"Joining: ACS states of {_ROWS} rows, {_SEEDS} seeds", header, table.rows())
 
 
 def _trials(seed: int) -> Iterator[pl.DataFrame]:
-    settings, unseen = states.federation(_ROWS, seed), states.unseen()
+    settings, late = states.federation(_ROWS, seed), states.every_other()
     ways = [
         (_FROM_THE_START, systems.evenhand(settings, seed)),
-        *(("Joined", _joined(settings, unseen[fold::_FOLDS], seed)) for fold in range(_FOLDS)),
+        *(("Joined", _joined(settings, late[fold::_FOLDS], seed)) for fold in range(_FOLDS)),
         ("Alone", systems.evenhand(settings, seed, method="local")),
     ]
     for way, judged in ways:
-        sites = judged.by_site().filter(pl.col("site").is_in(unseen))
+        sites = judged.by_site().filter(pl.col("site").is_in(late))
         # A fold's states may all share one constraint, and then the other gap is not theirs.
         chose_parity = pl.col("site").is_in(_under(settings, "demographic_parity"))
         yield sites.with_columns(

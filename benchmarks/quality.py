@@ -24,16 +24,15 @@ class Case(NamedTuple):
     settings: Callable[..., dict[str, Any]]  # of `seed`
     seeds: int
     gaps: dict[str, str] = _MIXED
-    acs: bool = False
 
 
 CASES = [
     Case("Adult", federations.adult, 20),
     Case("COMPAS", federations.compas, 10),
     Case("Hospitals", lambda seed: federations.hospitals(), 10, {"TPR gap": "opportunity"}),
-    Case("ACS, 100 rows a state", partial(states.federation, 100), 4, acs=True),
-    Case("ACS, 500 rows a state", partial(states.federation, 500), 6, acs=True),
-    Case("ACS, 5,000 rows a state", partial(states.federation, 5_000), 4, acs=True),
+    Case("ACS, 100 rows a state", partial(states.federation, 100), 4),
+    Case("ACS, 500 rows a state", partial(states.federation, 500), 6),
+    Case("ACS, 5,000 rows a state", partial(states.federation, 5_000), 4),
 ]
 
 
@@ -42,12 +41,7 @@ def run() -> None:
         found = pl.concat(_trials(case))
         title = f"{case.title}, {case.seeds} seed{'s' * (case.seeds > 1)}"
         header, gaps = [*_HEADER, *case.gaps], list(case.gaps.values())
-        rows = _means(found, gaps)
-        if case.acs:
-            unseen = _means(found.filter(pl.col("site").is_in(states.unseen())), gaps)
-            header = ["States", *header]
-            rows = [*(("all", *row) for row in rows), *(("unseen", *row) for row in unseen)]
-        print_table(title, header, rows)
+        print_table(title, header, _means(found, gaps))
     header = (*_HEADER, "DP", "Pooled DP")
     print_table("Adult, demographic parity at every site, 1 seed", header, _one_definition())
 

@@ -13,7 +13,7 @@ THRESHOLDS = {"mitigation": "thresholds", "use_sensitive": True}
 
 def trained_on(rows, sites=24, tolerance=TOLERANCE, **keys):
     tables = {f"s{seed}": people(rows, seed) for seed in range(100, 100 + sites)}
-    new_people = dict.fromkeys(tables, {"test": people(8_000, 7)})
+    new_people = {name: {"test": people(8_000, 7)} for name in tables}
     return train(tables, sites=new_people, fairness={"demographic_parity": tolerance}, **keys)
 
 
@@ -48,7 +48,7 @@ def test_a_site_that_is_unlike_the_others_is_not_talked_out_of_its_gap():
         return table.with_columns(table["sex"].replace({"male": "female", "female": "male"}))
 
     tables = {f"s{seed}": people(600, seed) for seed in range(100, 112)}
-    sites = dict.fromkeys(tables, {}) | {"odd": {"test": swapped(people(8_000, 7))}}
+    sites = {name: {} for name in tables} | {"odd": {"test": swapped(people(8_000, 7))}}
     tables["odd"] = swapped(people(600, 5))
     trained = train(tables, sites=sites, fairness={"demographic_parity": TOLERANCE})
     odd = [site for site in trained.sites if site.data.name == "odd"]
