@@ -13,8 +13,9 @@ THRESHOLDS = {"mitigation": "thresholds", "use_sensitive": True}
 
 def trained_on(rows, sites=24, tolerance=TOLERANCE, **keys):
     tables = {f"s{seed}": people(rows, seed) for seed in range(100, 100 + sites)}
-    new_people = {name: {"test": people(8_000, 7)} for name in tables}
-    return train(tables, sites=new_people, fairness={"demographic_parity": tolerance}, **keys)
+    new_people = people(8_000, 7)
+    entries = {name: {"test": new_people} for name in tables}
+    return train(tables, sites=entries, fairness={"demographic_parity": tolerance}, **keys)
 
 
 def gaps(trained, part):
