@@ -42,6 +42,9 @@ class ReadingKeys(TypedDict, total=False):
     encoding: str | None
     sheet: str | int | None
     decimal: str | None
+    rename: Mapping[str, str]
+    scale: Mapping[str, float]
+    recode: Mapping[str, Mapping[Any, Value]]
 
 
 class JoinKeys(ReadingKeys, total=False):
@@ -58,3 +61,4 @@ class JoinKeys(ReadingKeys, total=False):
     guarantee: float | None
     aim: str
     exclude: Mapping[str, Values]
+    drop: str | Sequence[str]

@@ -2,7 +2,9 @@
 
 from evenhand.config.federation import Federation, load_federation
 from evenhand.config.mistakes import validated
-from evenhand.config.settings import Decision, Latest, Reading, SiteSettings, Value
+from evenhand.config.reading import Reading
+from evenhand.config.settings import Decision, Latest, SiteSettings
+from evenhand.config.values import Value
 
 __all__ = [
     "Decision",

@@ -2,21 +2,27 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
+from evenhand.config.column_roles import check_column_roles
+from evenhand.config.dictionary import Dictionary
 from evenhand.config.mistakes import validated
-from evenhand.config.names import is_utf8, name_key, quoted, suggestion
+from evenhand.config.names import is_utf8, name_key, quoted
 from evenhand.config.plan import MethodName, ModelName, Plan, Training
-from evenhand.config.settings import DefinitionName, Names, Reading, SiteKeys, SiteSettings, Values
-from evenhand.config.terms import Interactions, Monotone, check_model_takes_pairs, named_columns
+from evenhand.config.reading import Reading
+from evenhand.config.settings import DefinitionName, SiteKeys, SiteSettings
+from evenhand.config.terms import Interactions, Monotone, check_model_takes_pairs
+from evenhand.config.values import Names, Values
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_SITES, check_limit
 
 FRAME = "<frame>"
+# With `site_column`, these cannot differ by site. `scale` and `recode` apply row by row.
+_KEYS_OF_A_TABLE = {"data", "test", *Reading.model_fields} - {"scale", "recode"}
 
 
 def _source(given: Any) -> Any:
@@ -45,7 +51,6 @@ class Federation(SiteEntry):
     label: str
     positive: Values | None = None
     features: Names | None = None
-    drop: Names = ()
     categorical: Names = ()
     use_sensitive: bool = False
     method: MethodName = "fhn"
@@ -54,6 +59,7 @@ class Federation(SiteEntry):
     interactions: Interactions = "auto"
     track: DefinitionName | None = None
     training: Training = Training.model_validate({})
+    dictionary: Dictionary = Field(default_factory=dict)
     site_column: str | None = None
     sites: dict[str, SiteEntry] = Field(default_factory=dict)
 
@@ -130,9 +136,7 @@ def load_federation(
     federation._settings = _resolved(federation)
     if needs_data:
         _check_sources(federation)
-    _check_columns(federation)
-    _check_named_features(federation)
-    _check_monotone_survives_groups(federation)
+    check_column_roles(federation)
     return federation
 
 
@@ -170,7 +174,11 @@ def _resolved(federation: Federation) -> dict[str | None, SiteSettings]:
                 f"{where}: each site needs a name that differs from the others in more than "
                 "letter case and spaces."
             )
-        settings[name_key(name)] = validated(SiteSettings, defaults | _site_keys(entry), where)
+        keys = defaults | _site_keys(entry)
+        if "drop" in entry.model_fields_set:
+            dropped = {name_key(column): column for column in (*federation.drop, *entry.drop)}
+            keys["drop"] = tuple(dropped.values())
+        settings[name_key(name)] = validated(SiteSettings, keys, where)
     return settings
 
 
@@ -213,76 +221,8 @@ def _check_sources(federation: Federation) -> None:
         where = f"{origin}, site {quoted(name)}"
         if not one_table and entry.data is None:
             raise EvenhandError(f'{where} has no `data`. Add data = "file.csv".')
-        if one_table and (keys := entry.model_fields_set & {"data", "test", *Reading.model_fields}):
+        if one_table and (keys := entry.model_fields_set & _KEYS_OF_A_TABLE):
             raise EvenhandError(
                 f"{where}: with `site_column` all sites share one table, so `{min(keys)}` belongs "
                 "at the top of the file."
             )
-
-
-def _check_columns(federation: Federation) -> None:
-    origin, label = federation.origin, name_key(federation.label)
-    if federation.positive == ():
-        raise EvenhandError(f"{origin}: `positive` is empty. Name at least one label value.")
-    every = federation.all_settings()
-    for settings in every:
-        if label in map(name_key, (*settings.sensitive, settings.unit or "")) and label:
-            raise EvenhandError(
-                f"{origin}: {quoted(federation.label)} is the label, so it cannot also be "
-                "`sensitive` or the `unit`."
-            )
-    sensitive = {name_key(name): name for settings in every for name in settings.sensitive}
-    sensitive |= {name_key(name): name for name in federation.sensitive}
-    for column in {column for settings in every for column in settings.groups}:
-        if name_key(column) not in sensitive:
-            raise EvenhandError(
-                f"{origin}: `groups` names {quoted(column)}, which is not under `sensitive`. "
-                f"{suggestion(column, sensitive.values())}"
-            )
-
-
-def _check_named_features(federation: Federation) -> None:
-    """Refuses a column under `monotone` or `interactions` that other keys keep from the model."""
-    named = list(named_columns(federation.monotone, federation.interactions))
-    if not named:
-        return
-    every = federation.all_settings()
-    sensitive = {name for keys in (federation, *every) for name in keys.sensitive}
-    roles: dict[str, Iterable[str | None]] = {
-        "the label": [federation.label],
-        "the `site_column`": [federation.site_column],
-        "under `drop`": federation.drop,
-        "the `unit`": [settings.unit for settings in every],
-        "the time under `holdout`": [settings.time_column for settings in every],
-        "`sensitive`, with `use_sensitive` off": () if federation.use_sensitive else sensitive,
-    }
-    role_of = {name_key(name): role for role, names in roles.items() for name in names if name}
-    allowed = set(map(name_key, (*(federation.features or ()), *sensitive)))
-    for name, setting in named:
-        names_it, key = f"{federation.origin}: `{setting}` names {quoted(name)}", name_key(name)
-        if key in role_of:
-            raise EvenhandError(f"{names_it}, which is not a feature: it is {role_of[key]}.")
-        if federation.features is not None and key not in allowed:
-            raise EvenhandError(
-                f"{names_it}, which is not under `features`. "
-                f"{suggestion(name, federation.features)}"
-            )
-        if setting == "monotone" and key in map(name_key, federation.categorical):
-            raise EvenhandError(
-                f"{names_it}, which is under `categorical`, and categories have no order. Remove "
-                "it from one of the two."
-            )
-
-
-def _check_monotone_survives_groups(federation: Federation) -> None:
-    monotone = set(map(name_key, federation.monotone))
-    for settings in federation.all_settings():
-        if settings.mitigation not in ("thresholds", "fairrep"):
-            continue
-        for name in settings.sensitive:
-            if name_key(name) in monotone:
-                raise EvenhandError(
-                    f"{federation.origin}: `monotone` cannot hold for {quoted(name)}, since the "
-                    f"mitigation {settings.mitigation} moves the scores of each of its groups. "
-                    "Choose another mitigation."
-                )

@@ -21,7 +21,18 @@ _EXAMPLES = {
     "missing": 'missing = ["-9"], or missing = { chol = [0] }',
     "guarantee": "guarantee = 0.95",
     "monotone": 'monotone = { months_overdue = "up", income = "down" }',
+    "rename": 'rename = { los_hours = "stay" }',
+    "scale": "scale = { stay = 0.0416667 }",
+    "recode": 'recode = { smoker = { Y = "yes", N = "no" } }',
+    "dictionary": "[dictionary.stay], and below it range = [0, 120]",
     "sites": '[sites.north], and below it data = "north.csv"',
+}
+# Keys that all sites share, and how a site whose table differs meets them.
+_AT_A_SITE = {
+    "label": 'If its label has another name here, use rename = { OWN_NAME = "LABEL" }.',
+    "positive": "If its label has other values here, use recode = { LABEL = { 0 = 1, 1 = 0 } }, "
+    "with this site's values on the left and the federation's on the right.",
+    "features": "To go without a column here, list it under this site's `drop`.",
 }
 _WRONG_SHAPE = {
     "model_type": "a table of keys",
@@ -86,8 +97,15 @@ def _unknown_key(model: type[BaseModel], path: list[str]) -> str:
         if parent in table.model_fields:
             table = _table_in(table.model_fields[parent].annotation) or table
     unknown = f"unknown key {quoted('.'.join(path))}."
+    if parents[:1] == ["dictionary"] and key in ("rename", "scale", "recode", "missing"):
+        return f"{unknown} It belongs under the [sites.NAME] whose table needs it."
     if parents and key in model.model_fields:
-        return f"{unknown} It belongs at the top of the file, above the first [table]."
+        at_the_top = f"{unknown} It belongs at the top of the file, above the first [table]."
+        if parents[0] == "sites" and key in _AT_A_SITE:
+            return f"{at_the_top} All sites share it. {_AT_A_SITE[key]}"
+        return at_the_top
+    if key in _AT_A_SITE and "recode" in table.model_fields:
+        return f"{unknown} All sites share it. {_AT_A_SITE[key]}"
     for name, field in table.model_fields.items():
         inner = _table_in(field.annotation)
         if inner and key in inner.model_fields:

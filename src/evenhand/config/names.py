@@ -1,6 +1,7 @@
 """Matching the names that people type, and naming things in messages."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -10,6 +11,9 @@ Entry = TypeVar("Entry")
 
 _LISTED = 12
 _QUOTED_CHARACTERS = 80
+_NEAR_RATIO = 0.8
+# Shorter names are alike by chance, as "age" and "wage" are.
+_TELLING_LETTERS = 4
 
 
 @lru_cache(maxsize=65_536)
@@ -44,6 +48,26 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     by_key = {name_key(other): other for other in known}
     close = difflib.get_close_matches(name_key(name), by_key, n=1)
     return by_key[close[0]] if close else None
+
+
+def name_words(name: str) -> list[str]:
+    """The words and numbers in a name such as `billAmt_1`."""
+    return re.findall(r"[^\W\d_]+|\d+", name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)))
+
+
+def are_near(first: str, second: str) -> bool:
+    """Whether two names may well be of one column, as pay_1 and pay_2 are not."""
+    words = name_words(first), name_words(second)
+    short, long = sorted(map("".join, words), key=len)
+    numbers = [[int(word) for word in each if word.isdecimal()] for each in words]
+    if not short or numbers[0] != numbers[1]:
+        return False
+    if short == long or set(words[0]) <= set(words[1]) or set(words[1]) <= set(words[0]):
+        return True
+    if len(short) < _TELLING_LETTERS:
+        return False
+    is_respelt = difflib.SequenceMatcher(None, short, long).ratio() >= _NEAR_RATIO
+    return is_respelt or long.startswith(short) or sorted(short) == sorted(long)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,46 +1,16 @@
 """The settings that may differ from site to site. They never leave the site."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from evenhand.config.names import entry_for, name_key, quoted, suggestion
+from evenhand.config.names import entry_for, quoted, suggestion
 from evenhand.config.plan import MitigationName
+from evenhand.config.reading import Reading
+from evenhand.config.values import Names, Number, OneValue, Values
+from evenhand.config.values import Table as Table
 from evenhand.fairness.definitions import DEFINITIONS
-
-Value = bool | int | float | str
-
-
-def _as_list(given: Any) -> Any:
-    given = given.tolist() if hasattr(given, "tolist") else given
-    return given if isinstance(given, list | tuple | set | dict) else [given]
-
-
-def _as_value(given: Any) -> Any:
-    if hasattr(given, "isoformat"):
-        return given.isoformat()
-    given = given.item() if hasattr(given, "item") else given
-    if not isinstance(given, Value):
-        raise ValueError("give text, a number, true or false")
-    return given
-
-
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    seen = set()
-    for name in names:
-        if name_key(name) in seen:
-            raise ValueError(f"{quoted(name)} is listed twice. List it once")
-        seen.add(name_key(name))
-    return names
 
 
 def _definition(name: str) -> str:
@@ -51,19 +21,9 @@ def _definition(name: str) -> str:
     return name
 
 
-Number = Annotated[float, Field(strict=True)]
 Share = Annotated[Number, Field(gt=0, lt=1)]
-OneValue = Annotated[Value, BeforeValidator(_as_value)]
-Values = Annotated[tuple[OneValue, ...], BeforeValidator(_as_list)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_distinct)]
 DefinitionName = Annotated[str, AfterValidator(_definition)]
 GroupRule = tuple[Number, ...] | dict[str, Values]
-
-
-class Table(BaseModel):
-    """A table of the federation file."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class Decision(Table):
@@ -86,40 +46,15 @@ class Latest(Table):
     by: str | None = None
 
 
-class Reading(Table):
-    """How to read a table."""
-
-    columns: Annotated[tuple[str, ...], BeforeValidator(_as_list)] | None = None
-    missing: Values | dict[str, Values] = ()
-    encoding: str = "utf-8"
-    sheet: str | Annotated[int, Field(ge=1, strict=True)] | None = None
-    decimal: Literal[".", ","] | None = None
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
-        try:
-            "a".encode(encoding)
-        except (LookupError, ValueError):
-            raise ValueError(
-                f"{quoted(encoding)} is no text encoding. Try 'utf-8', 'cp1252' or 'utf-16'"
-            ) from None
-        return encoding
-
-    def missing_in(self, column: str) -> tuple[Value, ...]:
-        """The user's own marks for a missing value in a column."""
-        if not isinstance(self.missing, dict):
-            return self.missing
-        return entry_for(column, self.missing) or ()
-
-
 class SiteKeys(Reading):
     """The keys that stand at the top of the file as defaults, and under a site as its own."""
 
-    fairness: dict[DefinitionName, Annotated[Number, Field(ge=0, le=1)]] = {}
+    fairness: dict[DefinitionName, Annotated[Number, Field(ge=0, le=1)]] = Field(
+        default_factory=dict
+    )
     sensitive: Names = ()
     intersect: bool = True
-    groups: dict[str, GroupRule] = {}
+    groups: dict[str, GroupRule] = Field(default_factory=dict)
     decision: Decision = Field(default_factory=Decision)
     favourable: OneValue | None = None
     unit: str | None = None
@@ -127,7 +62,8 @@ class SiteKeys(Reading):
     mitigation: MitigationName | None = None
     aim: Literal["new-rows", "training-rows"] = "new-rows"
     guarantee: Annotated[Number, Field(ge=0.5, lt=1)] | None = None
-    exclude: dict[str, Values] = {}
+    exclude: dict[str, Values] = Field(default_factory=dict)
+    drop: Names = ()  # A site's adds to the federation's.
 
     @field_validator("groups")
     @classmethod

@@ -6,19 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator
 
 from evenhand.config.names import name_key, quoted, suggestion
+from evenhand.config.values import distinct
 
 ColumnPairs = tuple[tuple[str, str], ...]
 
 _EXAMPLE = '[["age", "job"]]'
-
-
-def _each_column_once(monotone: dict[str, str]) -> dict[str, str]:
-    seen = set()
-    for name in monotone:
-        if name_key(name) in seen:
-            raise ValueError(f"{quoted(name)} is listed twice. List it once")
-        seen.add(name_key(name))
-    return monotone
 
 
 def _interactions(given: Any) -> Any:
@@ -51,7 +43,7 @@ def _column_pairs(given: list[Any] | tuple[Any, ...]) -> ColumnPairs:
     return tuple((first, second) for first, second in given)
 
 
-Monotone = Annotated[dict[str, Literal["up", "down"]], AfterValidator(_each_column_once)]
+Monotone = Annotated[dict[str, Literal["up", "down"]], AfterValidator(distinct)]
 # Let the federation choose, the most pairs that it may choose, or the pairs themselves.
 Interactions = Annotated[Literal["auto"] | int | ColumnPairs, BeforeValidator(_interactions)]
 

@@ -1,15 +1,19 @@
 """Which of the stacked table's columns the sites offer as features. Columns go by their keys."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from evenhand.config import Federation
 from evenhand.config.names import counted, listed, name_key, quoted, suggestion
+from evenhand.dataset.cohorts import Cohort
 from evenhand.dataset.sources import Sources
 from evenhand.errors import EvenhandError
 from evenhand.tables import cells
-from evenhand.tables.columns import named_like_identifier
+from evenhand.tables.columns import find_columns, named_like_identifier
 from evenhand.tables.layout.header import UNNAMED
 from evenhand.tables.row_index import AUTOMATIC_INDEX
 
@@ -25,27 +29,46 @@ class FeatureColumns:
     categorical: tuple[str, ...]
 
 
-def check_named_columns(federation: Federation, sources: Sources) -> None:
-    """Refuses a name under `drop`, `categorical` or `missing` that no file has."""
-    if federation.features is not None:
-        return  # Other columns were not read, so nothing is known of them.
-    present = {key: name for file in sources.files for key, name in file.columns.items()}
+def unfound_columns(federation: Federation, sources: Sources) -> list[tuple[str, str]]:
+    """Each name in the settings that no file has, with the key that it stands under."""
+    present = {key for file in sources.files for key in file.header}
     named = [(name, "drop") for name in federation.drop]
+    agreed = set(map(name_key, federation.dictionary))
+    for entry in federation.sites.values():
+        # By dropping a column of the dictionary, a site may say that it lacks it.
+        named += [(name, "drop") for name in entry.drop if name_key(name) not in agreed]
     named += [(name, "categorical") for name in federation.categorical]
+    named += [(name, "features") for name in federation.features or ()]
+    named += [(name, "scale") for name in federation.scale]
+    named += [(name, "recode") for name in federation.recode]
     for settings in federation.all_settings():
         if isinstance(settings.missing, dict):
-            named += [(name, "missing") for name in settings.missing]
-    for name, setting in named:
-        if name_key(name) not in present:
-            raise EvenhandError(
-                f"{federation.origin}: `{setting}` names the column {quoted(name)}, which is not "
-                f"in {sources.where}. {suggestion(name, present.values())}"
-            )
+            agreed_names = (settings.agreed_name(name) or name for name in settings.missing)
+            named += [(name, "missing") for name in agreed_names]
+    return [(name, key) for name, key in dict.fromkeys(named) if name_key(name) not in present]
 
 
-def choose_feature_columns(federation: Federation, sources: Sources) -> FeatureColumns:
+def unfound_message(name: str, setting: str, sources: Sources) -> str:
+    present = {key: name for file in sources.files for key, name in file.header.items()}
+    return (
+        f"`{setting}` names the column {quoted(name)}, which is not in {sources.where}. "
+        f"{suggestion(name, present.values())}"
+    )
+
+
+def check_named_columns(federation: Federation, sources: Sources) -> None:
+    """Refuses a name that no file of a whole federation has."""
+    for name, setting in unfound_columns(federation, sources):
+        # Beside `features`, the keys about other columns do no harm.
+        if federation.features is None or setting in ("features", "scale", "recode"):
+            raise EvenhandError(f"{federation.origin}: {unfound_message(name, setting, sources)}")
+
+
+def choose_feature_columns(
+    federation: Federation, sources: Sources, cohorts: Sequence[Cohort]
+) -> FeatureColumns:
     withheld = _withheld(federation)
-    candidates = _candidates(federation, sources) - withheld
+    candidates = _candidates(federation, cohorts) - withheld
     unnamed = set(filter(UNNAMED.fullmatch, candidates))
     row_index = _row_index(federation, sources) & (candidates - unnamed)
     offered = candidates - unnamed - row_index
@@ -70,9 +93,40 @@ def choose_feature_columns(federation: Federation, sources: Sources) -> FeatureC
     )
 
 
+def absent_columns(cohort: Cohort, offered: Sequence[str]) -> tuple[str, ...]:
+    """The offered columns that `data` lacks or `drop` names. Refuses a `test` without any other."""
+    data, *tests = cohort.files
+    kept = {key: data.columns[key] for key in offered if key in data.columns}
+    kept = {key: name for key, name in kept.items() if key not in cohort.dropped}
+    for test in tests:
+        if not kept.keys() <= test.columns.keys():
+            in_test, wanted = (
+                map(cohort.settings.own_name, n.values()) for n in (test.columns, kept)
+            )
+            find_columns(list(in_test), wanted, test.where, f"a model of {data.where}")
+    return tuple(key for key in offered if key not in kept)
+
+
+def feature_table(
+    sources: Sources, columns: FeatureColumns, absent: Mapping[Cohort, tuple[str, ...]]
+) -> pl.DataFrame:
+    """The columns that may become features, with no cell where a site goes without one."""
+    rows_without: dict[str, list[np.ndarray]] = defaultdict(list)
+    for cohort, keys in absent.items():
+        for key in keys:
+            rows_without[key].append(cohort.rows)
+    features = []
+    for key in sorted([*columns.offered, *columns.row_index]):
+        column = sources.column(key)
+        if key in rows_without:
+            column = column.clone().scatter(np.sort(np.concatenate(rows_without[key])), None)
+        features.append(column)
+    return sources.table.select(features)
+
+
 def _withheld(federation: Federation) -> set[str]:
-    """The columns that these settings keep from being a feature at any site."""
-    names = [federation.label, federation.site_column, *federation.drop]
+    """The columns whose role here keeps them from being a feature at any site."""
+    names = [federation.label, federation.site_column]
     for settings in federation.all_settings():
         names += [settings.unit, settings.time_column]
     keys = {name_key(name) for name in names if name is not None}
@@ -82,10 +136,10 @@ def _withheld(federation: Federation) -> set[str]:
     return keys
 
 
-def _candidates(federation: Federation, sources: Sources) -> set[str]:
-    """The columns of any site's `data` that the key `features` allows."""
-    data_files = {site.data for site in sources.sites}
-    keys = {key for file in data_files for key in file.columns}
+def _candidates(federation: Federation, cohorts: Sequence[Cohort]) -> set[str]:
+    """The columns that some site has in `data` and does not drop, and that `features` allows."""
+    distinct = {(cohort.data, cohort.dropped) for cohort in cohorts}
+    keys = {key for file, dropped in distinct for key in file.columns.keys() - dropped}
     if federation.features is None:
         return keys
     return keys & (set(map(name_key, federation.features)) | _sensitive(federation))
@@ -102,6 +156,7 @@ def _row_index(federation: Federation, sources: Sources) -> set[str]:
 def _categorical(federation: Federation, sources: Sources, in_use: set[str]) -> set[str]:
     """The columns whose numbers are codes, by the settings or by their type in a table."""
     keys = set(map(name_key, federation.categorical))
+    keys |= {name_key(name) for name, entry in federation.dictionary.items() if entry.values}
     typed_as_category = {key for file in sources.files for key in file.categorical}
     for key in typed_as_category & in_use:
         column = sources.column(key)

@@ -1,18 +1,19 @@
 """Reads one of a federation's files or frames, and checks that it has what the settings name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
-from evenhand.config import Federation, Reading, SiteSettings
+from evenhand.config import Federation, SiteSettings
 from evenhand.config.federation import FRAME
-from evenhand.config.names import name_key
+from evenhand.config.names import name_key, quoted, suggestion
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_size
 from evenhand.tables.columns import find_column
+from evenhand.tables.mappings import ColumnMapping, SiteReadings
 from evenhand.tables.reader import Reader, fingerprint
 from evenhand.tables.row_index import find_row_index
 
@@ -25,10 +26,12 @@ class File:
     name: str  # what a run's record calls it
     digest: str
     rows: range  # in the stacked table
-    columns: dict[str, str]  # key -> the file's spelling
+    columns: dict[str, str]  # key -> the file's spelling, after `rename`
+    header: dict[str, str]  # the same, with the columns that `features` left unread
     categorical: frozenset[str]  # keys of the columns whose type is "category"
     row_names: frozenset[str]  # keys of the columns that are a row index
     warnings: tuple[str, ...]  # about what was left out as no row
+    codes_found: Mapping[tuple[str, ColumnMapping], set[str]]  # `TableMapper` explains it
 
 
 class LoadedFile(NamedTuple):
@@ -47,40 +50,55 @@ def needed_columns(
         needs.append((settings.unit, "`unit`"))
         if not has_test_file:  # A test file takes the place of `holdout`.
             needs.append((settings.time_column, "`holdout`"))
-    needs += [(name, "`features`") for name in federation.features or ()]
     return {name: setting for name, setting in needs if name is not None}
 
 
 def load_file(
     source: object,
     federation: Federation,
-    reading: Reading,
+    settings: SiteSettings,
     needed: dict[str, str],
     *,
-    frame_name: str,
+    site: str | None,
+    is_test: bool,
     first_row: int,
 ) -> LoadedFile:
-    """`frame_name` is what messages call a source that is no path.
+    """`site` is None for a table that all sites share.
 
     `first_row` is where its rows will start in the stacked table.
     """
+    owner = "" if site is None else f" of site {quoted(site)}"
+    frame_name = f"The `{'test' if is_test else 'data'}` frame{owner}"
     where = str(source) if isinstance(source, Path) else frame_name
-    dropped = set(map(name_key, federation.drop)) - set(map(name_key, needed))
+    dropped = set(map(name_key, settings.drop)) - set(map(name_key, needed))
     warnings: list[str] = []
-    table = Reader(
+    own_names: list[str] = []
+
+    def on_header(names: list[str]) -> None:
+        if not own_names and not is_test:
+            at_site = f"{where}, site {quoted(site)}" if site and where != frame_name else where
+            is_default = site is not None and not federation.sites[site].rename
+            _check_renames(settings.rename, names, at_site, is_default=is_default)
+        own_names[:] = names
+
+    reader = Reader(
         source,
-        reading,
+        settings,
         expect=needed,
         only_for=None if federation.features is None else "the federation file",
-        ignore=[name for name in federation.drop if name_key(name) in dropped],
+        likely=federation.features or (),
+        ignore=[name for name in settings.drop if name_key(name) in dropped],
+        by_site=_site_readings(federation),
         where=where,
         on_warning=warnings.append,
-    ).whole()
+        on_header=on_header,
+    )
+    table = reader.whole()
     frame = table.cells
     spelling = {name_key(name): name for name in frame.columns}
     for name, setting in needed.items():
         if name_key(name) not in spelling:
-            find_column(frame.columns, name, where, setting)  # It raises, and offers a fix.
+            _refuse_lacking(name, setting, own_names, settings, where, site)
     if frame.is_empty():
         raise EvenhandError(f"{where} has a header but no rows. Export it again.")
     check_size(where, first_row + frame.height, frame.width)
@@ -94,8 +112,61 @@ def load_file(
         digest=fingerprint(source, pl.DataFrame(list(columns.values()))),
         rows=range(first_row, first_row + frame.height),
         columns=spelling,
+        header={name_key(name): name for name in map(settings.agreed_name, own_names) if name},
         categorical=table.categorical,
         row_names=(table.row_index | find_row_index(frame)).intersection(spelling),
         warnings=tuple(f"{short_name}: {warning}" for warning in warnings),
+        codes_found=reader.mapper.codes_found,
     )
     return LoadedFile(file, columns)
+
+
+def _site_readings(federation: Federation) -> SiteReadings | None:
+    """The settings of those sites of a shared table that map their own rows."""
+    if federation.site_column is None:
+        return None
+    own = {
+        name: federation.site(name)
+        for name, entry in federation.sites.items()
+        if not entry.model_fields_set.isdisjoint(("scale", "recode"))
+    }
+    return SiteReadings(federation.site_column, own) if own else None
+
+
+def _check_renames(
+    rename: Mapping[str, str], names: Sequence[str], where: str, *, is_default: bool
+) -> None:
+    """`is_default` says that `rename` was written for all sites, of which some lack a column."""
+    present, renamed = set(map(name_key, names)), set(map(name_key, rename))
+    for own, agreed in rename.items():
+        gives = f"{where}: `rename` gives {quoted(own)} the name {quoted(agreed)}, but"
+        is_taken = name_key(agreed) in present - renamed
+        if name_key(own) in present and is_taken:
+            raise EvenhandError(
+                f"{gives} another column has that name. Rename that one too, or keep one of them."
+            )
+        if name_key(own) in present or (is_default and not is_taken):
+            continue
+        fix = suggestion(own, names)
+        if is_taken:
+            fix = f"It has {quoted(agreed)}. " + (
+                "Give this site a `rename` of its own, which may be {}."
+                if is_default
+                else "The table's own name goes on the left, and the agreed one on the right."
+            )
+        raise EvenhandError(f"{gives} the table has no column {quoted(own)}. {fix}")
+
+
+def _refuse_lacking(
+    name: str, setting: str, own: list[str], settings: SiteSettings, where: str, site: str | None
+) -> None:
+    if name_key(agreed := settings.agreed_name(name) or name) != name_key(name):
+        raise EvenhandError(
+            f"{where}: {setting} names {quoted(name)}, which `rename` turns into {quoted(agreed)}. "
+            "Other keys take the agreed name."
+        )
+    try:
+        find_column(own, settings.own_name(name), where, setting)
+    except EvenhandError as error:
+        hint = "" if site is None else " If it has another name here, give the site a `rename`."
+        raise EvenhandError(f"{error}{hint}") from None

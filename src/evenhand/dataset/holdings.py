@@ -93,7 +93,8 @@ class SiteData:
     set_aside: dict[str, int]  # reason -> rows
     warnings: tuple[str, ...]
     hashes: dict[str, str]  # file name -> SHA-256
-    absent: tuple[str, ...] = ()  # columns of Holdings.features that this site's table lacks
+    # The keys of the columns of Holdings.features that it lacks or drops. Its cells there are null.
+    absent: tuple[str, ...] = ()
     too_few_to_reserve: TooFewRows | None = None
 
     @property
@@ -133,9 +134,11 @@ class Holdings:
     features: pl.DataFrame  # every site's rows, in the columns that may become features
     labels: LabelValues
     warnings: tuple[str, ...]
-    # The rest are keys of columns.
-    withheld: tuple[str, ...] = ()  # these sites allow them as a feature nowhere
+    # The next three are keys of columns.
+    withheld: tuple[str, ...] = ()  # they have another role here, so are a feature nowhere
     categorical: tuple[str, ...] = ()  # their numbers are codes
     # A writer's row numbers. No new model reads them, but they stay in `features`, since a site may
     # join a stored run whose models do.
     row_index: tuple[str, ...] = ()
+    # Names under `drop`, `categorical` or `features`, as written, that none of these files has.
+    unfound: tuple[str, ...] = ()

@@ -117,7 +117,8 @@ def check_same_words(labels: Labels, files: Sequence[File]) -> None:
             elsewhere = listed(distinct.spellings.gather(sorted(trusted)))
             raise EvenhandError(
                 f"{file.where} has the labels {here}, none of them positive, while other files "
-                f"have {elsewhere}. List every positive value in the key `positive`."
+                f"have {elsewhere}. List every positive value in the key `positive`, or translate "
+                "the site's labels with `recode`."
             )
 
 

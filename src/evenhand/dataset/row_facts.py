@@ -1,11 +1,10 @@
-"""What the stacked table says of each row: its label, groups, unit, time and exclusion."""
+"""What the stacked table says of each row: its label, groups, unit and time."""
 
 from functools import cache, lru_cache
 
 import numpy as np
 
-from evenhand.config import Federation, Value
-from evenhand.config.names import quoted
+from evenhand.config import Federation
 from evenhand.dataset.files import File
 from evenhand.dataset.groups import GroupFinder
 from evenhand.dataset.labels import Labels, check_same_words, read_labels
@@ -20,23 +19,28 @@ class RowFacts:
     Rows are positions in the stacked table. `read_labels` explains `both_classes`.
     """
 
-    def __init__(self, federation: Federation, sources: Sources, *, both_classes: bool) -> None:
+    def __init__(
+        self,
+        federation: Federation,
+        sources: Sources,
+        is_excluded: np.ndarray,
+        *,
+        both_classes: bool,
+    ) -> None:
         self._federation = federation
         self._sources = sources
-        self._exclusion_warnings: list[str] = []
         self._categories = cache(self._read_categories)
-        self._matching_rows = cache(self._find_matching_rows)
         self._file_times = cache(self._read_file_times)
 
         self.groups = GroupFinder(sources.table, sources.where)
-        self.is_excluded = self._find_excluded()
+        self.is_excluded = is_excluded
         self.labels = self._read_labels(both_classes)
         # Typed, since 1 and True are equal in Python but are different labels.
         self.favours_positive = lru_cache(typed=True)(self.labels.favours_positive)
 
     def warnings(self) -> list[str]:
         """Complete only once every site has asked for its groups."""
-        return [*self._exclusion_warnings, *self.groups.warnings, *self.labels.warnings()]
+        return [*self.groups.warnings, *self.labels.warnings()]
 
     def codes(self, column: str, rows: np.ndarray) -> np.ndarray:
         """A code for each row's value in a column, or -1 if it has none."""
@@ -54,23 +58,6 @@ class RowFacts:
         """By file, since each may write dates in its own way."""
         in_file = self._sources.column(column).slice(file.rows.start, len(file.rows))
         return read_times(in_file, file.where)
-
-    def _find_excluded(self) -> np.ndarray:
-        """Marks the rows that their own site's `exclude` leaves out."""
-        is_excluded = np.zeros(self._sources.table.height, bool)
-        for source in self._sources.sites:
-            for column, values in self._federation.site(source.name).exclude.items():
-                is_excluded[source.rows] |= self._matching_rows(column, values)[source.rows]
-        return is_excluded
-
-    def _find_matching_rows(self, column: str, values: tuple[Value, ...]) -> np.ndarray:
-        in_column = self._categories(column)
-        for value, key in zip(values, cells.value_keys(values), strict=True):
-            if key and key not in in_column.keys:
-                self._exclusion_warnings.append(
-                    f"`exclude` names {quoted(value)}, but no row of {quoted(column)} holds it."
-                )
-        return in_column.matches(values)
 
     def _read_labels(self, both_classes: bool) -> Labels:
         federation, sources = self._federation, self._sources

@@ -50,7 +50,7 @@ class Sources:
             sites = [self._load_site(name) for name in names]
             self.table = self._stack()
         else:
-            data, test = self._load_data_and_test(federation, federation.all_settings(), owner="")
+            data, test = self._load_data_and_test(federation, federation.all_settings(), None)
             self.table = self._stack()
             self.warnings += [warning for file in self.files for warning in file.warnings]
             sites = self._split_by_site(federation.site_column, data, test, only)
@@ -68,28 +68,30 @@ class Sources:
 
     def _load_site(self, name: str) -> SiteSource:
         entry, settings = self._federation.sites[name], self._federation.site(name)
-        data, test = self._load_data_and_test(entry, [settings], owner=f" of site {quoted(name)}")
+        data, test = self._load_data_and_test(entry, [settings], name)
         rows = np.arange(data.rows.start, (test or data).rows.stop)
         return SiteSource(name, data, test, rows)
 
     def _load_data_and_test(
-        self, entry: SiteEntry, site_settings: list[SiteSettings], owner: str
+        self, entry: SiteEntry, site_settings: list[SiteSettings], site: str | None
     ) -> tuple[File, File | None]:
         """`site_settings` are of the sites in these files. The last says how to read them."""
         has_test_file = entry.test is not None
         needed = needed_columns(self._federation, site_settings, has_test_file=has_test_file)
-        load = partial(self._load, reading=site_settings[-1], needed=needed)
-        data = load(entry.data, f"The `data` frame{owner}")
-        test = load(entry.test, f"The `test` frame{owner}") if has_test_file else None
-        return data, test
-
-    def _load(
-        self, source: object, frame_name: str, reading: SiteSettings, needed: dict[str, str]
-    ) -> File:
-        first_row = self.files[-1].rows.stop if self.files else 0
-        file, columns = load_file(
-            source, self._federation, reading, needed, frame_name=frame_name, first_row=first_row
+        load = partial(
+            load_file,
+            federation=self._federation,
+            settings=site_settings[-1],
+            needed=needed,
+            site=site,
         )
+        first_row = self.files[-1].rows.stop if self.files else 0
+        data = self._add(*load(entry.data, is_test=False, first_row=first_row))
+        if not has_test_file:
+            return data, None
+        return data, self._add(*load(entry.test, is_test=True, first_row=data.rows.stop))
+
+    def _add(self, file: File, columns: dict[str, pl.Series]) -> File:
         self.files.append(file)
         self._unstacked.append(columns)
         for key, column in columns.items():

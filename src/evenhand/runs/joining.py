@@ -17,6 +17,7 @@ from evenhand.tables import cells
 from evenhand.tables.reader import read_table
 
 _KEYS_OF_THE_SHARED_TABLE = ("data", "test", "site_column")
+_KEYS_OF_ITS_OWN_ROWS = ("drop", "scale", "recode")
 
 
 def add_site(run: FinishedRun, site: str, keys: Mapping[str, Any], force: bool) -> FinishedRun:
@@ -90,7 +91,9 @@ def _federation_of_one(run: FinishedRun, site: str, keys: Mapping[str, Any]) -> 
     if site_column is None or not _holds_several_sites(federation, site, site_column):
         return federation
     # The site gave a table of many sites, as the run had. Only its own rows count.
-    return load_federation({**defaults, **keys, "site_column": site_column, "sites": {site: {}}})
+    own = {key: keys[key] for key in keys if key in _KEYS_OF_ITS_OWN_ROWS}
+    shared = {key: keys[key] for key in keys if key not in own}
+    return load_federation({**defaults, **shared, "site_column": site_column, "sites": {site: own}})
 
 
 def _holds_several_sites(federation: Federation, site: str, site_column: str) -> bool:
@@ -98,7 +101,7 @@ def _holds_several_sites(federation: Federation, site: str, site_column: str) ->
         federation.sites[site].data,
         federation.site(site),
         expect=[federation.label],
-        ignore=federation.drop,
+        ignore=federation.site(site).drop,
         on_warning=lambda _: None,  # Preparing the rows reads them again, and warns then.
     )
     for column in table:
@@ -115,5 +118,6 @@ def _read_rows(run: FinishedRun, federation: Federation, site: str) -> Holdings:
             raise
         raise EvenhandError(
             f"{error} A joining site cannot change that key: write the labels as the run does, "
-            f"{quoted(run.labels.positive)} and {quoted(run.labels.negative)}."
+            f"{quoted(run.labels.positive)} and {quoted(run.labels.negative)}, or translate them "
+            "with `recode`."
         ) from None

@@ -11,12 +11,23 @@ from evenhand.errors import EvenhandError
 
 def settings_text(settings: Mapping[str, object]) -> str:
     """One `key = value` line for each setting. TOML has no null, so None is left out."""
-    return _text(_as_lines(settings))
+    lines = dict(settings)
+    entries = lines.pop("dictionary", None)
+    text = _text(_as_lines(lines))
+    if isinstance(entries, Mapping):
+        # Dotted keys give each column a line, and unlike headings take in nothing that follows.
+        text += "".join(f"dictionary.{_text(_as_lines({c: entries[c]}))}" for c in entries)
+    return text
 
 
 def site_text(site: str, settings: Mapping[str, object]) -> str:
     """A `[sites.NAME]` heading, and the site's settings below it."""
     return _text({"sites": {site: _as_lines(settings)}})
+
+
+def dictionary_text(column: str, entry: Mapping[str, object]) -> str:
+    """A `[dictionary.COLUMN]` heading, and the column's keys below it."""
+    return _text({"dictionary": {column: _as_lines(entry)}})
 
 
 def _text(tables: Mapping[str, object]) -> str:

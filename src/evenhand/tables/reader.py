@@ -1,23 +1,23 @@
 """The one reader, for files of every format and for pandas or Polars frames.
 
 A table goes through three steps: its format's reader gives parts with only rows of data in them,
-the wanted columns are picked out by name, and their cells are cleaned.
+the wanted columns are picked out by name, and their cells are cleaned and mapped. Callers name
+columns by their agreed names, which are those after `rename`.
 """
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from evenhand.config import Reading, Value
+from evenhand.config import Reading
 from evenhand.config.names import name_key, quoted
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_size
-from evenhand.tables import cells
 from evenhand.tables.columns import find_columns
 from evenhand.tables.decimals import DecimalMarks
 from evenhand.tables.formats import detection
@@ -28,6 +28,7 @@ from evenhand.tables.formats.part import Part
 from evenhand.tables.layout.header import Header
 from evenhand.tables.layout.left_out import LeftOutRows, Warn
 from evenhand.tables.layout.screen import Screen, filtered
+from evenhand.tables.mappings import SiteReadings, TableMapper, blanked
 
 # A frame is hashed in slices of this many rows, so that its whole text is never in memory. Each
 # slice has a header, so another size would change the digests that stored runs hold.
@@ -35,8 +36,8 @@ _HASHED_ROWS = 100_000
 
 
 class Batch(NamedTuple):
-    written: pl.DataFrame  # as in the file, less the spaces around each cell
-    cells: pl.DataFrame  # with `missing` marks blanked and ambiguous numbers settled
+    written: pl.DataFrame  # as in the file and under its own names, less the spaces around cells
+    cells: pl.DataFrame  # cleaned and mapped, under the agreed names
 
 
 class WholeTable(NamedTuple):
@@ -96,6 +97,8 @@ def read_batches(
     expect: Collection[str] = (),
     only_for: str | None = None,
     optional: Collection[str] = (),
+    keep: Collection[str] = (),
+    by_site: SiteReadings | None = None,
     any_sheet: bool = False,
     on_warning: Warn | None = None,
 ) -> Iterator[Batch]:
@@ -103,7 +106,8 @@ def read_batches(
 
     Only text and Parquet come in several. With `any_sheet`, a `sheet` that the workbook lacks is
     no error, which suits settings that were written for another file. A frame never loses a row,
-    since its caller matches rows by position.
+    since its caller matches rows by position. `keep` asks for more columns, by their own names.
+    `by_site` maps each site's rows by that site's `scale` and `recode`.
     """
     reader = Reader(
         source,
@@ -111,6 +115,8 @@ def read_batches(
         expect=expect,
         only_for=only_for,
         optional=optional,
+        keep=keep,
+        by_site=by_site,
         on_warning=on_warning if isinstance(source, str | os.PathLike) else None,
     )
     return reader.batches(any_sheet=any_sheet)
@@ -128,7 +134,11 @@ def fingerprint(source: object, table: pl.DataFrame) -> str:
 
 
 class Reader:
-    """Reads one table once, whole or in batches. `read_table` explains the arguments."""
+    """Reads one table once, whole or in batches. The two functions above explain the arguments.
+
+    `likely` are optional columns that help as `expect` does. `on_header` hears the table's own
+    names before any is found to be lacking.
+    """
 
     def __init__(
         self,
@@ -138,18 +148,26 @@ class Reader:
         expect: Collection[str],
         only_for: str | None,
         optional: Collection[str] = (),
+        likely: Collection[str] = (),
+        keep: Collection[str] = (),
         ignore: Collection[str] = (),
+        by_site: SiteReadings | None = None,
         where: str | None = None,
         on_warning: Warn | None = None,
+        on_header: Callable[[list[str]], None] | None = None,
     ) -> None:
         self._source = source
         self._reading = reading
-        self._expect = expect
+        # Up to the last step, columns go by the table's own names.
+        needed = {name_key(name): name for name in (*map(reading.own_name, expect), *keep)}
+        self._needed = list(needed.values())
+        self._expect = [*self._needed, *map(reading.own_name, likely)]
         self._only_for = only_for
-        self._optional = optional
-        self._ignored = set(map(name_key, ignore))
+        self._optional = list(map(reading.own_name, optional))
+        self._ignored = {name_key(own) for own in _own_names(reading, ignore)}
         self._where = where or describe(source)
-        self._warn = on_warning
+        self._warn, self._on_header = on_warning, on_header
+        self.mapper = TableMapper(reading, by_site)
         self._decimals = DecimalMarks(self._where, reading.decimal)
         # What reading finds out.
         self._text_file: DelimitedFile | None = None
@@ -164,11 +182,14 @@ class Reader:
             rows += frame.height
             check_size(self._where, rows, frame.width)
         table = self._cleaned(pl.concat(frames))
-        return WholeTable(table, frozenset(self._categorical), frozenset(self._row_index))
+        return WholeTable(table, self._agreed(self._categorical), self._agreed(self._row_index))
 
     def batches(self, *, any_sheet: bool) -> Iterator[Batch]:
         for frame in self._frames(whole=False, any_sheet=any_sheet):
             yield Batch(frame, self._cleaned(frame))
+
+    def _agreed(self, own_keys: Iterable[str]) -> frozenset[str]:
+        return frozenset(map(name_key, filter(None, map(self._reading.agreed_name, own_keys))))
 
     def _frames(self, *, whole: bool, any_sheet: bool) -> Iterator[pl.DataFrame]:
         """The wanted columns of each part, with their cells as written."""
@@ -245,13 +266,15 @@ class Reader:
 
     def _wanted_keys(self, names: list[str]) -> set[str]:
         """The keys of the columns to keep. Refuses a table that lacks one that is needed."""
+        if self._on_header:
+            self._on_header(names)
         if self._only_for:
-            find_columns(names, self._expect, self._where, self._only_for)
+            find_columns(names, self._needed, self._where, self._only_for)
             names = [*self._expect, *self._optional]
         return set(map(name_key, names)) - {""}
 
     def _cleaned(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Settles numbers such as 1,234, and blanks the cells that the key `missing` names."""
+        """Settles numbers such as 1,234, blanks the cells that `missing` names, and maps them."""
         columns = {column.name: column for column in frame}
         used = [name for name in columns if name_key(name) not in self._ignored]
         separator = self._text_file.separator if self._text_file else None
@@ -259,20 +282,19 @@ class Reader:
             columns[column.name] = column
         for name in used:
             if marks := self._reading.missing_in(name):
-                columns[name] = _blanked(columns[name], marks)
-        return pl.DataFrame(columns)
+                columns[name] = blanked(columns[name], marks)
+        return self.mapper.mapped(columns, self._ignored)
+
+
+def _own_names(reading: Reading, agreed: Iterable[str]) -> list[str]:
+    """Without a name that `rename` takes away and gives to no other column."""
+    owns = {name: reading.own_name(name) for name in agreed}
+    return [
+        own
+        for name, own in owns.items()
+        if name_key(reading.agreed_name(own) or "") == name_key(name)
+    ]
 
 
 def _copied(frame: pl.DataFrame) -> pl.DataFrame:
     return frame[np.arange(frame.height)]
-
-
-def _blanked(column: pl.Series, marks: tuple[Value, ...]) -> pl.Series:
-    """Empties the cells that equal a mark: numbers by their value, and text by its key."""
-    keys = cells.value_keys(marks)
-    numbers = cells.numbers(column)
-    is_marked = np.isin(numbers, cells.numbers(pl.Series(keys)))
-    text_rows = np.flatnonzero(np.isnan(numbers))
-    if len(text_rows):
-        is_marked[text_rows] = cells.categories(column.gather(text_rows)).holds(keys)
-    return column.set(pl.Series(is_marked), None)

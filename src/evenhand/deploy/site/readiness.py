@@ -1,6 +1,9 @@
 """A site's own check of its settings and data. It needs no network."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from evenhand.config import Federation, load_federation
 from evenhand.config.names import quoted
@@ -18,12 +21,20 @@ def check(kit: Kit) -> Holdings:
     federation = own_federation(kit)
     if reason := refusal(federation.plan(), federation.site(kit.site)):
         raise EvenhandError(f"{kit.federation_file}: {reason}")
-    try:
-        return prepare(federation, seed=0)
-    except EvenhandError as error:
-        # One site may lack a class, or a column under `drop`, that a whole federation must have.
-        holdings = prepare(federation, seed=0, sites=[kit.site])
-        return replace(holdings, warnings=(*holdings.warnings, str(error)))
+    # One site may lack a class, or a column, that a whole federation must have.
+    holdings = prepare(federation, seed=0, sites=[kit.site], warn_of_unfound=True)
+    return replace(holdings, warnings=(*holdings.warnings, *_lacking_class(federation, holdings)))
+
+
+def _lacking_class(federation: Federation, holdings: Holdings) -> Iterator[str]:
+    (site,) = holdings.sites
+    is_positive = set(np.unique(np.append(site.train.label, site.test.label)).tolist())
+    if len(is_positive) == 1:
+        yield (
+            f"{'Every' if True in is_positive else 'No'} row of {quoted(federation.label)} holds "
+            f"the positive value {quoted(holdings.labels.positive)}. If the labels are written "
+            "otherwise here, translate them with `recode`."
+        )
 
 
 def own_federation(kit: Kit) -> Federation:

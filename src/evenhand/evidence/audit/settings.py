@@ -6,7 +6,7 @@ from typing import Any
 
 from evenhand.config import Reading, SiteSettings, validated
 from evenhand.config.names import name_key, quoted, suggestion
-from evenhand.config.settings import Table, Values
+from evenhand.config.values import Table, Values
 from evenhand.errors import EvenhandError
 from evenhand.fairness.definitions import DEFINITIONS
 

@@ -1,0 +1,39 @@
+"""The rows that their own site's `exclude` leaves out."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.config import Federation, Value
+from evenhand.config.names import quoted
+from evenhand.dataset.sources import Sources
+from evenhand.tables import cells
+
+
+class Exclusions(NamedTuple):
+    is_excluded: np.ndarray  # for each row of the stacked table
+    warnings: list[str]
+
+
+def find_exclusions(federation: Federation, sources: Sources) -> Exclusions:
+    warnings = []
+
+    @cache
+    def categories(column: str) -> cells.Categories:
+        return cells.categories(sources.column(column))
+
+    @cache
+    def matching_rows(column: str, values: tuple[Value, ...]) -> np.ndarray:
+        for value, key in zip(values, cells.value_keys(values), strict=True):
+            if key and key not in categories(column).keys:
+                warnings.append(
+                    f"`exclude` names {quoted(value)}, but no row of {quoted(column)} holds it."
+                )
+        return categories(column).matches(values)
+
+    is_excluded = np.zeros(sources.table.height, bool)
+    for source in sources.sites:
+        for column, values in federation.site(source.name).exclude.items():
+            is_excluded[source.rows] |= matching_rows(column, values)[source.rows]
+    return Exclusions(is_excluded, warnings)
