@@ -84,13 +84,21 @@ KEYS = {
         "missing": {"income": [-999], "colour": ["unknown"], "ward": [2]},
         "exclude": {"status": ["x"]},
     },
-    "lines and groups": {
+    "lines, groups and mappings": {
         "model": "logistic",
         "mitigation": "thresholds",
         "use_sensitive": True,
         "sensitive": ["sex", "age"],
         "groups": {"age": [45]},
         "missing": [-999],
+        "rename": {"income": "skill", "skill": "income"},
+        "scale": {"skill": 0.0833333, "age": 1.1},
+        "recode": {
+            "colour": {"red": "blue", "blue": "red", "": "green", "purple": ""},
+            "sex": {"female": "F", "x": "F"},
+            "ward": {1: 2, 2: 1},
+            "age": {45: "", "kg": 30},
+        },
     },
 }
 

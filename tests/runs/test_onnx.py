@@ -86,8 +86,9 @@ def assert_same_decisions(model, frame):
     content = onnx_bytes(model)
     onnx.checker.check_model(content, full_check=True)
     session = onnx_session(content)
-    assert [column.name for column in session.get_inputs()] == list(model.columns)
-    prediction, score = session.run(None, {n: frame[n].to_numpy()[:, None] for n in model.columns})
+    assert [column.name for column in session.get_inputs()] == list(model.own_columns)
+    inputs = {name: frame[name].to_numpy()[:, None] for name in model.own_columns}
+    prediction, score = session.run(None, inputs)
     table = read_table(frame, model.settings)
     logits = model.fitted.logits(model.encoding.transform(table), model.groups(GroupFinder(table)))
     np.testing.assert_allclose(score, scores(logits), atol=1e-6)
@@ -112,6 +113,38 @@ def assert_same_decisions(model, frame):
 )
 def test_onnxruntime_decides_as_evenhand_does(frame, kind, keys):
     assert_same_decisions(site_model(frame, kind, **keys), frame)
+
+
+MAPPINGS = {
+    "rename": {"age": "score", "score": "age", "ward": "code"},
+    "scale": {"age": 25.4, "score": 0.0416667, "code": 0.5},
+    "recode": {
+        "age": {0: 1, 3: "", "": 1.2},
+        "score": {20: 30, 30: 20},
+        "town": {"pink": "Straße", "New York": "", "a.b": "elsewhere", "": "İzmir"},
+        "code": {3: 8, 4: "", "2.5": 1},
+        "sex": {"other": "female"},
+    },
+}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"sensitive": ["sex", "age"], "groups": {"age": [25, 40]}},
+        {"sensitive": ["score"]},
+        {"sensitive": ["town"], "groups": {"town": {"West": ["İzmir", "São Paulo"]}}},
+    ],
+)
+def test_the_inputs_have_the_site_s_own_names_units_and_codes(frame, keys):
+    raw = frame.rename({"code": "ward"})
+    assert_same_decisions(site_model(raw, "additive", **MAPPINGS, **keys), raw)
+
+
+def test_a_number_that_the_site_writes_in_words_comes_as_text(frame):
+    raw = frame.with_columns(score=np.resize(["Low", "HIGH", "0.5", "", "other", "yes"], ROWS))
+    keys = {"recode": {"score": {"low": -2, "high": 2}}, "scale": {"score": 0.4}}
+    assert_same_decisions(site_model(raw, "logistic", **keys), raw)
 
 
 def test_characters_that_folding_changes_match_as_they_do_in_python():

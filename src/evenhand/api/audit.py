@@ -42,7 +42,7 @@ def audit(
             each group.
         intersect: Whether to judge the intersections of the sensitive columns, or each apart.
         **reading: How to read the table, as in a federation file: `columns`, `missing`,
-            `encoding`, `sheet` and `decimal`.
+            `encoding`, `sheet`, `decimal`, `rename`, `scale` and `recode`.
 
     Returns:
         A dictionary in the shape of results.json, less the fields about training.

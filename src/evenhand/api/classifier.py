@@ -38,8 +38,8 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
 
     @property
     def feature_names_in_(self) -> np.ndarray:
-        """The columns that the model reads."""
-        return np.array(self.site_model.columns, dtype=object)
+        """The columns that the model reads, by the site's own names."""
+        return np.array(self.site_model.own_columns, dtype=object)
 
     @property
     def n_features_in_(self) -> int:

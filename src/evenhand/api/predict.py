@@ -89,12 +89,13 @@ def predict(
         data: The rows to decide.
         out: A CSV file to stream the decisions to.
         site: Whose model. Without it, a run with a `site_column` gives each row its own site's.
-        keep: Columns to copy to the output.
+        keep: Columns to copy to the output, by the table's own names.
         explain: Add each decision's main reasons.
         risk: Add `risk`, the calibrated chance of the positive label, as the last column.
         on_warning: Called with each warning about the rows.
         force: Replace `out` even if it is no earlier output.
-        **reading: Replace the site's `columns`, `missing`, `encoding`, `sheet` or `decimal`.
+        **reading: Replace the site's `columns`, `missing`, `encoding`, `sheet`, `decimal`,
+            `rename`, `scale` or `recode`.
 
     Returns:
         A pandas frame for a pandas frame, and else a Polars frame. With `out`, the number of rows.

@@ -1,6 +1,6 @@
 """Counts what the rows that a model decides are like, to compare them with its training rows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import polars as pl
 from evenhand.config import Value
 from evenhand.config.names import name_key
 from evenhand.encoding.design import Design
+from evenhand.encoding.features import Encoding
 from evenhand.encoding.profile import Profile, read_feature
 from evenhand.serving.site_model import SiteModel
 from evenhand.serving.unusual_rows import Fences, NumberCounts, least_blanks_of_an_empty_row
@@ -26,6 +27,14 @@ class SiteRows(NamedTuple):
     groups: np.ndarray | None  # as from `SiteModel.groups`
 
 
+def sites_by_encoding(models: Sequence[SiteModel]) -> list[list[int]]:
+    """The positions of the models, in a list for each set of columns. Such models share one."""
+    sites = defaultdict(list)
+    for site, model in enumerate(models):
+        sites[id(model.encoding)].append(site)
+    return list(sites.values())
+
+
 def excluded_rows(column: pl.Series, values: tuple[Value, ...]) -> np.ndarray:
     """Which rows hold one of the values that `exclude` lists for the column."""
     return cells.categories(cells.respelled(column, cells.value_keys(values))).matches(values)
@@ -35,12 +44,28 @@ class InputCounts:
     """Adds up batch by batch, so that no warning depends on how a file is cut up.
 
     Every array is [site, feature], like those of `training`, the profile of the training rows.
+    The features are those that any of the models reads, and a site has no rows in the others.
     """
 
     def __init__(self, models: Sequence[SiteModel]) -> None:
-        self.encoding = models[0].encoding
         self.sites = [model.name for model in models]
-        self.training = Profile.of_sites([model.profile for model in models])
+        encodings = {id(model.encoding): model.encoding for model in models}
+        by_name = {f.name: f for encoding in encodings.values() for f in encoding.features}
+        self.features = list(by_name.values())
+        place = {name: at for at, name in enumerate(by_name)}
+        # By the identity of an encoding, which is slow to hash, the places of its features.
+        self._places = {key: [place[n] for n in each.names] for key, each in encodings.items()}
+
+        profiles = np.full((len(models), len(Profile._fields), len(place)), np.nan)
+        self._blanks_of_an_empty_row = np.zeros(len(models))
+        for sites in sites_by_encoding(models):
+            own = np.stack([models[site].profile for site in sites])
+            places = self._places[id(models[sites[0]].encoding)]
+            profiles[np.ix_(sites, range(len(Profile._fields)), places)] = own
+            self._blanks_of_an_empty_row[sites] = least_blanks_of_an_empty_row(
+                Profile.of_sites(list(own))
+            )
+        self.training = Profile.of_sites(list(profiles))
         self._fences = Fences.of(self.training)
 
         shape = self.training.rows.shape
@@ -59,7 +84,22 @@ class InputCounts:
         self.empty_rows = 0
         self.first_empty_row = 0  # counted from 1
 
-    def add(self, frame: pl.DataFrame, design: Design, parts: Sequence[SiteRows]) -> None:
+    def add(
+        self,
+        frame: pl.DataFrame,
+        design: Design,
+        parts: Sequence[SiteRows],
+        table_rows: np.ndarray | None = None,
+    ) -> None:
+        """The `parts` share one encoding.
+
+        `table_rows` are the frame's positions in the whole table, if it is not just the next rows.
+        """
+        if table_rows is None:
+            table_rows = self.rows_read + np.arange(frame.height)
+        self.rows_read += frame.height
+        if not parts:
+            return
         site_of_row = np.full(frame.height, -1)
         for part in parts:
             site_of_row[part.rows] = part.site
@@ -68,10 +108,8 @@ class InputCounts:
         self._count_excluded(frame, parts)
         decided = np.flatnonzero(site_of_row >= 0)
         site = site_of_row[decided]
-        blanks_in_row = self._count_cells(frame, design, decided, site)
-        is_empty = blanks_in_row >= least_blanks_of_an_empty_row(self.training)[site]
-        self._count_empty(decided[is_empty])
-        self.rows_read += frame.height
+        blanks_in_row = self._count_cells(parts[0].model.encoding, frame, design, decided, site)
+        self._count_empty(table_rows[decided[blanks_in_row >= self._blanks_of_an_empty_row[site]]])
 
     def _count_excluded(self, frame: pl.DataFrame, parts: Sequence[SiteRows]) -> None:
         columns = {name_key(name): name for name in frame.columns}
@@ -88,17 +126,22 @@ class InputCounts:
                     self.excluded_rows[name] += count
 
     def _count_cells(
-        self, frame: pl.DataFrame, design: Design, rows: np.ndarray, site: np.ndarray
+        self,
+        encoding: Encoding,
+        frame: pl.DataFrame,
+        design: Design,
+        rows: np.ndarray,
+        site: np.ndarray,
     ) -> np.ndarray:
         """`site` is that of each of the `rows`. Returns the number of blanks in each."""
-        encoding = self.encoding
-        self.rows += self._per_site(site)[:, None]
+        places = self._places[id(encoding)]
+        self.rows[:, places] += self._per_site(site)[:, None]
         blanks_in_row = np.zeros(len(rows), np.int32)
-        for feature, column in enumerate(encoding.columns(frame)):
+        for own, (feature, column) in enumerate(zip(places, encoding.columns(frame), strict=True)):
             if len(rows) < frame.height:
                 column = column.gather(rows)
-            slots = design.index[rows, encoding.spans[feature].start]
-            read = read_feature(encoding.features[feature], column, slots)
+            slots = design.index[rows, encoding.spans[own].start]
+            read = read_feature(encoding.features[own], column, slots)
             blanks_in_row += read.blank
             self.blanks[:, feature] += self._per_site(site[read.blank])
             self.unknown[:, feature] += self._per_site(site[read.stranger])
@@ -128,8 +171,9 @@ class InputCounts:
         np.fmax.at(self.highest[:, feature], site, numbers)
 
     def _count_empty(self, rows: np.ndarray) -> None:
-        if len(rows) and not self.empty_rows:
-            self.first_empty_row = self.rows_read + int(rows[0]) + 1
+        if len(rows):
+            first = int(rows[0]) + 1
+            self.first_empty_row = min(first, self.first_empty_row or first)
         self.empty_rows += len(rows)
 
     def _per_site(self, site: np.ndarray) -> np.ndarray:

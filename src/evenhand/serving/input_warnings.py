@@ -54,7 +54,7 @@ def _about_unknown_cells(counts: InputCounts) -> Iterator[str]:
     for feature, name in _features_marked(counts, too_many):
         example = quoted(counts.first_unknown[feature])
         rows = f"{int(counts.unknown[:, feature].sum()):,} of {counted(counts.rows_read, 'row')}"
-        if isinstance(counts.encoding.features[feature], CategoryFeature):
+        if isinstance(counts.features[feature], CategoryFeature):
             yield (
                 f"{quoted(name)} holds a category that the model does not know, such as "
                 f"{example}: scored as a rare one ({rows})."
@@ -83,7 +83,7 @@ def _about_blanks(counts: InputCounts) -> Iterator[str]:
 def _features_marked(counts: InputCounts, marked: np.ndarray) -> list[tuple[int, str]]:
     """The position and name of each feature that is marked, in [site, feature], at any site."""
     positions = np.flatnonzero(marked.any(axis=0)).tolist()
-    return [(position, counts.encoding.features[position].name) for position in positions]
+    return [(position, counts.features[position].name) for position in positions]
 
 
 def _at_worst_site(sites: Sequence[str], count_by_site: np.ndarray) -> str:

@@ -1,5 +1,6 @@
 """Decides a table batch by batch, each row with its own site's model."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,16 +12,14 @@ from evenhand.config.names import name_key
 from evenhand.dataset.groups import GroupFinder
 from evenhand.encoding.design import Design
 from evenhand.errors import EvenhandError
-from evenhand.serving.input_counts import InputCounts, SiteRows
+from evenhand.serving.input_counts import InputCounts, SiteRows, sites_by_encoding
 from evenhand.serving.input_warnings import input_warnings
-from evenhand.serving.reasons import reasons, term_values
+from evenhand.serving.reasons import decision_reasons, mapped_values
 from evenhand.serving.routing import Router
 from evenhand.serving.site_model import SiteModel, scores
 from evenhand.tables.columns import find_columns
+from evenhand.tables.mappings import SiteReadings
 from evenhand.tables.reader import Batch, describe, read_batches
-
-# What the reasons call a model's adjustment by group.
-_GROUP = "(group)"
 
 
 class Predictor:
@@ -45,7 +44,12 @@ class Predictor:
             models[0].risk_model()  # Refuses now, even if the table has no rows.
         self._models, self._reading, self._site_column = models, reading, site_column
         self._keep, self._explain, self._risk = _distinct(keep), explain, risk
-        self._encoding = models[0].encoding  # All sites share it.
+        self._alike = sites_by_encoding(models)
+        self._kind_of_site = {
+            site: kind for kind, sites in enumerate(self._alike) for site in sites
+        }
+        self._rows_read = 0
+        self._mapped_keys: set[str] = set()  # of the columns that some `scale` or `recode` names
         self._router = Router([model.name for model in models], site_column)
         self._counts = InputCounts(models)
         self._reading_warnings: list[str] = []
@@ -54,49 +58,121 @@ class Predictor:
         """The output, in batches. `reading_keys` replace the site's, except where they are None."""
         given = {key: value for key, value in reading_keys.items() if value is not None}
         trained_with = self._reading.model_dump(include=set(Reading.model_fields))
+        reading = validated(Reading, trained_with | given, "options")
+        by_site = self._site_readings(reading, given)
+        readings = [reading, *(by_site.readings.values() if by_site else ())]
+        self._mapped_keys = {name_key(n) for each in readings for n in (*each.scale, *each.recode)}
+        needed, optional = self._columns()
         batches = read_batches(
             table,
-            validated(Reading, trained_with | given, "options"),
-            expect=self._needed_columns(),
-            # Read if the table has them, to point out the rows that training would have left out.
-            optional=sorted({name for model in self._models for name in model.settings.exclude}),
+            reading,
+            expect=needed,
+            optional=optional,
+            keep=self._keep,
+            by_site=by_site,
             only_for="`predict`",
             on_warning=self._reading_warnings.append,
             any_sheet="sheet" not in given,
         )
-        return (self._decide_batch(batch, describe(table)) for batch in batches)
+        return (self._decide_batch(batch, reading, describe(table)) for batch in batches)
 
     def warnings(self) -> list[str]:
         """What the rows so far held that the user may not expect."""
         return [*self._reading_warnings, *self._router.warnings(), *input_warnings(self._counts)]
 
-    def _needed_columns(self) -> list[str]:
+    def _site_readings(self, reading: Reading, given: Mapping[str, object]) -> SiteReadings | None:
+        """Of the sites that map their rows otherwise than `reading` says."""
+        if self._site_column is None:
+            return None
+        own_keys = [key for key in ("scale", "recode") if key not in given]
+        readings = {}
+        for model in self._models:
+            own = {key: getattr(model.settings, key) for key in own_keys}
+            if any(own[key] != getattr(reading, key) for key in own):
+                readings[model.name] = reading.model_copy(update=own)
+        return SiteReadings(self._site_column, readings) if readings else None
+
+    def _columns(self) -> tuple[list[str], list[str]]:
+        """Those that the table must have, and those that are read if it has them."""
+        names = [self._models[sites[0]].encoding.names for sites in self._alike]
+        in_all = [name for name in names[0] if all(name in others for others in names)]
         group_columns = sorted({name for model in self._models for name in model.group_columns})
         site_column = [self._site_column] if self._site_column else []
-        return _distinct([*self._encoding.names, *group_columns, *site_column, *self._keep])
+        # These point out the rows that training would have left out.
+        excluding = {name for model in self._models for name in model.settings.exclude}
+        return _distinct([*in_all, *group_columns, *site_column]), sorted(excluding.union(*names))
 
-    def _decide_batch(self, batch: Batch, where: str) -> pl.DataFrame:
-        design = self._encoding.transform(batch.cells, where)
-        parts = self._split_by_site(batch.cells, where)
+    def _decide_batch(self, batch: Batch, reading: Reading, where: str) -> pl.DataFrame:
+        height = batch.cells.height
+        parts_by_kind = defaultdict(list)
+        for part in self._split_by_site(batch.cells, where):
+            parts_by_kind[self._kind_of_site[part.site]].append(part)
+        if len(self._alike) == 1:
+            decided = self._decide_rows(batch, parts_by_kind[0], None, reading, where)
+        else:
+            decided = self._decide_apart(batch, parts_by_kind.values(), reading, where)
+        self._rows_read += height
+        self._counts.rows_read = self._rows_read  # With any rows that name no site.
+        kept = _as_written(batch, self._keep, where)
+        return pl.DataFrame([*_renamed_apart(kept, decided.get_columns()), *decided])
+
+    def _decide_apart(
+        self, batch: Batch, kinds: Iterable[list[SiteRows]], reading: Reading, where: str
+    ) -> pl.DataFrame:
+        """Where sites read different columns, each such kind's rows are a table of their own."""
+        # A row that names no site takes the blank row, which comes first.
+        pieces, origin = [], np.zeros(batch.cells.height, np.int64)
+        taken = 1
+        for parts in kinds:
+            rows = np.sort(np.concatenate([part.rows for part in parts]))
+            own = [part._replace(rows=np.searchsorted(rows, part.rows)) for part in parts]
+            some = Batch(batch.written[rows], batch.cells[rows])
+            pieces.append(self._decide_rows(some, own, self._rows_read + rows, reading, where))
+            origin[rows] = taken + np.arange(len(rows))
+            taken += len(rows)
+        if not pieces:
+            names = self._models[0].encoding.names
+            empty = pl.DataFrame(schema=dict.fromkeys(names, pl.String))
+            pieces.append(self._decide_rows(Batch(empty, empty), [], None, Reading(), where))
+        return pl.concat([pieces[0].clear(1), *pieces])[origin]
+
+    def _decide_rows(
+        self,
+        batch: Batch,
+        parts: Sequence[SiteRows],
+        table_rows: np.ndarray | None,
+        reading: Reading,
+        where: str,
+    ) -> pl.DataFrame:
+        """The `parts` share an encoding. `InputCounts.add` explains `table_rows`."""
+        model = parts[0].model if parts else self._models[0]
+        names = model.encoding.names
+        written = _as_written(batch, list(map(reading.own_name, names)), where)
+        design = model.encoding.transform(batch.cells, where)
         logits = np.full(batch.cells.height, np.nan)  # NaN stays where a row names no site.
         positive = np.zeros(batch.cells.height, bool)
         for part in parts:
             fitted = part.model.fitted
             logits[part.rows] = fitted.logits(design.take(part.rows), part.groups)
             positive[part.rows] = logits[part.rows] > fitted.threshold
-        self._counts.add(batch.cells, design, parts)
+        self._counts.add(batch.cells, design, parts, table_rows)
 
         undecided = pl.Series(np.isnan(logits))
         outputs = [
-            self._models[0].outcomes.gather(positive.astype(np.int32)).set(undecided, None),
+            model.outcomes.gather(positive.astype(np.int32)).set(undecided, None),
             pl.Series("score", scores(np.nan_to_num(logits))).set(undecided, None),
         ]
         if self._explain:
-            outputs += self._reasons(batch, design, parts, positive, where)
+            # A reason has the agreed name, so its value is in the agreed units and codes.
+            columns = zip(names, written, model.encoding.columns(batch.cells), strict=True)
+            values = {
+                name: mapped_values(mapped) if name_key(name) in self._mapped_keys else as_written
+                for name, as_written, mapped in columns
+            }
+            outputs += decision_reasons(model, values, design, parts, positive)
         if self._risk:
             outputs.append(_risks(design, parts).set(undecided, None))
-        kept = _as_written(batch, self._keep, where)
-        return pl.DataFrame([*_renamed_apart(kept, outputs), *outputs])
+        return pl.DataFrame(outputs)
 
     def _split_by_site(self, frame: pl.DataFrame, where: str) -> list[SiteRows]:
         finder = GroupFinder(frame, where)
@@ -105,30 +181,6 @@ class Predictor:
             model = self._models[site]
             parts.append(SiteRows(site, model, rows, model.groups(finder, rows)))
         return parts
-
-    def _reasons(
-        self,
-        batch: Batch,
-        design: Design,
-        parts: Sequence[SiteRows],
-        positive: np.ndarray,
-        where: str,
-    ) -> list[pl.Series]:
-        terms = self._models[0].fitted.model.terms  # All sites have the same ones.
-        names = [*(term.name for term in terms), _GROUP]
-        effects = np.zeros((len(positive), len(names)))
-        group_names = np.full(len(positive), "", object)
-        for part in parts:
-            effects[part.rows] = part.model.effects(design.take(part.rows), part.groups)
-            if part.groups is not None:
-                # An unknown group is -1, which picks the last entry.
-                known = np.array([*part.model.fitted.groups, ""], object)
-                group_names[part.rows] = known[part.groups]
-        columns = self._encoding.names
-        cells = dict(zip(columns, _as_written(batch, columns, where), strict=True))
-        values = [term_values(term, cells) for term in terms]
-        values.append(pl.Series(_GROUP, group_names.tolist(), pl.String))
-        return reasons(names, values, effects, positive)
 
 
 def _risks(design: Design, parts: Sequence[SiteRows]) -> pl.Series:

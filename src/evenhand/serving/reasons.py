@@ -1,16 +1,52 @@
 """Each decision's main reasons, for the models whose logit is a sum of terms."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
+from evenhand.encoding.design import Design
 from evenhand.models.terms.base import MISSING_LABEL, NAME_SEPARATOR, Term
+from evenhand.serving.input_counts import SiteRows
+from evenhand.serving.site_model import SiteModel
 
 # Enough to tell a person why, and few enough to read. Each takes three columns of the output.
 _REASONS = 3
 # Effects are in log-odds. One that rounds to 0 is not given as a reason.
 _DECIMALS = 3
+_SCALED_DIGITS = 10
+# What the reasons call a model's adjustment by group.
+_GROUP = "(group)"
+
+
+def decision_reasons(
+    model: SiteModel,
+    cells: Mapping[str, pl.Series],
+    design: Design,
+    parts: Sequence[SiteRows],
+    positive: np.ndarray,
+) -> list[pl.Series]:
+    """`cells` holds each feature's column as it is to be shown."""
+    terms = model.fitted.model.terms  # Sites with one encoding have the same ones.
+    names = [*(term.name for term in terms), _GROUP]
+    effects = np.zeros((len(positive), len(names)))
+    group_names = np.full(len(positive), "", object)
+    for part in parts:
+        effects[part.rows] = part.model.effects(design.take(part.rows), part.groups)
+        if part.groups is not None:
+            # An unknown group is -1, which picks the last entry.
+            known = np.array([*part.model.fitted.groups, ""], object)
+            group_names[part.rows] = known[part.groups]
+    values = [term_values(term, cells) for term in terms]
+    values.append(pl.Series(_GROUP, group_names.tolist(), pl.String))
+    return reasons(names, values, effects, positive)
+
+
+def mapped_values(column: pl.Series) -> pl.Series:
+    """Cells that `scale` or `recode` has changed, as a person would write them."""
+    if column.dtype.is_float():
+        column = column.round_sig_figs(_SCALED_DIGITS)
+    return column.cast(pl.String).str.replace(r"^(-?\d+)\.0$", "${1}")
 
 
 def term_values(term: Term, cells: Mapping[str, pl.Series]) -> pl.Series:

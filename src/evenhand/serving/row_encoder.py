@@ -4,8 +4,6 @@ A plain number or word is placed here. Any other cell is read once by the rules 
 and the answer is remembered. A row that might earn a warning or an error takes the general path.
 """
 
-import math
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from copy import copy
@@ -16,7 +14,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
-from evenhand.config import Reading, Value
 from evenhand.config.names import name_key
 from evenhand.dataset.groups import GroupFinder
 from evenhand.encoding.design import Design
@@ -31,14 +28,13 @@ from evenhand.encoding.features import (
 from evenhand.encoding.profile import Profile, read_feature
 from evenhand.errors import EvenhandError
 from evenhand.serving import unusual_rows
+from evenhand.serving.cell_reader import CellReader
 from evenhand.serving.input_counts import excluded_rows
 from evenhand.serving.lone_row import Cell, LoneRow, Unusual
 from evenhand.serving.site_model import SiteModel
 from evenhand.tables import cells
-from evenhand.tables.reader import read_table
 
 _REMEMBERED_CELLS = 4096  # for each column
-_is_plain_number = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?").fullmatch
 
 
 class EncodedRows(NamedTuple):
@@ -77,10 +73,9 @@ class _Limits(NamedTuple):
 
 
 class _CellEncoder:
-    def __init__(self, feature: Feature, marks: tuple[Value, ...], limits: _Limits) -> None:
-        self._feature, self._marks, self._limits = feature, marks, limits
+    def __init__(self, feature: Feature, reader: CellReader, limits: _Limits) -> None:
+        self._feature, self._reader, self._limits = feature, reader, limits
         self._read = lru_cache(_REMEMBERED_CELLS, typed=True)(self._read_as_column)
-        self._marked_keys, self._marked_numbers = _keys_and_numbers(marks)
         if isinstance(feature, CategoryFeature):
             self._known = _entries_by_key(feature)
             self._synonyms = cells.synonyms(feature.categories)
@@ -89,7 +84,7 @@ class _CellEncoder:
         if isinstance(self._feature, CategoryFeature):
             if entries := self._as_category(self._feature, cell):
                 return entries
-        elif (number := _plain_number(cell)) is not None and number not in self._marked_numbers:
+        elif (number := self._reader.plain_number(cell)) is not None:
             self._check_near(number)
             return _placed(self._feature, number)
         if (entries := self._read(cell)) is None:
@@ -101,7 +96,7 @@ class _CellEncoder:
         if type(cell) not in (str, int) or not (text := str(cell)).isascii():
             return None
         key = text.lower()
-        if key in self._marked_keys or key in self._synonyms:
+        if self._reader.may_change(key) or key in self._synonyms:
             return None
         if key in self._known:
             return self._known[key]
@@ -112,7 +107,7 @@ class _CellEncoder:
     def _read_as_column(self, cell: Cell) -> _Entries | None:
         """None if the cell earns a warning."""
         feature, limits = self._feature, self._limits
-        column = _column(cell, self._marks)
+        column = self._reader.column(cell)
         encoded = feature.encode(column)
         read = read_feature(feature, column, encoded[0][0] + feature.start)
         is_blank, is_stranger = bool(read.blank[0]), bool(read.stranger[0])
@@ -141,7 +136,7 @@ class _RowEncoder:
             strict=True,
         )
         self._encoders = [
-            _CellEncoder(feature, model.settings.missing_in(feature.name), _Limits(*own))
+            _CellEncoder(feature, CellReader(model.settings, feature.name), _Limits(*own))
             for feature, own in zip(model.encoding.features, limits, strict=True)
         ]
         self._blanks_of_an_empty_row = float(unusual_rows.least_blanks_of_an_empty_row(training)[0])
@@ -172,8 +167,11 @@ class _RowEncoder:
     def _find_columns(self, names: tuple[str, ...]) -> tuple[list[int], list[int], dict[str, int]]:
         """The positions of the features, of the sensitive columns, and of those under `exclude`."""
         model = self._model
-        position = {name_key(name): at for at, name in enumerate(names)}
-        if len(position) < len(names) or not position.keys() >= set(map(name_key, model.columns)):
+        if len(set(map(name_key, names))) < len(names):
+            raise Unusual
+        agreed = map(model.settings.agreed_name, names)
+        position = {name_key(name): at for at, name in enumerate(agreed) if name is not None}
+        if not position.keys() >= set(map(name_key, model.columns)):
             raise Unusual
         excluding = [name for name in model.settings.exclude if name_key(name) in position]
         return (
@@ -185,34 +183,18 @@ class _RowEncoder:
     def _find_group(self, *sensitive: Cell) -> np.ndarray | None:
         model = self._model
         columns = {
-            name: _column(cell, model.settings.missing_in(name))
+            name: CellReader(model.settings, name).column(cell)
             for name, cell in zip(model.group_columns, sensitive, strict=True)
         }
         return model.groups(GroupFinder(pl.DataFrame(columns)))
 
     def _check_excluded(self, name: str, cell: Cell) -> bool:
         settings = self._model.settings
-        column = _column(cell, settings.missing_in(name))
+        column = CellReader(settings, name).column(cell)
         return bool(excluded_rows(column, settings.exclude[name])[0])
 
 
 _ENCODERS: WeakKeyDictionary[SiteModel, _RowEncoder] = WeakKeyDictionary()
-
-
-def _column(cell: Cell, marks: tuple[Value, ...]) -> pl.Series:
-    """The cell as the reader would give it: blank if it is one of the marks for a missing value."""
-    column = pl.Series("cell", [cell], pl.String if cell is None else None)
-    if not marks:
-        return column
-    # After a number, no cell passes for a note or a total.
-    return read_table(pl.DataFrame({"first": [0], "cell": column}), Reading(missing=marks))["cell"]
-
-
-def _keys_and_numbers(marks: tuple[Value, ...]) -> tuple[frozenset[str], frozenset[float]]:
-    if not marks:
-        return frozenset(), frozenset()
-    keys = cells.value_keys(marks)
-    return frozenset(keys), frozenset(cells.numbers(pl.Series(keys, dtype=pl.String)).tolist())
 
 
 @lru_cache(1024)
@@ -224,12 +206,6 @@ def _entries_by_key(feature: CategoryFeature) -> dict[str, _Entries]:
         for slot, key in enumerate(feature.categories)
         if slots[slot] == slot
     }
-
-
-def _plain_number(cell: Cell) -> float | None:
-    if cell is None or (isinstance(cell, str) and not _is_plain_number(cell)):
-        return None
-    return float(cell) if math.isfinite(float(cell)) else None
 
 
 def _placed(feature: NumericFeature, number: float) -> _Entries:

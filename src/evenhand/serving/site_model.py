@@ -49,9 +49,14 @@ class SiteModel:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """Every column that the model reads."""
+        """Every column that the model reads, by its agreed name."""
         names = {name_key(name): name for name in (*self.group_columns, *self.encoding.names)}
         return tuple(names[key] for key in sorted(names))
+
+    @property
+    def own_columns(self) -> tuple[str, ...]:
+        """The same columns, as the site's own tables call them."""
+        return tuple(map(self.settings.own_name, self.columns))
 
     @property
     def outcomes(self) -> pl.Series:

@@ -37,10 +37,6 @@ class ColumnMapping(NamedTuple):
         )
 
     @property
-    def changes_cells(self) -> bool:
-        return bool(self.codes) or self.factor != 1
-
-    @property
     def replacements(self) -> dict[str, str]:
         """The new text for each code's key. The key of a missing cell is empty."""
         keys = cells.value_keys(code for code, _ in self.codes)

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from onnx import TensorProto
 
-from evenhand.config import SiteSettings
 from evenhand.serving.onnx.graph import Graph
 from evenhand.serving.onnx.spellings import PADDING, Speller
 from evenhand.tables import cells
@@ -17,11 +16,6 @@ NUMBER, TEXT, INDEX = TensorProto.DOUBLE, TensorProto.STRING, TensorProto.INT64
 _READABLE = r" *[+-]?(\d{1,99}\.?\d*|\.\d{1,99})([eE][+-]?\d\d?)? *"
 # Keeps each pattern well within the memory that RE2 allows it.
 _PATTERN_CHARACTERS = 12_000
-
-
-def missing_marks(settings: SiteSettings, column: str) -> list[str]:
-    """The usual marks for a missing value, and the site's own for this column."""
-    return list(dict.fromkeys([*cells.MISSING, *cells.value_keys(settings.missing_in(column))]))
 
 
 def as_number(graph: Graph, column: str, marks: Sequence[str]) -> str:
@@ -41,9 +35,7 @@ def holds(graph: Graph, column: str, keys: Sequence[str]) -> str:
 def position(graph: Graph, column: str, keys: Sequence[str], *, with_synonyms: bool = True) -> str:
     """Each cell's position among canonical values, or -1."""
     if graph.inputs[column] == NUMBER:
-        numbers = pl.Series(keys, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
-        equal = graph.apply("Cast", graph.apply("Equal", column, [np.nan, *numbers]), to=NUMBER)
-        return graph.apply("Sub", graph.apply("ArgMax", equal, axis=1), 1)
+        return number_position(graph, column, keys)
 
     # One regular expression for each binary digit of the position, which lists the values that
     # have that digit set, needs few nodes.
@@ -58,6 +50,12 @@ def position(graph: Graph, column: str, keys: Sequence[str], *, with_synonyms: b
                 digit_if_matched = graph.apply("Mul", graph.apply("Cast", matched, to=INDEX), digit)
                 total = graph.apply("Add", total, digit_if_matched)
     return total
+
+
+def number_position(graph: Graph, number: str, keys: Sequence[str]) -> str:
+    numbers = pl.Series(keys, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
+    equal = graph.apply("Cast", graph.apply("Equal", number, [np.nan, *numbers]), to=NUMBER)
+    return graph.apply("Sub", graph.apply("ArgMax", equal, axis=1), 1)
 
 
 def _patterns(keys: Sequence[str], with_synonyms: bool) -> list[str]:

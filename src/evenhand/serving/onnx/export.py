@@ -5,10 +5,10 @@ from importlib.metadata import version
 import numpy as np
 from onnx import helper
 
-from evenhand.config import SiteSettings
 from evenhand.config.names import entry_for
 from evenhand.encoding.features import CategoryFeature
-from evenhand.serving.onnx.cells import INDEX, NUMBER, TEXT, position
+from evenhand.serving.onnx.cells import INDEX, NUMBER, TEXT
+from evenhand.serving.onnx.columns import InputColumn, has_text_codes
 from evenhand.serving.onnx.features import FeatureGraph
 from evenhand.serving.onnx.graph import Graph
 from evenhand.serving.onnx.groups import group_number
@@ -38,7 +38,7 @@ def onnx_bytes(site: SiteModel, *, with_warning: bool = False, with_risk: bool =
     if warnings:
         if group is not None:
             warnings.note(graph.apply("Equal", group, 0), "in no group that the model knows")
-        _note_excluded(graph, site.settings, warnings)
+        _note_excluded(graph, site, warnings)
         graph.output("warning", warnings.text(), TEXT)
 
     if with_risk:
@@ -59,15 +59,19 @@ def _input_types(site: SiteModel) -> dict[str, int]:
     features = {feature.name: feature for feature in site.encoding.features}
 
     def is_numeric(column: str) -> bool:
+        if has_text_codes(site.settings, column):
+            return False
         if column in features:
             return not isinstance(features[column], CategoryFeature)
         return isinstance(site.settings.group_rule(column), tuple)
 
-    return {column: NUMBER if is_numeric(column) else TEXT for column in site.columns}
+    names = zip(site.own_columns, site.columns, strict=True)
+    return {own: NUMBER if is_numeric(column) else TEXT for own, column in names}
 
 
-def _note_excluded(graph: Graph, settings: SiteSettings, warnings: RowWarnings) -> None:
-    for column in graph.inputs:
-        if keys := cells.value_keys(entry_for(column, settings.exclude) or ()):
-            excluded = graph.apply("GreaterOrEqual", position(graph, column, keys), 0)
+def _note_excluded(graph: Graph, site: SiteModel, warnings: RowWarnings) -> None:
+    for column in site.columns:
+        if keys := cells.value_keys(entry_for(column, site.settings.exclude) or ()):
+            mapped = InputColumn(graph, site.settings, column)
+            excluded = graph.apply("GreaterOrEqual", mapped.position(keys), 0)
             warnings.note(excluded, f"{column}: a value that `exclude` leaves out")

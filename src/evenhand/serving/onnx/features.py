@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from evenhand.config import SiteSettings
 from evenhand.encoding.features import CategoryFeature, Encoding, NumericFeature
-from evenhand.serving.onnx.cells import as_number, holds, missing_marks, position
+from evenhand.serving.onnx.columns import InputColumn
 from evenhand.serving.onnx.graph import Graph
 from evenhand.serving.onnx.row_warnings import RowWarnings
 
@@ -31,15 +31,15 @@ class FeatureGraph:
 
     def _number(self, feature: NumericFeature) -> str:
         name = feature.name
-        number = as_number(self._graph, name, missing_marks(self._settings, name))
+        number = InputColumn(self._graph, self._settings, name).number(feature.numbers)
         if self._warnings:
             self._warnings.number(self._positions[name], name, number)
         return number
 
     def _category_slot(self, feature: CategoryFeature) -> str:
         graph, name = self._graph, feature.name
-        category = position(graph, name, feature.categories)
-        is_missing = holds(graph, name, missing_marks(self._settings, name))
+        column = InputColumn(graph, self._settings, name)
+        category, is_missing = column.position(feature.categories), column.is_missing()
         is_unknown = graph.apply("Less", category, 0)
         if self._warnings:
             self._warnings.category(self._positions[name], name, is_unknown, is_missing)
