@@ -113,8 +113,8 @@ def test_stray_text_among_numbers_is_reported():
 def test_sites_that_disagree_on_a_column_are_named():
     with refused("'skill'", "numbers at site 'a'", "text at site 'b'"):
         encoded({"a": TABLE, "b": table_with(skill=["low", "high"])})
-    with refused("Site 'b' has no column 'skill'", "Is 'skills' the same column?"):
-        encoded({"a": TABLE, "b": TABLE.rename({"skill": "skills"})})
+    (hint,) = encoded({"a": TABLE, "b": TABLE.rename({"skill": "skills"})}).warnings
+    assert "Site 'a' has 'skill', and site 'b' has 'skills'" in hint and "`rename`" in hint
 
 
 def test_a_joining_site_must_fit_the_encoding():
@@ -122,8 +122,7 @@ def test_a_joining_site_must_fit_the_encoding():
     assert check_site(encoding, prepared(table_with(extra=[1], colour=["red", "pink"]))) == ()
     (warning,) = check_site(encoding, prepared(table_with(colour=["pink"])))
     assert "do not know the category in 'colour'" in warning
-    with refused("no column 'skill'"):
-        check_site(encoding, prepared(TABLE.drop("skill")))
+    assert check_site(encoding, prepared(TABLE.drop("skill"))) == ()
     with refused("text in 'skill'"):
         check_site(encoding, prepared(table_with(skill=["low"])))
     with refused("keeps 'race' from being a feature"):

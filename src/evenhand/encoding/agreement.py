@@ -1,12 +1,13 @@
 """The coordinator's side of agreeing on the encoding. It sees names and counts, and no rows.
 
-There are five exchanges, each a method of `_Agreement`:
+There are six steps, each a method of `_Agreement`:
 
-1. Columns: which columns every site has, and none withholds.
-2. Cell counts: whether each column holds numbers, categories, or nothing of use.
-3. Category names: the values that are common enough at some site to be named.
-4. Histograms: how the numbers are spread, and how common each category is.
-5. Finer histograms: the same numbers again, where many rows fell into one bin.
+1. Columns: which columns some site has, and none withholds.
+2. Sizes: how large each column's numbers are, so that a site in other units can hold its back.
+3. Cell counts: whether each column holds numbers, categories, or nothing of use.
+4. Category names: the values that are common enough at some site to be named.
+5. Histograms: how the numbers are spread, and how common each category is.
+6. Finer histograms: the same numbers again, where many rows fell into one bin.
 """
 
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ import numpy as np
 
 from evenhand.config.names import counted, entry_for, listed, quoted
 from evenhand.config.plan import Plan
+from evenhand.encoding import units
 from evenhand.encoding.column_checks import check_same_kinds, shared_columns, stray_text_warning
 from evenhand.encoding.features import (
     CategoryFeature,
@@ -22,6 +24,7 @@ from evenhand.encoding.features import (
     Encoding,
     Feature,
     LinearFeature,
+    UsualSize,
 )
 from evenhand.encoding.histogram import FIRST_EDGES, Histogram
 from evenhand.encoding.messages import (
@@ -30,15 +33,19 @@ from evenhand.encoding.messages import (
     AskColumns,
     AskFinerHistograms,
     AskHistograms,
+    AskSizes,
     CategoryNames,
     CellCounts,
     Columns,
     Histograms,
+    SizeVotes,
+    UsualSizes,
 )
 from evenhand.encoding.named_columns import BLANK, CONSTANT, check_named_columns
 from evenhand.encoding.summaries import Summariser
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_CATEGORIES, MAX_WIDTH, PRIVACY_FLOOR, check_limit
+from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
 
 # A column is numeric when at most this share of its filled cells is text, such as "unknown".
@@ -55,9 +62,10 @@ _PARTS_PER_KNOT = 16
 _SIGNS = {"up": 1, "down": -1, None: 0}
 
 
-def agree_encoding(plan: Plan, sites: Sites | Summariser) -> Encoding:
+def agree_encoding(plan: Plan, sites: Sites | Summariser, *, check_units: bool = True) -> Encoding:
     agreement = _Agreement(sites)
     agreement.find_shared_columns()
+    usual_sizes = agreement.compare_sizes() if check_units else ()
     agreement.choose_kinds()
     agreement.collect_category_names()
     agreement.count_bins_and_categories()
@@ -73,7 +81,7 @@ def agree_encoding(plan: Plan, sites: Sites | Summariser) -> Encoding:
         )
     _check_width(sum(feature.slots for feature in features))
     warnings += check_named_columns(plan, features, agreement.left_out())
-    return Encoding(tuple(features), warnings)
+    return Encoding(tuple(features), warnings, usual_sizes=usual_sizes)
 
 
 def default_knots(rows: int) -> int:
@@ -85,7 +93,7 @@ def default_knots(rows: int) -> int:
 class _Agreement:
     """What the coordinator has learnt so far. Columns go by their keys.
 
-    After the second exchange, each column still in use is in `_histograms` or in `_categories`.
+    After the third step, each column still in use is in `_histograms` or in `_categories`.
     """
 
     def __init__(self, sites: Sites | Summariser) -> None:
@@ -101,12 +109,29 @@ class _Agreement:
         self._other_warnings: list[str] = []
 
     def find_shared_columns(self) -> None:
-        """Exchange 1."""
+        """Step 1."""
         self._offers = list(self._sites.broadcast(AskColumns(), Columns))
-        self._names = shared_columns(self._offers)
+        self._names, warnings = shared_columns(self._offers)
+        self._other_warnings += warnings
+
+    def compare_sizes(self) -> tuple[UsualSize, ...]:
+        """Step 2."""
+        offers = self._offers
+        numeric = {key for offer in offers for key in offer.all_numbers}
+        numeric -= {key for offer in offers for key in offer.categorical}
+        names = {key: name for key, name in self._names.items() if key in numeric}
+        if not names:
+            return ()
+        usual, warnings = units.usual_sizes(
+            names, self._sites.total(AskSizes(list(names)), SizeVotes)
+        )
+        self._other_warnings += warnings
+        if usual:
+            self._sites.broadcast(UsualSizes(list(map(list, usual))), Done)
+        return usual
 
     def choose_kinds(self) -> None:
-        """Exchange 2. Sorts the columns into numbers, categories and those that are left out."""
+        """Step 3. Sorts the columns into numbers, categories and those that are left out."""
         counts = self._sites.total(AskCellCounts(list(self._names)), CellCounts)
         self.rows = int(counts.rows[0])
         declared = {key for offer in self._offers for key in offer.categorical}
@@ -116,7 +141,7 @@ class _Agreement:
         check_same_kinds(self._offers, inferred)
 
     def collect_category_names(self) -> None:
-        """Exchange 3. A column's categories are all those that any site names."""
+        """Step 4. A column's categories are all those that any site names."""
         replies = self._sites.broadcast(AskCategories(list(self._categories)), CategoryNames)
         for position, key in enumerate(self._categories):
             names = {name for reply in replies for name in reply.names[position]}
@@ -124,13 +149,13 @@ class _Agreement:
         _check_width(sum(min(len(names), MAX_CATEGORIES) for names in self._categories.values()))
 
     def count_bins_and_categories(self) -> None:
-        """Exchange 4. Leaves out the columns of categories that turn out to say nothing."""
+        """Step 5. Leaves out the columns of categories that turn out to say nothing."""
         category_counts = self._count(AskHistograms, dict(self._categories), share_to_cut=0)
         for key, counts in category_counts.items():
             self._keep_common_categories(key, counts)
 
     def count_finer_bins(self, knots: int) -> None:
-        """Exchange 5. Leaves out the columns that hold one number in every row."""
+        """Step 6. Leaves out the columns that hold one number in every row."""
         self._count(AskFinerHistograms, {}, share_to_cut=1 / (_PARTS_PER_KNOT * knots))
         for key, histogram in list(self._histograms.items()):
             if not histogram.varies and self._filled_cells[key] == self.rows:

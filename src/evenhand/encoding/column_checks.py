@@ -2,25 +2,42 @@
 
 from collections.abc import Iterable, Sequence
 
-from evenhand.config.names import counted, listed, name_key, nearest, quoted
+from evenhand.config.names import are_near, counted, listed, name_key, quoted
 from evenhand.dataset.holdings import Holdings
 from evenhand.encoding.features import Encoding
+from evenhand.encoding.lacking import with_every_feature
 from evenhand.encoding.messages import Columns
 from evenhand.errors import EvenhandError
 
+_WITHHELD = (
+    "Left out of every site's model, since some site has it as `sensitive`, as its `unit` or as "
+    "its time: {}."
+)
+_EXPOSED = (
+    "Left out, since only one site has it and no sum would hide that site's counts: {}. The site "
+    'can allow that with share = ["totals"] in its consent.toml.'
+)
 
-def shared_columns(offers: Sequence[Columns]) -> dict[str, str]:
-    """The key and name of each column that no site withholds. Every site must have them all."""
-    withheld = {key for offer in offers for key in offer.withheld}
-    present = {key for offer in offers for key in offer.present}
+
+def shared_columns(offers: Sequence[Columns]) -> tuple[dict[str, str], list[str]]:
+    """The key and name of each column that some site has and none withholds, and warnings."""
+    hosts_with: dict[str, list[Columns]] = {}
+    for offer in offers:
+        for key in {key for keys in offer.present.values() for key in keys} - {*offer.withheld}:
+            hosts_with.setdefault(key, []).append(offer)
     names = {
-        key: _first_named(offer.spellings.get(key) for offer in offers) or key
-        for key in sorted(present - withheld)
+        key: _first_named(offer.spellings[key] for offer in hosts) or key
+        for key, hosts in sorted(hosts_with.items())
     }
-    site_lacking = {key: site for key in names if (site := _first_site_lacking(key, offers))}
-    if site_lacking:
-        raise _lacking_column_error(site_lacking, names, offers)
-    return names
+    withheld = names.keys() & {key for offer in offers for key in offer.withheld}
+    exposed = {
+        key for key, (first, *others) in hosts_with.items() if first.needs_company and not others
+    }
+    warnings = _renaming_hints(names, offers)
+    for keys, reason in ((withheld, _WITHHELD), (exposed - withheld, _EXPOSED)):
+        if keys:
+            warnings.append(reason.format(listed(names.pop(key) for key in sorted(keys))))
+    return names, warnings
 
 
 def check_same_kinds(offers: Sequence[Columns], names: dict[str, str]) -> None:
@@ -39,16 +56,12 @@ def check_same_kinds(offers: Sequence[Columns], names: dict[str, str]) -> None:
 def check_site(encoding: Encoding, holdings: Holdings) -> tuple[str, ...]:
     """Refuses a joining site that an existing encoding does not fit, and returns its warnings."""
     where = f"Site {listed(site.name for site in holdings.sites)}"
-    table = holdings.features
+    table = with_every_feature(holdings.features, encoding)
     if barred := [name for name in encoding.names if name_key(name) in holdings.withheld]:
         raise EvenhandError(
             f"{where} keeps {listed(barred)} from being a feature, but the run's models read it. "
-            "Train again with this site included, or change its `sensitive`, `unit` or `drop`."
+            "Train again with this site included, or change its `sensitive` or `unit`."
         )
-    for site in holdings.sites:
-        # Encoding no rows is enough to refuse a site that lacks a column.
-        present = [name for name in table.columns if name_key(name) not in site.absent]
-        encoding.transform(table[present].clear(), f"The data of {quoted(site.name)}")
 
     warnings = []
     for name, texts in encoding.unreadable(table).items():
@@ -80,26 +93,22 @@ def _first_named(names: Iterable[str | None]) -> str | None:
     return min((name for name in names if name is not None), default=None)
 
 
-def _first_site_lacking(key: str, offers: Sequence[Columns]) -> str | None:
-    # A host that does not mention a column lacks it at all of its sites.
-    return _first_named(
-        offer.absent.get(key) if key in offer.present else offer.first_site for offer in offers
-    )
-
-
-def _lacking_column_error(
-    site_lacking: dict[str, str], names: dict[str, str], offers: Sequence[Columns]
-) -> EvenhandError:
-    """About the first column that some site lacks."""
-    key, site = next(iter(site_lacking.items()))
-    site_with_it = _first_named(offer.present.get(key) for offer in offers)
-    # A column with two names is lacked twice: under each name, by a different site.
-    lacked_elsewhere = [names[other] for other in site_lacking if site_lacking[other] != site]
-    other_name = nearest(key, lacked_elsewhere)
-    hint = f" Is {quoted(other_name)} the same column?" if other_name else ""
-    all_lacked = listed(names[other] for other in site_lacking)
-    return EvenhandError(
-        f"Site {quoted(site)} has no column {quoted(names[key])}, but site {quoted(site_with_it)} "
-        f"does.{hint} Every site needs every feature, even if blank. Give the files the same "
-        f"columns, or list {all_lacked} under `drop`."
-    )
+def _renaming_hints(names: dict[str, str], offers: Sequence[Columns]) -> list[str]:
+    """Two columns with like names, which no site has both of, are probably one."""
+    by_site = {site: set(keys) for offer in offers for site, keys in offer.present.items()}
+    hints = []
+    for key in names:
+        sites_with = sorted(site for site, keys in by_site.items() if key in keys)
+        if len(sites_with) == len(by_site):
+            continue
+        beside_it = set().union(*(by_site[site] for site in sites_with))
+        for other in (name for name in names if name > key and name not in beside_it):
+            if not are_near(key, other):
+                continue
+            other_site = min(site for site, keys in by_site.items() if other in keys)
+            hints.append(
+                f"Site {quoted(sites_with[0])} has {quoted(names[key])}, and site "
+                f"{quoted(other_site)} has {quoted(names[other])}. They count as two columns. If "
+                "they are one, give it one name with `rename`."
+            )
+    return hints

@@ -1,8 +1,8 @@
 """The encoding that all sites share: from a row's cells to the slots of a model's weights."""
 
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -147,11 +147,21 @@ class ExtraTerm(NamedTuple):
     levels: tuple[Levels, ...] = ()  # for each feature
 
 
+class UsualSize(NamedTuple):
+    """How large a column's numbers are at most sites. `units` explains the scale."""
+
+    column: str  # its key
+    centre: float
+    within: float  # the standard deviation at a site
+    between: float  # that of the sites' means
+
+
 @dataclass(frozen=True)
 class Encoding:
     features: tuple[Feature, ...]
     warnings: tuple[str, ...] = ()
     extra_terms: tuple[ExtraTerm, ...] = ()
+    usual_sizes: tuple[UsualSize, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -169,6 +179,12 @@ class Encoding:
         return tuple(
             slice(end - f.entries, end) for f, end in zip(self.features, ends, strict=True)
         )
+
+    def without(self, names: Collection[str]) -> "Encoding":
+        """Less these features, and the pairs that they are in."""
+        kept = end_to_end(feature for feature in self.features if feature.name not in names)
+        terms = (term for term in self.extra_terms if set(term.features).isdisjoint(names))
+        return replace(self, features=kept, extra_terms=tuple(terms))
 
     def columns(self, frame: pl.DataFrame, where: str = "The table") -> list[pl.Series]:
         """Each feature's column."""
@@ -215,6 +231,8 @@ class Encoding:
         }
         if self.extra_terms:
             stored["extra_terms"] = [_term_to_json(term) for term in self.extra_terms]
+        if self.usual_sizes:
+            stored["usual_sizes"] = list(map(list, self.usual_sizes))
         return stored
 
     @classmethod
@@ -224,7 +242,29 @@ class Encoding:
             ExtraTerm(kind, tuple(names), tuple(map(tuple, levels)))
             for kind, names, levels in stored.get("extra_terms", ())
         )
-        return cls(features, tuple(stored["warnings"]), tuple(terms))
+        sizes = (UsualSize(*size) for size in stored.get("usual_sizes", ()))
+        return cls(features, tuple(stored["warnings"]), tuple(terms), tuple(sizes))
+
+
+def end_to_end(features: Iterable[Feature]) -> tuple[Feature, ...]:
+    """Each starting where the slots of the one before it end."""
+    laid: list[Feature] = []
+    for feature in features:
+        laid.append(replace(feature, start=laid[-1].start + laid[-1].slots if laid else 0))
+    return tuple(laid)
+
+
+def slots_in(source: Feature, target: Feature) -> np.ndarray | None:
+    """For each slot of `target`, the slot of `source` that its rows fall in. None if unlike.
+
+    A curve's further knots must lie beyond the ends of `source`, where that is flat.
+    """
+    if isinstance(source, CategoryFeature) and isinstance(target, CategoryFeature):
+        slot_of, other = {key: slot for slot, key in enumerate(source.categories)}, source.slots - 2
+        return np.array([*(slot_of.get(key, other) for key in target.categories), other, other + 1])
+    if isinstance(source, CurveFeature) and isinstance(target, CurveFeature):
+        return np.append(np.searchsorted(source.knots[:-1], target.knots), len(source.knots))
+    return np.arange(target.slots) if source.kind == target.kind else None
 
 
 def _feature_to_json(feature: Feature) -> dict[str, Any]:

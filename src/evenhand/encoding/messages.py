@@ -4,6 +4,7 @@ The first line of each docstring is shown to users, as what that message disclos
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,15 +20,36 @@ class AskColumns(Message):
 class Columns(Message):
     """Column names, which of them hold numbers or text, and which may be a feature nowhere."""
 
-    first_site: str  # of those that this host holds
     spellings: dict[str, str]
-    # Each of these maps a column to the first site of which it is true.
-    present: dict[str, str]
-    absent: dict[str, str]
+    present: dict[str, list[str]]  # by site; of those with the same columns, only the first
+    # Each of the next two maps a column to the first site of which it is true.
     all_numbers: dict[str, str]
     all_text: dict[str, str]
     categorical: list[str]
     withheld: list[str]
+    needs_company: bool  # the host offers no column that it alone has
+
+
+@dataclass(frozen=True)
+class AskSizes(SumRequest):
+    """Asks how large the numbers in these columns are."""
+
+    columns: list[str]
+
+
+@dataclass(frozen=True)
+class SizeVotes(Message):
+    """For each numeric column, the rough size of the site's numbers, and their spread."""
+
+    votes: np.ndarray  # (columns, sizes): the sites at each
+    deviations: np.ndarray
+
+
+@dataclass(frozen=True)
+class UsualSizes(Message):
+    """Tells each site how large most sites' numbers are, so that it can check its own units."""
+
+    sizes: list[list[Any]]  # each a `UsualSize`
 
 
 @dataclass(frozen=True)

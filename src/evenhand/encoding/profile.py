@@ -8,6 +8,7 @@ import polars as pl
 
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import CategoryFeature, Encoding, Feature
+from evenhand.encoding.lacking import with_every_feature
 
 # The share of numbers beyond each end of the usual range. Above zero, so that an outlier in
 # training does not widen it.
@@ -74,10 +75,12 @@ def site_profiles(
     profile = Profile._make(np.full(shape, np.nan) for _ in Profile._fields)
 
     blanks_in_row = np.zeros(len(rows), np.int32)
+    table = with_every_feature(table, encoding)
     columns = zip(encoding.features, encoding.spans, encoding.columns(table), strict=True)
     for position, (feature, span, column) in enumerate(columns):
         cells = read_feature(feature, column.gather(rows), design.index[rows, span.start])
-        blanks_in_row += cells.blank
+        # A feature that the site lacks has entries of 0, and is no blank.
+        blanks_in_row += cells.blank & (design.value[rows, span.start] != 0)
         profile.blanks[:, position] = np.bincount(site, cells.blank, site_count)
         profile.strangers[:, position] = np.bincount(site, cells.stranger, site_count)
         if cells.numbers is not None:

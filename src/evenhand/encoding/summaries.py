@@ -1,13 +1,16 @@
-"""A host's side of the five exchanges that `agreement` lists. It reads training rows only."""
+"""A host's side of the steps that `agreement` lists. It reads training rows only."""
 
 from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import cast
 
 import numpy as np
+import polars as pl
 
 from evenhand.config.names import name_key
 from evenhand.dataset.holdings import Holdings
+from evenhand.encoding import units
+from evenhand.encoding.features import UsualSize
 from evenhand.encoding.histogram import FIRST_EDGES, histogram
 from evenhand.encoding.messages import (
     AskCategories,
@@ -15,29 +18,45 @@ from evenhand.encoding.messages import (
     AskColumns,
     AskFinerHistograms,
     AskHistograms,
+    AskSizes,
     CategoryNames,
     CellCounts,
     Columns,
     Histograms,
+    UsualSizes,
 )
 from evenhand.encoding.training_columns import TrainingColumn, TrainingRows
-from evenhand.protocol.messages import Message
+from evenhand.protocol.messages import Done, Message
 from evenhand.protocol.sites import Reply
 
 
 class Summariser:
     """Answers for all the sites that a host holds, just as they would one by one."""
 
-    requests = (AskColumns, AskCellCounts, AskCategories, AskHistograms, AskFinerHistograms)
+    requests = (
+        AskColumns,
+        AskSizes,
+        UsualSizes,
+        AskCellCounts,
+        AskCategories,
+        AskHistograms,
+        AskFinerHistograms,
+    )
 
-    def __init__(self, holdings: Holdings) -> None:
-        self._holdings = holdings
+    def __init__(self, holdings: Holdings, *, needs_company: bool = False) -> None:
+        """`needs_company` keeps back a column that no other host has, as no sum would hide it."""
+        self._holdings = self._as_read = holdings
+        self._needs_company = needs_company
         self._spelling = {name_key(name): name for name in holdings.features.columns}
         self._column = cache(self._read_column)
 
     def handle(self, request: Message) -> Message:
         if isinstance(request, AskColumns):
             return self._offer_columns()
+        if isinstance(request, AskSizes):
+            return units.size_votes(self._as_read, request.columns)
+        if isinstance(request, UsualSizes):
+            return self._hold_back_other_units(request)
         if isinstance(request, AskCellCounts):
             return self._count_cells(request)
         if isinstance(request, AskCategories):
@@ -58,18 +77,29 @@ class Summariser:
         return TrainingRows(self._holdings)
 
     def _read_column(self, key: str) -> TrainingColumn:
-        return TrainingColumn(self._holdings.features[self._spelling[key]], self._rows)
+        features = self._holdings.features
+        if key not in self._spelling:
+            return TrainingColumn(
+                pl.Series(key, dtype=pl.Float64).clear(features.height), self._rows
+            )
+        return TrainingColumn(features[self._spelling[key]], self._rows)
+
+    def _hold_back_other_units(self, request: UsualSizes) -> Done:
+        usual = [UsualSize(*size) for size in request.sizes]
+        holdings = units.without_other_units(self._as_read, usual)
+        if holdings is not self._holdings:
+            self._holdings = holdings
+            self._column.cache_clear()
+        return Done()
 
     def _offer_columns(self) -> Columns:
         holdings = self._holdings
         # Sites that lack the same columns count once, under the first of their names.
         first_site_lacking = {site.absent: site.name for site in reversed(holdings.sites)}
-        present: dict[str, str] = {}
-        absent: dict[str, str] = {}
-        for lacked, site in first_site_lacking.items():
-            for key in self._spelling:
-                first_sites = absent if key in lacked else present
-                first_sites[key] = min(site, first_sites.get(key, site))
+        columns = {
+            site: [key for key in self._spelling if key not in lacked]
+            for lacked, site in first_site_lacking.items()
+        }
 
         all_numbers: dict[str, str] = {}
         all_text: dict[str, str] = {}
@@ -81,14 +111,13 @@ class Summariser:
                 all_text[key] = holdings.sites[column.is_all_text.argmax()].name
 
         return Columns(
-            first_site=holdings.sites[0].name,
             spellings=self._spelling,
-            present=present,
-            absent=absent,
+            present=columns,
             all_numbers=all_numbers,
             all_text=all_text,
             categorical=list(holdings.categorical),
             withheld=sorted([*holdings.withheld, *holdings.row_index]),
+            needs_company=self._needs_company,
         )
 
     def _count_cells(self, request: AskCellCounts) -> CellCounts:

@@ -23,6 +23,7 @@ from evenhand.methods import METHODS
 from evenhand.methods.base import Context, Method, method_of
 from evenhand.models.model import Model, with_named_pairs
 from evenhand.pretraining.coordinator import pretrain
+from evenhand.pretraining.stand_ins import StandIns, lacked_patterns
 from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
@@ -48,7 +49,9 @@ def coordinate(
     if resume:
         encoding, pretrained = resume.encoding, Pretrained.among(resume.arrays)
     else:
-        agreed = encoding or with_named_pairs(agree_encoding(plan, sites), plan)
+        agreed = encoding or with_named_pairs(
+            agree_encoding(plan, sites, check_units=METHODS[plan.method].federates), plan
+        )
         encoding, pretrained = _pretrained(plan, sites, agreed)
     first = resume.round if resume else 0
     method, context = _begin(plan, sites, encoding, pretrained, first, len(sites.names))
@@ -73,6 +76,8 @@ def coordinate(
 def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
     """Gives newcomers their weights. What the federation learned stays as it is."""
     pretrained = Pretrained.among(checkpoint.arrays)
+    if pretrained and (stand_ins := StandIns.kept_in(pretrained, checkpoint.encoding)):
+        pretrained = stand_ins.added_to(pretrained, lacked_patterns(sites, checkpoint.encoding))
     method, context = _begin(plan, sites, checkpoint.encoding, pretrained, 0, len(checkpoint.sites))
     state = _restored(method, checkpoint)
     weights = (

@@ -1,11 +1,13 @@
 """The sites' end of a run: it answers every request, and keeps what must not leave."""
 
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
+from evenhand.encoding import lacking
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.stacked import StackedSites
@@ -21,8 +23,9 @@ from evenhand.methods import METHODS, mitigation_of, refusal
 from evenhand.methods.base import SiteContext, method_of, training_seed
 from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.model import Model
+from evenhand.pretraining.direction import Majority, turned_round
 from evenhand.pretraining.hidden import AskHiddenGradient, HiddenSummer
-from evenhand.pretraining.messages import AboutModel
+from evenhand.pretraining.messages import AboutModel, AskLacked, Lacked
 from evenhand.pretraining.site import Summer
 from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Done, Message
@@ -37,6 +40,7 @@ class SiteHost:
         holdings: Holdings,
         *,
         private_noise: bool = False,
+        needs_company: bool = False,
         design: Design | None = None,
     ) -> None:
         """`design` saves encoding the rows, where an earlier run did so with the same encoding."""
@@ -45,12 +49,13 @@ class SiteHost:
                 raise EvenhandError(f"Site {site.name!r}: {reason}")
         self._plan, self._holdings = plan, holdings
         self._private_noise, self._design = private_noise, design
-        self._summariser = Summariser(holdings)
+        self._summariser = Summariser(holdings, needs_company=needs_company)
         self._disclosures = Disclosures(len(holdings.sites))
         self._everyone = np.arange(len(holdings.sites))
         self._saved: Mapping[str, np.ndarray] = {}
         self._last_stacked: tuple[object, StackedSites] | None = None
         self._summer: Summer | None = None
+        self._is_reversed = np.zeros(len(holdings.sites), bool)  # in pretraining
         self._run: SiteRun | None = None
 
     def handle(self, request: Message, positions: np.ndarray | None = None) -> Message:
@@ -82,7 +87,13 @@ class SiteHost:
         if isinstance(request, self._summariser.requests):
             return self._summariser.handle(request)
         if isinstance(request, AboutModel):
-            return self._sum_for_pretraining(request)
+            return self._summer_for(request).handle(request)
+        if isinstance(request, Majority):
+            self._is_reversed = self._summer_for(request).voter.against(request)
+            self._summer = None
+            return Done()
+        if isinstance(request, AskLacked):
+            return self._lacked(Encoding.from_json(request.encoding))
         if isinstance(request, Begin):
             self._run = self._begin(request)
             return Done()
@@ -119,7 +130,7 @@ class SiteHost:
             run.restore(self._saved)
         return run
 
-    def _sum_for_pretraining(self, request: AboutModel) -> Message:
+    def _summer_for(self, request: AboutModel | Majority) -> Summer:
         traits, method = METHODS[self._plan.method], self._plan.method
         if not (traits.pretrains and traits.federates):
             name = type(request).__name__
@@ -132,13 +143,20 @@ class SiteHost:
         if self._summer is None or self._summer.encoding != encoding:
             self._summer = None  # Its rows are let go before the next are laid out.
             stacked = self._stacked(encoding, training_seed(self._plan, Pretrained()))
+            stacked = turned_round(stacked, self._is_reversed)
             self._summer = (HiddenSummer if self._plan.hidden else Summer)(stacked, encoding)
-        return self._summer.handle(request)
+        return self._summer
+
+    def _lacked(self, encoding: Encoding) -> Lacked:
+        sites = self._stacked(encoding, training_seed(self._plan, Pretrained())).sites
+        patterns = np.unique(lacking.lacked_features(sites, encoding), axis=0)
+        return Lacked([list(compress(encoding.names, pattern)) for pattern in patterns])
 
     def _stacked(self, encoding: Encoding, seed: int) -> StackedSites:
         """Pairs do not change the encoded rows, so pretraining and the run share them."""
         if self._last_stacked is None or self._last_stacked[0] != (encoding.features, seed):
-            design = self._design or encoding.transform(self._holdings.features)
-            stacked = StackedSites(self._holdings.sites, design, seed)
+            holdings = lacking.under_encoding(self._holdings, encoding)
+            design = self._design or lacking.encoded(holdings, encoding)
+            stacked = StackedSites(holdings.sites, design, seed)
             self._last_stacked = (encoding.features, seed), stacked
         return self._last_stacked[1]

@@ -12,6 +12,7 @@ from evenhand.federation import baselines
 from evenhand.federation.disclosure import Disclosures
 from evenhand.federation.messages import Finish, Repair
 from evenhand.federation.trained import Curve, TrainedFederation, TrainedSite
+from evenhand.learning.adaptation import run_backward
 from evenhand.learning.constraining import constrained
 from evenhand.learning.curves import History
 from evenhand.learning.finish import check_finite
@@ -36,6 +37,7 @@ class SiteRun:
         history = History.empty(len(learner.sites))
         self._state = SiteState(mitigations, history, self._method.memory(site))
         # What the closing steps leave. They do not change the state, so they can be repeated.
+        self._is_reversed = np.zeros(len(learner.sites), bool)
         self._handed: np.ndarray | None = None
         self._unconstrained: np.ndarray | None = None
         self._finished: Priced | None = None
@@ -91,6 +93,7 @@ class SiteRun:
                 sent=disclosures.of(at),
                 warnings=self._repaired[at].warnings + cautions(site.plan, data.settings),
                 risk=risks[at],
+                is_reversed=bool(self._is_reversed[at]),
             )
             for at, data in enumerate(learner.sites.sites)
         )
@@ -103,12 +106,21 @@ class SiteRun:
         finished = self._method.finish(self._site, self._state, handed)
         check_finite(finished)
         self._handed, self._finished, self._repaired = handed, Priced(finished, {}), None
+        self._is_reversed = self._reversed_sites(handed)
         if (pretrained := self._site.pretrained) and self._method.site_rows:
             learner, self._unconstrained = self._site.learner, finished
             rows = learner.built(self._method.site_rows)
             self._finished = constrained(learner, rows, finished, pretrained)
             check_finite(self._finished.weights)
         return Done()
+
+    def _reversed_sites(self, handed: np.ndarray) -> np.ndarray:
+        site = self._site
+        if not METHODS[site.plan.method].federates:
+            return self._is_reversed
+        if site.pretrained:
+            return site.adaptation.is_reversed
+        return run_backward(site.learner.sites, site.learner.logits(handed), site.site_count)
 
     def _repair(self) -> Done:
         if self._finished is None:

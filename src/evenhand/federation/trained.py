@@ -60,6 +60,7 @@ class TrainedSite:
     # In the encoding of `model`, but shaped by no constraint and reading no group: the sigmoid of
     # its logit is the calibrated chance of `positive`.
     risk: FittedModel | None = None
+    is_reversed: bool = False  # its labels run against the federation's model
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
-"""What the federation has learned from sums before its rounds. Every site receives all of it."""
+"""What the federation has learned from sums before its rounds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -29,6 +29,11 @@ class Pretrained:
     # (groups, 3): the mean and deviation of the shared logits, and the deviation of that model.
     scales: np.ndarray = field(default_factory=_nothing)
     gaps: np.ndarray = field(default_factory=_nothing)  # see `reference_rules`
+    # Where sites lack features: each pattern of those, and what its sites add to the weights.
+    patterns: np.ndarray = field(default_factory=_nothing)
+    shifts: np.ndarray = field(default_factory=_nothing)
+    # Packed: what a newcomer's shift is made from. It alone stays with the coordinator.
+    equations: np.ndarray = field(default_factory=_nothing)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """For a checkpoint."""
@@ -46,7 +51,8 @@ class Pretrained:
 
     def packed(self) -> np.ndarray:
         """As one field of a message."""
-        return np.frombuffer(safetensors.numpy.save(self.arrays()), np.uint8)
+        for_sites = replace(self, equations=_nothing())
+        return np.frombuffer(safetensors.numpy.save(for_sites.arrays()), np.uint8)
 
     @classmethod
     def unpacked(cls, packed: np.ndarray) -> Self | None:

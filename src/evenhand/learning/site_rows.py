@@ -79,7 +79,8 @@ class SiteBlock:
         own = sum(term.entries for term in basis.terms)
         self._matrix = as_matrix(Design(index[:, :own], value[:, :own]), basis.slots, site)
         self._transposed, self._mass = self._matrix.T, mass_matrix(self._matrix, basis.terms).T
-        # The other terms are pairs, whose entries are all 1.
+        # The other terms are pairs, whose entries are 1 unless the site lacks a column.
+        self._has_other = value[self._starts, own:].T != 0
         self._other_slots = np.add(index[:, own:].T, site * model.weights_shape[0], order="C")
 
     def times(self, by_slot: np.ndarray) -> np.ndarray:
@@ -103,8 +104,8 @@ class SiteBlock:
         """Under these sites' packed weights, without their hidden units."""
         logits = self.times(direct_of(weights, self._slots).T)
         direct = weights[..., DIRECT_UNIT].ravel()
-        for slots in self._other_slots:
-            logits += direct.take(slots)
+        for slots, has in zip(self._other_slots, self._has_other, strict=True):
+            logits += direct.take(slots) * (1 if has.all() else np.repeat(has, self.sizes))
         return logits
 
 

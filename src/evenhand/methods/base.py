@@ -14,6 +14,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from evenhand.config.plan import Plan
+from evenhand.learning.adaptation import Adaptation
 from evenhand.learning.curves import History
 from evenhand.learning.learner import Learner, MitigationStates
 from evenhand.learning.pretrained import Pretrained
@@ -54,8 +55,19 @@ class SiteContext(Context):
     learner: Learner
     private_noise: bool  # draw privacy noise from the system, not from the run's seed
 
+    @cached_property
+    def adaptation(self) -> Adaptation:
+        """Only after pretraining."""
+        assert self.pretrained is not None
+        return Adaptation.of(self.learner.built(site_rows), self.pretrained, self.site_count)
+
     def at_every_site(self, weights: np.ndarray) -> np.ndarray:
         return np.broadcast_to(weights, (len(self.learner.sites), *weights.shape))
+
+
+def site_rows(learner: Learner) -> SiteRows:
+    """Sites differ in the features' own terms, and share the pairs."""
+    return SiteRows(learner.sites, learner.model)
 
 
 def training_seed(plan: Plan, pretrained: Pretrained | None) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from evenhand.learning.schedule import Schedule
 from evenhand.methods import averaging, personalised
 from evenhand.methods.averaging import Shared, WeightedSum
-from evenhand.methods.base import Context, Method, SiteContext, SiteState
+from evenhand.methods.base import Context, Method, SiteContext, SiteState, site_rows
 from evenhand.protocol.sites import Sites
 
 
@@ -51,6 +51,6 @@ _WITHOUT_PRETRAINING = Method(
 METHOD = replace(
     _WITHOUT_PRETRAINING,
     defaults=Schedule(rounds=personalised.ROUNDS),
-    site_rows=personalised.site_rows,
+    site_rows=site_rows,
     without_pretraining=_WITHOUT_PRETRAINING,
 )

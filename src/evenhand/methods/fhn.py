@@ -14,7 +14,7 @@ import numpy as np
 
 from evenhand.learning.schedule import Schedule
 from evenhand.methods import hypernetwork, personalised
-from evenhand.methods.base import Context, Method, SiteContext, SiteState
+from evenhand.methods.base import Context, Method, SiteContext, SiteState, site_rows
 from evenhand.methods.hypernetwork import Hypernetwork
 from evenhand.protocol.messages import Message
 from evenhand.protocol.sites import Sites
@@ -140,6 +140,6 @@ _WITHOUT_PRETRAINING = Method(
 METHOD = replace(
     _WITHOUT_PRETRAINING,
     defaults=Schedule(rounds=personalised.ROUNDS, hypernetwork_rate=0.1),
-    site_rows=personalised.site_rows,
+    site_rows=site_rows,
     without_pretraining=_WITHOUT_PRETRAINING,
 )

@@ -8,9 +8,8 @@ import numpy as np
 
 from evenhand.learning import risk, site_fit
 from evenhand.learning.finish import fine_tune, near
-from evenhand.learning.learner import Learner
 from evenhand.learning.site_rows import SiteRows
-from evenhand.methods.base import SiteContext, SiteState
+from evenhand.methods.base import SiteContext, SiteState, site_rows
 
 ROUNDS = 12
 _RESCALING_STEPS = 3
@@ -18,17 +17,14 @@ _LIKE_THE_OTHERS = 2.0  # degrees of freedom that speak for a multiple of 1
 _MOMENTUM = 0.6  # of the shared base, whose rare categories would otherwise move slowly
 
 
-def site_rows(learner: Learner) -> SiteRows:
-    """Sites differ in the features' own terms, and share the pairs."""
-    return SiteRows(learner.sites, learner.model)
-
-
 def train_near(
     site: SiteContext, state: SiteState, anchor: np.ndarray, round_: int
 ) -> tuple[SiteState, np.ndarray]:
     if site.pretrained:
-        fitted = risk.near(site.learner.built(site_rows), anchor, site.pretrained.site_variances)
-        return state.with_reading(site, round_, fitted.logits), fitted.weights
+        rows, adaptation = site.learner.built(site_rows), site.adaptation
+        fitted = risk.near(rows, adaptation.to_site(anchor), site.pretrained.site_variances)
+        state = state.with_reading(site, round_, fitted.logits)
+        return state, adaptation.to_federation(fitted.weights)
     regularisation = near(anchor, share=1 / site.site_count)
     trained = site.learner.train_mitigated(anchor, state.mitigations, regularisation, round_)
     state = state._replace(mitigations=trained.states)
@@ -38,7 +34,7 @@ def train_near(
 def finish(site: SiteContext, state: SiteState, anchor: np.ndarray) -> np.ndarray:
     """Fits each site's rows while staying near what the federation learned."""
     if site.pretrained:
-        rows = site.learner.built(site_rows)
+        rows, anchor = site.learner.built(site_rows), site.adaptation.to_site(anchor)
         prior = risk.prior(rows, site.pretrained.site_variances)
         return risk.final(rows, anchor, *_rescaled(rows, anchor, prior))
     return fine_tune(site.learner, anchor, near(anchor), state.mitigations)

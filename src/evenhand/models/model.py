@@ -80,6 +80,13 @@ class Model:
     def weights_shape(self) -> tuple[int, int]:
         return layout.packed_shape(self.slots, self.hidden)
 
+    def has_terms(self, lacked: np.ndarray) -> np.ndarray:
+        """(..., terms): those left to a site that lacks the features marked in (..., features)."""
+        place = {name: at for at, name in enumerate(self.encoding.names)}
+        first, last = ([place[term.features[end].name] for term in self.terms] for end in (0, -1))
+        has_both: np.ndarray = (lacked[..., first] == 0) & (lacked[..., last] == 0)
+        return has_both
+
     def unpack(self, weights: np.ndarray) -> Parameters:
         return layout.unpack(weights, self.slots)
 

@@ -51,5 +51,13 @@ def pack(parameters: Parameters) -> np.ndarray:
     return weights
 
 
+def negated(weights: np.ndarray) -> np.ndarray:
+    """Weights (..., rows, units) that give every row the opposite logit."""
+    result = np.array(weights)
+    result[..., DIRECT_UNIT] *= -1
+    result[..., OUTPUT_ROW, HIDDEN_UNITS] *= -1
+    return result
+
+
 def unpack(weights: np.ndarray, slots: int) -> Parameters:
     return Parameters(weights[:slots], weights[BIAS_ROW], weights[OUTPUT_ROW, HIDDEN_UNITS])

@@ -1,6 +1,6 @@
-"""The coordinator's side of pretraining. It sees only sums over all the sites.
+"""The coordinator's side of pretraining. It sees sums over sites, and what columns each lacks.
 
-single terms → pairs → monotone → how much sites differ → groups
+labels' direction → single terms → pairs → stand-ins → monotone → how much sites differ → groups
 
 `mlp` has a hidden layer in place of pairs.
 """
@@ -14,9 +14,11 @@ from evenhand.learning.pretrained import Pretrained
 from evenhand.models.basis import moved
 from evenhand.models.model import Model
 from evenhand.pretraining import differences, pairs
+from evenhand.pretraining.direction import line_up_labels
 from evenhand.pretraining.groups import with_groups
 from evenhand.pretraining.hidden import SitesWithLayer, shared_layer
 from evenhand.pretraining.shared_fit import SharedFit
+from evenhand.pretraining.stand_ins import StandIns, lacked_patterns
 from evenhand.protocol.sites import Sites
 
 _CURVATURES = 3  # with the variances relearned from each
@@ -26,27 +28,33 @@ _CURVATURES_WITH_PAIRS = 2
 def pretrain(plan: Plan, sites: Sites, encoding: Encoding) -> tuple[Encoding, Pretrained]:
     """The encoding comes back with the pairs that were found."""
     fit = SharedFit(sites, encoding)
+    warnings = line_up_labels(sites, fit)
     fit.improve(relearn=False)  # Far from the solution, the curvature says little of the prior.
     for _ in range(_CURVATURES):
         fit.improve()
     if plan.model == "additive" and not encoding.extra_terms:
         fit = _with_pairs(sites, fit, _most_pairs(plan))
+    patterns = lacked_patterns(sites, encoding)
+    stand_ins = StandIns.learn(sites, fit, any_lacked=bool(patterns.any()))
+    pretrained = stand_ins.added_to(Pretrained(), patterns)
     layer = shared_layer(sites, fit, plan.hidden) if plan.hidden else None
     site_variances = None
     if layer is not None:
         # Sites differ in their direct weights, and only before the layer are those a whole model.
-        site_variances = differences.site_variances(sites, fit)
+        site_variances = differences.site_variances(sites, fit, pretrained)
         sites = SitesWithLayer(sites, layer)
         fit = SharedFit(sites, encoding, fit)
         fit.improve()
     if fit.model.has_monotone:
         fit.hold_monotone()
     if site_variances is None:
-        site_variances = differences.site_variances(sites, fit)
+        site_variances = differences.site_variances(sites, fit, pretrained)
 
     model = Model(fit.model.encoding, plan.hidden)
     weights = model.project(moved(hidden_layer.as_weights(model, layer), fit.weights))
-    return model.encoding, with_groups(Pretrained(weights, site_variances), sites, fit)
+    pretrained = replace(pretrained, weights=weights, site_variances=site_variances)
+    encoding = replace(model.encoding, warnings=(*encoding.warnings, *warnings))
+    return encoding, with_groups(pretrained, sites, fit)
 
 
 def _most_pairs(plan: Plan) -> int:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from evenhand.learning.pretrained import Pretrained
 from evenhand.models.basis import Basis, Kind
 from evenhand.pretraining import messages
 from evenhand.pretraining.shared_fit import SharedFit
@@ -15,13 +16,15 @@ _STEEPEST_FALL = 4  # The first step overshoots, and an unchecked second would u
 _TERMS_DIFFER = 2.0
 
 
-def site_variances(sites: Sites, fit: SharedFit) -> np.ndarray:
-    """By Fisher scoring. The bias's comes last."""
+def site_variances(sites: Sites, fit: SharedFit, so_far: Pretrained) -> np.ndarray:
+    """By Fisher scoring. The bias's comes last. `so_far` has the shifts for lacked features."""
     basis = Basis(fit.model.terms[: len(fit.model.encoding.features)])
     kinds, freedom = basis.kinds, np.append(fit.freedom[: basis.size - 1], 1)
     variances = np.append(np.full(len(kinds), _LEAST_VARIANCE), 1)
     for _ in range(_SCORING_STEPS if len(sites.names) > 1 else 0):
-        request = messages.AskDifferences(fit.described, fit.weights, variances, fit.rows, freedom)
+        request = messages.AskDifferences(
+            fit.described, fit.weights, variances, fit.rows, freedom, so_far.patterns, so_far.shifts
+        )
         summed = sites.total(request, messages.Differences)
         information = summed.information + 1e-9
         estimates, precision = variances + summed.score / information, information / 2

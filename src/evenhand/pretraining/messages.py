@@ -1,4 +1,4 @@
-"""The messages of pretraining. Every reply is summed, and none depends on a site's constraint.
+"""The messages of pretraining. All but `Lacked` are summed, and none depends on a constraint.
 
 The first line of each reply's docstring is shown to users, as what that message discloses.
 """
@@ -13,7 +13,7 @@ from evenhand.protocol.messages import Message, SumRequest
 
 @dataclass(frozen=True)
 class AboutModel(SumRequest):
-    """Base of the requests. Each is complete in itself, so a site keeps no state between them."""
+    """Base of the requests. Each is complete in itself, so a site can answer it again."""
 
     encoding: dict[str, Any]
 
@@ -87,12 +87,41 @@ class PairCells(Message):
 
 
 @dataclass(frozen=True)
+class AskLacked(Message):
+    """Asks which of the features each site goes without."""
+
+    encoding: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Lacked(Message):
+    """The names of the features that the site goes without."""
+
+    patterns: list[list[str]]  # each different list among the host's sites
+
+
+@dataclass(frozen=True)
+class AskOverlap(AboutWeights):
+    """Asks how much of the federation has each term, and each two."""
+
+
+@dataclass(frozen=True)
+class Overlap(Message):
+    """For each two columns that the site has, a weighted count of its rows."""
+
+    weight: np.ndarray  # (terms, terms)
+    sites: np.ndarray  # by term
+
+
+@dataclass(frozen=True)
 class AskDifferences(AboutWeights):
     """Asks how far each site's own fit is from the weights, under these variances."""
 
     site_variances: np.ndarray
     rows: int  # in the whole federation
     freedom: np.ndarray  # of the shared weights, by coordinate of the features' terms and the bias
+    patterns: np.ndarray  # as in `Pretrained`, like the next
+    shifts: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -55,14 +55,15 @@ class SharedFit:
         basis, core = self.basis, self._core
         request = messages.AskCurvature(self.described, self.weights, core.slots, core.stride)
         summed = self._sites.total(request, messages.Curvature)
+        self.with_bias = summed.with_bias  # by slot
         with_bias = summed.with_bias @ basis.matrix
         diagonal = summed.mass @ basis.squared - with_bias**2 / max(with_bias[-1], NO_VARIANCE)
-        self._curvature = Quadratic.of(basis, core, summed.core, diagonal)
+        self.curvature = Quadratic.of(basis, core, summed.core, diagonal)
         if relearn:
             gradient = self._gradient(self.weights).by_slot @ basis.matrix
-            pull = self._curvature.times(self.coordinates) - gradient
+            pull = self.curvature.times(self.coordinates) - gradient
             self.variances = learn_variances(
-                basis, self._curvature, pull, self.variances, _VARIANCE_STEPS
+                basis, self.curvature, pull, self.variances, _VARIANCE_STEPS
             )
         self._solve()
 
@@ -83,14 +84,14 @@ class SharedFit:
 
     def _solve(self) -> None:
         prior = np.where(self._is_held, NO_VARIANCE, self.basis.prior(self.variances))
-        self._posterior = Posterior(self._curvature, prior)
+        self._posterior = Posterior(self.curvature, prior)
 
         def objective(coordinates: np.ndarray) -> tuple[float, np.ndarray]:
             summed, of_prior = self._gradient(self._weights_at(coordinates)), coordinates / prior
             value = summed.loss[0] + coordinates @ of_prior / 2
             return value, summed.by_slot @ self.basis.matrix + of_prior
 
-        tolerance = _TOLERANCE_PAST_THE_CORE if self._curvature.diagonal.any() else _TOLERANCE
+        tolerance = _TOLERANCE_PAST_THE_CORE if self.curvature.diagonal.any() else _TOLERANCE
         self.coordinates = lbfgs.minimise(
             objective, self.coordinates, self._posterior.solve, _MOST_GRADIENTS, tolerance
         )

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 
 from evenhand.encoding.features import Encoding
+from evenhand.encoding.lacking import lacked_features
 from evenhand.encoding.stacked import StackedSites
 from evenhand.learning import reference_rules, risk, site_fit
+from evenhand.learning.adaptation import site_shifts
 from evenhand.learning.group_scores import memberships
 from evenhand.learning.site_rows import SiteRows, as_matrix, mass_matrix
+from evenhand.models.basis import moved
 from evenhand.models.losses import LogLoss
 from evenhand.models.model import Model
 from evenhand.models.terms.pair import nearest_slot
 from evenhand.pretraining import messages
 from evenhand.pretraining.curvature import among_core
+from evenhand.pretraining.direction import AskDirection, Voter
 from evenhand.protocol.messages import Message
 from evenhand.runtime.threads import side_by_side
 
@@ -30,10 +34,17 @@ class Summer:
         self._matrix = as_matrix(design, self._model.slots + 1)
         self._mass = mass_matrix(self._matrix, self._model.terms)
         self._label = sites.label.astype(float)
+        self._lacked = lacked_features(sites.sites, encoding)
+
+    @property
+    def voter(self) -> Voter:
+        return Voter(self._sites, self._matrix)
 
     def handle(self, request: messages.AboutModel) -> Message:
         answers: dict[type, Callable[[Any], Message]] = {
             messages.AskSlotCounts: self._slot_counts,
+            AskDirection: lambda asked: self.voter.direction(asked),
+            messages.AskOverlap: self._overlap,
             messages.AskGradient: self._gradient,
             messages.AskCurvature: self._curvature,
             messages.AskPairCells: self._pair_cells,
@@ -75,22 +86,37 @@ class Summer:
         features = {feature.name: feature for feature in self.encoding.features}
         columns = []
         for name, levels in zip(request.columns, request.levels, strict=True):
-            slots = nearest_slot(features[name], self.encoding.part(design, features[name]))
-            columns.append((np.array(levels)[slots], max(levels) + 1))
+            part = self.encoding.part(design, features[name])
+            level = np.array(levels)[nearest_slot(features[name], part)]
+            # The rows of a site that lacks the column get one more level, which is then cut off.
+            columns.append(
+                (np.where(part.value.any(axis=1), level, max(levels) + 1), max(levels) + 2)
+            )
 
         def table(two: tuple[tuple[np.ndarray, int], ...]) -> list[np.ndarray]:
             (first, height), (second, width) = two
             cell = first * width + second
-            return [np.bincount(cell, each, height * width) for each in (errors, variances)]
+            sums = (np.bincount(cell, each, height * width) for each in (errors, variances))
+            return [each.reshape(height, width)[:-1, :-1].ravel() for each in sums]
 
         tables = side_by_side(table, list(combinations(columns, 2)))
         return messages.PairCells(*np.hstack(tables, dtype=float))
+
+    def _overlap(self, request: messages.AskOverlap) -> messages.Overlap:
+        weight = self._sites.sum_by_site(site_fit.closeness(self._logits(request)[0]))
+        has = self._model.has_terms(self._lacked)
+        return messages.Overlap((has.T * weight) @ has, has.sum(axis=0))
 
     def _differences(self, request: messages.AskDifferences) -> messages.Differences:
         """The score and Fisher information of the likelihood of `site_variances`."""
         rows, prior = self._rows, risk.prior(self._rows, request.site_variances)
         slopes = site_fit.logistic(self._label)
-        found = site_fit.fit(rows, slopes, self._matrix @ request.weights, prior)
+        logits = self._matrix @ request.weights
+        shifts = site_shifts(self._sites, self._model, request.patterns, request.shifts)
+        if shifts is not None:
+            nothing = np.zeros((len(shifts), *self._model.weights_shape))
+            logits += rows.logits(moved(nothing, shifts))
+        found = site_fit.fit(rows, slopes, logits, prior)
         # The shared weights have already taken a site's own share of its difference.
         left = np.maximum(1 - np.outer(self._sites.sizes / request.rows, request.freedom), 1 / 2)
         by_chance = left * found.freedom(prior) / prior

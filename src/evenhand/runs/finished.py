@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,8 @@ from evenhand.errors import EvenhandError
 from evenhand.evidence.codec import Json, to_json
 from evenhand.evidence.details import Details
 from evenhand.federation.trained import Checkpoint
+from evenhand.models.carrying import Carrier
+from evenhand.models.model import Model
 from evenhand.serving.predictor import Predictor
 from evenhand.serving.site_model import SiteModel
 from evenhand.store.folder import MANIFEST, RunFolder
@@ -37,6 +40,7 @@ class FinishedRun(ABC):
         self.folder = folder  # None for a run that is only in memory
         # Kept, since serving remembers for each of them how it has read cells.
         self._site_models: dict[str, SiteModel] = {}
+        self._carriers: dict[tuple[str, ...], Carrier] = {}  # by the features that sites lack
 
     @property
     @abstractmethod
@@ -107,7 +111,7 @@ class FinishedRun(ABC):
         """The model of the site that `site_name` finds."""
         name, models = self.site_name(typed), self.models
         if name not in self._site_models:
-            self._site_models[name] = SiteModel(
+            model = SiteModel(
                 name=name,
                 settings=self._site_settings(name),
                 labels=self.labels,
@@ -117,6 +121,8 @@ class FinishedRun(ABC):
                 profile=models.profiles[name],
                 risk=models.risks.get(name),
             )
+            lacked = models.lacked.get(name)
+            self._site_models[name] = self._without(model, lacked) if lacked else model
         return self._site_models[name]
 
     def predictor(
@@ -147,6 +153,24 @@ class FinishedRun(ABC):
         """Refuses an output that would overwrite a part of this run."""
         if self.folder is not None:
             self.folder.check_spared(out)
+
+    def _without(self, model: SiteModel, lacked: tuple[str, ...]) -> SiteModel:
+        """The same decisions, from a model that does not know of these features."""
+        whole = model.fitted.model
+        if lacked not in self._carriers:
+            self._carriers[lacked] = Carrier(
+                whole, Model(whole.encoding.without(lacked), whole.hidden)
+            )
+        carrier = self._carriers[lacked]
+        fitted = carrier.carried(model.fitted)
+        return replace(
+            model,
+            encoding=fitted.model.encoding,
+            fitted=fitted,
+            typical=model.typical[carrier.terms],
+            profile=model.profile[:, [name not in lacked for name in whole.encoding.names]],
+            risk=model.risk and carrier.carried(model.risk),
+        )
 
     @cached_property
     def _sites_by_key(self) -> dict[str, str]:

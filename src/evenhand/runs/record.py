@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from evenhand.config import Federation
+from evenhand.config.names import quoted
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.evidence.build_details import build_details
@@ -14,6 +15,7 @@ from evenhand.evidence.codec import Json, collector_paused, to_json
 from evenhand.evidence.details import Details
 from evenhand.evidence.results import Results
 from evenhand.federation.trained import Checkpoint, TrainedFederation
+from evenhand.methods import METHODS
 from evenhand.report.html import render
 from evenhand.store import folder as files
 from evenhand.store.checkpoints import checkpoint_bytes
@@ -37,12 +39,16 @@ class Record:
     def of(
         cls, federation: Federation, plan: Plan, holdings: Holdings, trained: TrainedFederation
     ) -> Self:
-        return cls(
+        record = cls(
             describe(federation, plan, holdings),
             build_results(plan, holdings, trained),
             build_details(plan, holdings, trained),
             Models.of(trained, holdings.features),
         )
+        for site in trained.sites:
+            if site.is_reversed:
+                record = record.with_site_warning(site.data.name, _reversal(federation.label, plan))
+        return record
 
     def with_site_warning(self, site: str, text: str) -> Self:
         """The same run, with `text` as the first of one site's warnings."""
@@ -106,6 +112,19 @@ class Record:
         stale += [name for name in folder.ledgers() if name not in (extras or {})]
         folder.discard(stale)
         return written
+
+
+def _reversal(label: str, plan: Plan) -> str:
+    consequence = (
+        "Its model follows its labels as they are written, and the other sites' are unharmed."
+        if METHODS[plan.method].pretrains
+        else f"{plan.method} follows the most rows, so the fault may be a larger site's."
+    )
+    return (
+        f"The label {quoted(label)} seems to be reversed here: rows that look positive to the "
+        f"other sites are negative at this one. {consequence} Check `positive`, and swap the "
+        "label's codes with `recode`."
+    )
 
 
 def _indented(stored: Json) -> str:

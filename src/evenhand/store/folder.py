@@ -26,7 +26,8 @@ from evenhand.store.files import (
 
 # 2 adds digests to the manifest, and profiles of the training rows to the models.
 # 3 adds the risk models.
-FORMAT = 3
+# 4 adds the features that a site lacks, and what monitoring and retraining need of its rows.
+FORMAT = 4
 
 MANIFEST = "manifest.json"
 RESULTS = "results.json"

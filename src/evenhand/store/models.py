@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from evenhand.encoding.features import Encoding
+from evenhand.encoding.lacking import lacked_features
 from evenhand.encoding.profile import site_profiles
 from evenhand.federation.trained import TrainedFederation
 from evenhand.models.fitted import FittedModel
@@ -30,6 +32,8 @@ class Models:
     profiles: dict[str, np.ndarray]
     # By site: the model of the calibrated chance. Sites that trained before format 3 have none.
     risks: dict[str, FittedModel]
+    # For the sites that go without some of the encoding's features, the names of those.
+    lacked: dict[str, tuple[str, ...]]
 
     @classmethod
     def of(cls, trained: TrainedFederation, features: pl.DataFrame) -> Self:
@@ -40,12 +44,18 @@ class Models:
             typical[site.data.name] = site.model.mean_effects(rows)
         trained_on = [site.data.train.source for site in trained.sites]
         profiles = site_profiles(trained.encoding, features, trained.design, trained_on)
+        lacked = lacked_features([site.data for site in trained.sites], trained.encoding)
         return cls(
             trained.encoding,
             site_models,
             typical,
             profiles=dict(zip(site_models, profiles, strict=True)),
             risks={site.data.name: site.risk for site in trained.sites if site.risk is not None},
+            lacked={
+                name: tuple(compress(trained.encoding.names, own))
+                for name, own in zip(site_models, lacked, strict=True)
+                if own.any()
+            },
         )
 
     def merged(self, other: Self) -> "Models":
@@ -53,7 +63,10 @@ class Models:
         typical, profiles = self.typical | other.typical, self.profiles | other.profiles
         # A site that is replaced does not keep its earlier risk model.
         kept = {name: risk for name, risk in self.risks.items() if name not in other.site_models}
-        return Models(self.encoding, site_models, typical, profiles, kept | other.risks)
+        lacked = {name: own for name, own in self.lacked.items() if name not in other.site_models}
+        return Models(
+            self.encoding, site_models, typical, profiles, kept | other.risks, lacked | other.lacked
+        )
 
     def to_bytes(self) -> bytes:
         names, models = list(self.site_models), list(self.site_models.values())
@@ -64,6 +77,7 @@ class Models:
             "sites": names,
             "groups": [fitted.groups for fitted in models],
             "sites_with_risk": with_risk,
+            "lacked": self.lacked,
         }
         arrays = {
             **_stacked_parameters(models),
@@ -95,6 +109,7 @@ class Models:
                     name: FittedModel(model, _parameters_at(position, arrays, _RISK), threshold=0)
                     for position, name in enumerate(header.get("sites_with_risk", ()))
                 },
+                lacked={name: tuple(own) for name, own in header.get("lacked", {}).items()},
             )
 
 

@@ -153,9 +153,12 @@ class PairLookup:
             chunk = slice(start, start + _CHUNK_ROWS)
             own_index, own_value = encoded.index[chunk], encoded.value[chunk]
             place = own_index.take(self._first_entry, axis=1) + self._offsets
-            place += own_value.take(self._last_entry, axis=1) > self._cut
+            last = own_value.take(self._last_entry, axis=1)
+            place += last > self._cut
             parts = self._part_of_slot.take(place)
             index[chunk, :own], value[chunk, :own] = own_index, own_value
             index[chunk, own:] = parts[:, : self._pairs] + parts[:, self._pairs :]
-            value[chunk, own:] = 1
+            # A feature that the site lacks has entries of 0, and so have its pairs.
+            is_there = (own_value.take(self._first_entry, axis=1) + last) > 0
+            value[chunk, own:] = is_there[:, : self._pairs] & is_there[:, self._pairs :]
         return Design(index, value)
