@@ -6,6 +6,7 @@ from .api.export import export as export
 from .api.frontier import frontier as frontier
 from .api.init import init as init
 from .api.join import join as join
+from .api.monitor import monitor as monitor
 from .api.predict import predict as predict
 from .api.run import Run as Run
 from .api.run import load as load

@@ -1,4 +1,4 @@
-"""report.html: one file that needs no network and runs no script."""
+"""report.html and monitor.html: each one file that needs no network and runs no script."""
 
 import json
 import re
@@ -15,11 +15,14 @@ from evenhand.evidence.shared import SharedRun, SharedSite
 from evenhand.fairness.counts import part_and_whole
 from evenhand.fairness.definitions import RATES
 from evenhand.fairness.verdicts import VERDICTS
+from evenhand.monitoring.results import Monitoring
 from evenhand.report import (
     charts,
     cost_view,
     formatting,
     gap_view,
+    monitor_view,
+    monitor_wording,
     overview,
     site_wording,
     verdict_wording,
@@ -76,6 +79,17 @@ def render(
         federation=results.federation if len(sites) > 1 else None,
         settings=_settings(manifest, with_sections),
     )
+    return _all_visible(page)
+
+
+def render_monitoring(results: Monitoring) -> str:
+    template = _environment().get_template("monitor.html")
+    return _all_visible(
+        template.render(results=results, view=monitor_view, wording=monitor_wording)
+    )
+
+
+def _all_visible(page: str) -> str:
     return _INVISIBLE.sub(lambda match: f"\\u{ord(match[0]):04x}", page)
 
 

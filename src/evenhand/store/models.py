@@ -15,6 +15,8 @@ from evenhand.federation.trained import TrainedFederation
 from evenhand.models.fitted import FittedModel
 from evenhand.models.model import Model
 from evenhand.models.parameters import Parameters
+from evenhand.monitoring.build_reference import site_references
+from evenhand.monitoring.reference import Reference, from_stored_form, stored_form
 from evenhand.store.folder import MODELS, RunFolder
 from evenhand.store.tensors import pack, unpack
 
@@ -34,6 +36,8 @@ class Models:
     risks: dict[str, FittedModel]
     # For the sites that go without some of the encoding's features, the names of those.
     lacked: dict[str, tuple[str, ...]]
+    # By site: what `monitor` compares new rows with. Sites that trained before format 4 have none.
+    references: dict[str, Reference]
 
     @classmethod
     def of(cls, trained: TrainedFederation, features: pl.DataFrame) -> Self:
@@ -56,6 +60,7 @@ class Models:
                 for name, own in zip(site_models, lacked, strict=True)
                 if own.any()
             },
+            references=site_references(trained, features),
         )
 
     def merged(self, other: Self) -> "Models":
@@ -65,7 +70,13 @@ class Models:
         kept = {name: risk for name, risk in self.risks.items() if name not in other.site_models}
         lacked = {name: own for name, own in self.lacked.items() if name not in other.site_models}
         return Models(
-            self.encoding, site_models, typical, profiles, kept | other.risks, lacked | other.lacked
+            self.encoding,
+            site_models,
+            typical,
+            profiles,
+            kept | other.risks,
+            lacked | other.lacked,
+            self.references | other.references,
         )
 
     def to_bytes(self) -> bytes:
@@ -91,7 +102,8 @@ class Models:
         }
         if with_risk:
             arrays |= _stacked_parameters([self.risks[name] for name in with_risk], _RISK)
-        return pack(header, arrays)
+        reference_header, reference_arrays = stored_form(self.references, names)
+        return pack(header | reference_header, arrays | reference_arrays)
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
@@ -110,6 +122,7 @@ class Models:
                     for position, name in enumerate(header.get("sites_with_risk", ()))
                 },
                 lacked={name: tuple(own) for name, own in header.get("lacked", {}).items()},
+                references=from_stored_form(encoding, header, arrays),
             )
 
 

@@ -1,4 +1,7 @@
-"""Which text is a date, and how to put rows in the order of dates or numbers."""
+"""Which text is a date, and how to put rows in the order of dates or numbers, or into periods."""
+
+import re
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
@@ -59,6 +62,9 @@ _DAY_FORMATS = (
 _CLOCK_FORMATS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S%.f%#z")
 _DAY_AND_CLOCK = r"^(?<day>\w+[-/. ]\w+[-/. ]\d+)(?:(?:[t:]|,? )(?<clock>.*))?$"
 _DOTTED_MONTH = rf"^({_MONTH_NUMBER})\.({_YEAR})$"
+_WHOLE_PERIOD = rf"^({'|'.join(_PERIODS)})$|{_WEEK}"
+_COMPACT_DAY = rf"^({_YEAR})(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:\d{{4}}|\d{{6}})?$"  # 20200403
+_MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
 def read_times(column: pl.Series, where: str) -> np.ndarray:
@@ -72,27 +78,92 @@ def read_times(column: pl.Series, where: str) -> np.ndarray:
         year, week = dates.keys.str.extract_groups(_WEEK).struct.unnest().cast(pl.Float64)
         times = (100 * year + week).to_numpy()
     else:
-        times = _read_dates(dates, f"{where}, column {quoted(column.name)}")
+        where = f"{where}, column {quoted(column.name)}"
+        text, why = _in_standard_form(dates.keys), ", and `holdout` orders rows by this column"
+        times = _read_dates(text, dates.spellings, where, _has_other_order, why)
     return dates.for_rows(times, missing=np.nan)
 
 
-def _read_dates(dates: cells.Categories, where: str) -> np.ndarray:
-    """The time of each distinct date. Every format that reads them all must give one order."""
-    text = _in_standard_form(dates.keys)
+def read_periods(column: pl.Series, where: str) -> tuple[list[str], np.ndarray]:
+    """The periods' names in order, and each row's position among them, or -1 if it has none.
+
+    A day stands for its month. Any other value is a period, under its own name.
+    """
+    where = f"{where}, column {quoted(column.name)}"
+    if column.dtype == pl.String and column.str.contains(_DOTTED_MONTH).all():
+        column = column.str.replace(".", "/", literal=True)
+    values = cells.categories(column).without_keys(cells.MISSING_NUMBER)
+    keys, names = values.keys, values.spellings
+    if not len(keys):
+        return [], values.codes
+    if keys.str.contains(_COMPACT_DAY).all():
+        keys = keys.str.replace(_COMPACT_DAY, "${1}-${2}-${3}")
+    if not cells.is_text(keys).any():
+        times = cells.numbers(keys)
+    elif not keys.str.contains(DATE).any():
+        times = _order_of_words(values)
+    elif keys.str.contains(_WEEK).all():
+        times = read_times(keys, where)
+    elif keys.str.contains(_WHOLE_PERIOD).all():
+        times = _read_dates(_in_standard_form(keys), names, where, _has_other_order)
+    else:
+        # Without the time of day, whose zone could move a row into another month.
+        days = _in_standard_form(keys).str.replace(" .*", "")
+        months = _months(_read_dates(days, names, where, _has_other_months))
+        times, names = months.astype(np.int64), pl.Series(months.astype(str))
+    _, first, positions = np.unique(times, return_index=True, return_inverse=True)
+    return names.gather(first).to_list(), values.for_rows(positions.astype(np.int32), missing=-1)
+
+
+def _order_of_words(values: cells.Categories) -> np.ndarray:
+    """By the calendar or by their numbers if they have such an order, and else as they come."""
+    keys = values.keys.to_list()
+    _, first_rows = np.unique(values.codes[values.codes >= 0], return_index=True)
+    if values.keys.str.contains(rf"^{_MONTH}\.?$").all():
+        months = np.array([_MONTH_NAMES.index(key[:3]) for key in keys])
+        # Rows that run from November to February cross a new year.
+        from_first = (months - months[first_rows.argmin()]) % 12
+        codes = values.codes[values.codes >= 0]
+        return from_first if (np.diff(from_first[codes]) >= 0).all() else months
+    if len({re.sub(r"\d+", "0", key) for key in keys}) == 1:  # as in "wave 9" and "wave 10"
+        numbers = [[int(digits) for digits in re.findall(r"\d+", key)] for key in keys]
+        return np.argsort(sorted(range(len(keys)), key=numbers.__getitem__))
+    return first_rows
+
+
+def _months(microseconds: np.ndarray) -> np.ndarray:
+    return microseconds.astype(np.int64).astype("datetime64[us]").astype("datetime64[M]")
+
+
+def _has_other_order(times: np.ndarray, other_times: np.ndarray) -> bool:
+    return bool((np.diff(other_times[np.argsort(times, kind="stable")]) < 0).any())
+
+
+def _has_other_months(times: np.ndarray, other_times: np.ndarray) -> bool:
+    return bool((_months(times) != _months(other_times)).any())
+
+
+def _read_dates(
+    text: pl.Series,
+    spellings: pl.Series,
+    where: str,
+    disagree: Callable[[np.ndarray, np.ndarray], bool],
+    why: str = "",
+) -> np.ndarray:
+    """The time of each distinct date. No two formats that read them all may disagree."""
     attempts = [_microseconds(text, day_format) for day_format in _DAY_FORMATS]
     complete = [times for times in attempts if not np.isnan(times).any()]
     if not complete:
         closest = min(attempts, key=lambda times: np.isnan(times).sum())
-        example = dates.spellings[int(np.isnan(closest).argmax())]
+        example = spellings[int(np.isnan(closest).argmax())]
         raise EvenhandError(
-            f"{where}: {quoted(example)} is no date of the form that the other rows have, and "
-            "`holdout` orders rows by this column. Write dates as 2024-01-31."
+            f"{where}: {quoted(example)} is no date of the form that the other rows have{why}. "
+            "Write dates as 2024-01-31."
         )
     times = complete[0]
-    order = np.argsort(times, kind="stable")
     for other_times in complete[1:]:
-        if (np.diff(other_times[order]) < 0).any():
-            example = dates.spellings[int((other_times != times).argmax())]
+        if disagree(times, other_times):
+            example = spellings[int((other_times != times).argmax())]
             raise EvenhandError(
                 f"{where}: {quoted(example)} could have the day or the month first, and no row "
                 "shows which. Write dates as 2024-01-31."

@@ -1,0 +1,103 @@
+"""Counts every site's reference when training ends. Each column is binned once for all sites."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from evenhand.dataset.holdings import Rows
+from evenhand.encoding.design import Design
+from evenhand.encoding.lacking import with_every_feature
+from evenhand.encoding.profile import read_feature
+from evenhand.evidence.decisions import logits_of
+from evenhand.federation.trained import TrainedFederation, TrainedSite
+from evenhand.monitoring import bins
+from evenhand.monitoring.reference import Reference
+from evenhand.monitoring.residuals import residual_terms
+
+
+class _StackedRows:
+    """One split of every site, end to end."""
+
+    def __init__(self, by_site: Sequence[Rows]) -> None:
+        self.sizes = np.array([len(rows) for rows in by_site])
+        self.source = np.concatenate([rows.source for rows in by_site])
+        self._site = np.repeat(np.arange(len(by_site)), self.sizes)
+        self._others_in_unit = np.concatenate([_unit_sizes(rows) - 1 for rows in by_site])
+
+    def count(self, row_bins: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """[site, bin]: the rows, and `Reference.more_unit_rows`."""
+        places, shape = self._site * size + row_bins, (len(self.sizes), size)
+        rows = np.bincount(places, minlength=shape[0] * size).reshape(shape)
+        more = np.zeros(shape, np.float32)
+        if self._others_in_unit.any():
+            more[:] = np.bincount(places, self._others_in_unit, rows.size).reshape(shape)
+        return rows.astype(np.uint32), more
+
+
+def site_references(trained: TrainedFederation, table: pl.DataFrame) -> dict[str, Reference]:
+    encoding, design, sites = trained.encoding, trained.design, trained.sites
+    training = _StackedRows([site.data.train for site in sites])
+    counts, cuts = [], []
+    table = with_every_feature(table, encoding)
+    columns = zip(encoding.features, encoding.spans, encoding.columns(table), strict=True)
+    for feature, span, column in columns:
+        slots = design.index[training.source, span.start]
+        cells = read_feature(feature, column.gather(training.source), slots)
+        if cells.numbers is None:
+            row_bins = slots - feature.start
+        else:
+            cuts.append(bins.cuts_by_site(cells.numbers, training.sizes))
+            ranges = bins.ranges_of(cells.numbers, cuts[-1], training.sizes)
+            row_bins = bins.number_bins(cells, ranges)
+        counts.append(training.count(row_bins, bins.bin_count(feature)))
+
+    # A model is surer of its training rows than of new ones, so scores are counted held out.
+    held_out = _StackedRows([site.data.test for site in sites])
+    logits = np.concatenate([logits_of(site.model, design, site.data.test) for site in sites])
+    cuts.append(bins.cuts_by_site(logits, held_out.sizes))
+    counts.append(held_out.count(bins.ranges_of(logits, cuts[-1], held_out.sizes), bins.RANGES))
+
+    rows, more = (np.hstack(parts) for parts in zip(*counts, strict=True))
+    all_cuts, has_units = np.stack(cuts, axis=1), more.sum(axis=1) > 0
+    return {
+        site.data.name: Reference(
+            encoding,
+            rows=rows[position],
+            more_unit_rows=more[position] if has_units[position] else None,
+            cuts=all_cuts[position],
+            groups=_group_counts(site.data.train),
+            calibration=_calibration_sums(site, design),
+        )
+        for position, site in enumerate(sites)
+    }
+
+
+def _unit_sizes(rows: Rows) -> np.ndarray:
+    """For each row, how many of these rows its unit has."""
+    return np.ones(len(rows), np.intp) if rows.unit is None else np.bincount(rows.unit)[rows.unit]
+
+
+def _group_counts(rows: Rows) -> dict[str, dict[str, list[int]]]:
+    unit_sizes, counts = _unit_sizes(rows), {}
+    for grouping in rows.groupings:
+        for column in grouping.by_column() or [grouping]:
+            keys = ("", *column.groups)
+            in_group = np.bincount(column.codes + 1, minlength=len(keys))
+            unit_rows = np.bincount(column.codes + 1, unit_sizes, len(keys)).astype(np.int64)
+            pairs = np.column_stack([in_group, unit_rows]).tolist()
+            counts[column.name] = dict(zip(keys, pairs, strict=True))
+    counts.pop("", None)  # A site with no sensitive column has one grouping with no name.
+    return counts
+
+
+def _calibration_sums(site: TrainedSite, design: Design) -> np.ndarray:
+    """Overfitting spreads risks apart, but keeps their mean. So only the slope is held out."""
+    if site.risk is None:
+        return np.zeros(9)
+    train, test = site.data.train, site.data.test
+    logits = site.risk.logits(design.take(np.concatenate([train.source, test.source])))
+    centre = logits.mean()
+    intercept = residual_terms(np.concatenate([train.label, test.label]), logits)
+    slope = residual_terms(test.label, logits[len(train) :], centre)
+    return np.concatenate([intercept.sum(axis=0), slope.sum(axis=0), [centre]])

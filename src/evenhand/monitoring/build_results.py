@@ -1,0 +1,116 @@
+"""Runs every check on a table, and gathers what they find."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from evenhand.config.names import listed, quoted
+from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.monitoring.against import OtherRun, compare
+from evenhand.monitoring.calibration import judge_calibration, risk_bands
+from evenhand.monitoring.columns import judge_columns
+from evenhand.monitoring.constraints import judge_constraints
+from evenhand.monitoring.findings import Watch
+from evenhand.monitoring.groups import GroupReader
+from evenhand.monitoring.performance import judge_performance
+from evenhand.monitoring.results import FORMAT, HeldOut, Monitoring, Period
+from evenhand.monitoring.rows import NewRows, Source, column_named, read_rows
+from evenhand.monitoring.scores import judge_scores
+from evenhand.monitoring.subject import Subject
+from evenhand.monitoring.windows import Windows
+
+# Outcomes that arrive this much more often after one decision than the other get a warning.
+_UNEVEN_ARRIVAL = 0.25
+_FEWEST_TO_TELL = 50
+
+
+def monitor_table(
+    subject: Subject, source: Source, by: str | None, min_psi: float, other: OtherRun | None
+) -> Monitoring:
+    warnings: list[str] = []
+    rows = read_rows(subject, source, by, warnings.append)
+    watch = Watch(subject, rows, Windows(rows.period, rows.unit), min_psi)
+    groups = GroupReader(subject, rows.frame, source.where)
+    labelled = np.bincount(rows.period, rows.label >= 0).astype(int).tolist()
+    watch.unjudged += _lacking_rows(watch, labelled)
+
+    constraints = judge_constraints(watch, groups)
+    performance, calibration = judge_performance(watch), judge_calibration(watch)
+    score, share_positive = judge_scores(watch)
+    columns = judge_columns(watch, groups, by)
+    periods = [
+        Period(
+            period=rows.periods[at],
+            rows=size,
+            labelled=labelled[at],
+            drifted=[name for name, column in columns.items() if column.periods[at].alarm],
+            columns={name: column.periods[at] for name, column in columns.items()},
+            score=score.periods[at],
+            share_positive=share_positive[at],
+            performance=performance[at],
+            calibration=calibration[at],
+            fairness={name: constraint.periods[at] for name, constraint in constraints.items()},
+        )
+        for at, size in enumerate(np.bincount(rows.period).tolist())
+    ]
+    results = subject.results
+    return Monitoring(
+        format=FORMAT,
+        site=subject.model.name,
+        by=by,
+        rows=len(rows.period),
+        labelled=sum(labelled),
+        drifted=[name for name, column in columns.items() if column.overall.alarm],
+        alarms=watch.alarms,
+        fairness={name: constraint.overall for name, constraint in constraints.items()},
+        unjudged=watch.unjudged,
+        warnings=[*warnings, *_about_arrival(rows)],
+        label=subject.label,
+        positive=subject.model.labels.positive,
+        favourable=results.favourable,
+        min_psi=min_psi,
+        held_out=HeldOut(
+            rows=results.rows.test,
+            share_positive=results.share_positive,
+            accuracy=results.accuracy,
+            auc=results.auc,
+            recall=results.recall,
+            precision=results.precision,
+        ),
+        columns={name: column.overall for name, column in columns.items()},
+        score=score.overall,
+        risk_bands=risk_bands(watch),
+        periods=periods,
+        against=None if other is None else compare(watch, groups, other, source),
+    )
+
+
+def _lacking_rows(watch: Watch, labelled: list[int]) -> Iterator[str]:
+    subject, rows = watch.subject, watch.rows
+    names = [name for name in subject.model.settings.fairness if DEFINITIONS[name].needs_label]
+    *others, last = ["Performance", "calibration", *names]
+    what = f"{', '.join(others)} and {last}"
+    waiting = [period for period, count in zip(rows.periods, labelled, strict=True) if not count]
+    if column_named(rows.frame, subject.label) is None:
+        yield f"{what}, since the table has no column {quoted(subject.label)}."
+    elif not any(labelled):
+        yield f"{what}, since no row has an outcome yet."
+    elif waiting:
+        yield f"{what} in {listed(waiting)}, where no row has an outcome yet."
+    if not subject.results.rows.test:
+        yield "Changes in the score, performance and gaps, since the run held out no rows."
+
+
+def _about_arrival(rows: NewRows) -> Iterator[str]:
+    """A lender learns the outcome only of those it accepted."""
+    known = rows.label >= 0
+    in_question = (np.bincount(rows.period, known) > 0)[rows.period]
+    positive, negative = known[in_question & rows.decided], known[in_question & ~rows.decided]
+    if min(len(positive), len(negative)) < _FEWEST_TO_TELL:
+        return
+    if abs(positive.mean() - negative.mean()) > _UNEVEN_ARRIVAL:
+        yield (
+            f"Outcomes are known for {positive.mean():.0%} of the rows decided positive, and "
+            f"{negative.mean():.0%} of the others. Accuracy and AUC on such a selection differ "
+            "from the held-out ones even if the model is as good as it was."
+        )

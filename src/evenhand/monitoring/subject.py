@@ -1,0 +1,79 @@
+"""The site that is monitored: its model, and what its run knows of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from evenhand.config import SiteSettings, Value
+from evenhand.dataset.groups import GroupFinder
+from evenhand.dataset.holdings import LabelValues
+from evenhand.encoding.features import Encoding
+from evenhand.evidence.details import SiteDetails
+from evenhand.evidence.results import SiteResults
+from evenhand.fairness.definitions import ACCURACY
+from evenhand.models.fitted import FittedModel
+from evenhand.monitoring.reference import Reference
+from evenhand.tables import cells
+
+
+class ServedModel(Protocol):
+    """What monitoring uses of `serving.site_model.SiteModel`, which is in a higher layer."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def settings(self) -> SiteSettings: ...
+    @property
+    def labels(self) -> LabelValues: ...
+    @property
+    def encoding(self) -> Encoding: ...
+    @property
+    def fitted(self) -> FittedModel: ...
+    @property
+    def risk(self) -> FittedModel | None: ...
+    @property
+    def typical(self) -> np.ndarray: ...
+    @property
+    def profile(self) -> np.ndarray: ...
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+    def groups(self, finder: GroupFinder, rows: np.ndarray | None = None) -> np.ndarray | None: ...
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: ServedModel
+    results: SiteResults
+    details: SiteDetails
+    reference: Reference | None  # A site that trained before run format 4 has none.
+    label: str
+    positive: tuple[Value, ...]  # as the settings list them, with any that no training row had
+    site_column: str | None
+    joined: bool
+
+    @cached_property
+    def positive_keys(self) -> set[str]:
+        labels = self.model.labels
+        return set(cells.value_keys([labels.positive, *labels.positives, *self.positive]))
+
+    @cached_property
+    def negative_keys(self) -> set[str]:
+        labels = self.model.labels
+        return set(cells.value_keys([labels.negative, *labels.negatives]))
+
+    @cached_property
+    def favours_positive(self) -> bool:
+        return cells.value_keys([self.results.favourable])[0] in self.positive_keys
+
+    @cached_property
+    def held_out_design_effect(self) -> float:
+        """How many held-out rows are worth one independent row."""
+        effects = [1.0]
+        if self.reference is not None:
+            effects.append(float(self.reference.score[0].design_effect))
+        for tally in self.results.tallies():
+            if (size := tally.sizes(ACCURACY).sum()) > 0:
+                effects.append(tally.counts.sum() / size)
+        return float(max(effects))
