@@ -124,11 +124,10 @@ def test_what_training_needs_is_filled_in_and_said():
     table = TABLE.with_columns(
         y=pl.when(pl.col("skill") > 0.5).then(pl.lit("bad")).otherwise(pl.lit("good"))
     )
-    tables = {"a": table, "b": table.with_columns(remarks=pl.lit("x"))}
-    draft = evenhand.init(tables, label="y", sensitive="income")
-    assert (draft.settings["positive"], draft.settings["drop"]) == ("bad", ["remarks"])
+    draft = evenhand.init({"a": table, "b": table}, label="y", sensitive="income")
+    assert draft.settings["positive"] == "bad"
     assert len(prepare(load_federation(draft.settings), 0).sites[0].train.joint.groups) == 3
-    assert all(f"`{key}`" in " ".join(draft.notes) for key in ("positive", "drop", "groups"))
+    assert all(f"`{key}`" in " ".join(draft.notes) for key in ("positive", "groups"))
 
 
 def test_the_hospitals_files_are_read_unedited(public_data):

@@ -91,3 +91,48 @@ def test_a_joining_site_s_mappings_are_stored(clean_run, tmp_path):
     assert cli("join", tmp_path / "run", "--site", "west", *options).returncode == 0
     expected = decided(evenhand.join(trained(CLEAN, {}), "west", CLEAN), CLEAN, "west")
     assert_frame_equal(decided(tmp_path / "run", RAW, "west"), expected)
+
+
+@pytest.fixture(scope="module")
+def shared():
+    """One table, in which south has its own codes and goes without `skill`."""
+    parts = {"north": people(400), "south": coded(CLEAN), "west": people(400, 1)}
+    table = pl.concat(
+        [part.with_columns(at=pl.lit(name)) for name, part in parts.items()], how="vertical_relaxed"
+    ).sample(fraction=1, shuffle=True, seed=0)
+    settings = federation({}, data=table, site_column="at", **KEYS)
+    sites = {"south": OWN_CODES | {"drop": "skill"}, "west": {"drop": "colour"}}
+    return evenhand.train(settings | {"sites": sites}), table
+
+
+def test_each_row_of_a_shared_table_is_read_as_its_site_reads_it(shared):
+    run, table = shared
+    table = table.with_columns(table["at"].clone().scatter(3, None))
+    warnings = []
+    together = decided(run, table, None, keep=["at"], on_warning=warnings.append)
+    assert len(warnings) == 1 and together.row(3) == (None,) * together.width
+    for site, unread in {"north": [], "south": ["skill"], "west": ["colour"]}.items():
+        rows, expected = table.filter(at=site).drop(unread), together.filter(at=site).drop("at")
+        assert_frame_equal(decided(run, rows, site), expected)
+        assert_frame_equal(decided(run, rows, None), expected)
+    assert decided(run, table.clear(), None).schema == together.drop("at").schema
+    with pytest.raises(EvenhandError, match="no column 'skill'"):
+        decided(run, table.drop("skill"), None)
+
+
+def test_a_warning_counts_the_rows_of_the_sites_that_read_the_column(shared):
+    run, table = shared
+    warnings = []
+    decided(run, table.with_columns(skill=None), None, on_warning=warnings.append)
+    assert len(warnings) == 1 and "No row has a value for 'skill'" in warnings[0]
+
+
+def test_a_model_never_asks_for_a_column_that_its_site_goes_without(shared, tmp_path):
+    run, table = shared
+    rows = table.filter(at="south").drop("skill")
+    expected, model = decided(run, rows)["score"], run.model("south")
+    assert "skill" not in model.feature_names_in_
+    assert model.predict_proba(rows)[:, 1].tolist() == expected.to_list()
+    assert model.predict_proba(rows[0])[0, 1] == expected[0]
+    scores = onnx_scores(run, "south", rows, tmp_path / "south.onnx")
+    np.testing.assert_allclose(scores, expected, atol=1e-6)

@@ -362,7 +362,7 @@ def test_a_refused_join_leaves_the_run_whole(run_copy, west, tmp_path):
         return refusal("join", run_copy, "--site", site, "--data", file, *options)
 
     assert "trained this run" in refused(west, "--force", site="NORTH")
-    assert "'skill'" in refused(west.drop("skill"))
+    assert "'sex'" in refused(west.drop("sex"))
     assert "models read it" in refused(west, "--sensitive", "race")
     assert "demographic_parity" in refused(west, "--fairness", "demographic_party=0.1")
     assert "as the run does, 'grant' and 'deny'" in refused(people(seed=7))

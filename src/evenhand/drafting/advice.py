@@ -1,6 +1,7 @@
 """What a first look at the training rows suggests: the notes of `evenhand init`."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -26,9 +27,17 @@ class Note(NamedTuple):
     key: str | None = None  # the key of the federation file that would act on it
     value: object = None  # what to set that key to
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that the value names."""
+        return self.value if isinstance(self.value, list) else [str(self.value)]
 
-def advise(holdings: Holdings) -> list[Note]:
-    """A column is named by the first of these that fits it: a unit, a leak, or odd numbers."""
+
+def advise(holdings: Holdings, measurements: Collection[str] = ()) -> list[Note]:
+    """A column is named by the first of these that fits it: a unit, a leak, or odd numbers.
+
+    The `measurements` are known not to be codes.
+    """
     by_site = [site.train for site in holdings.sites]
     table = holdings.features[np.concatenate([rows.source for rows in by_site])]
     label = np.concatenate([rows.label for rows in by_site])
@@ -49,12 +58,13 @@ def advise(holdings: Holdings) -> list[Note]:
         and name_key(column.name) not in holdings.categorical
         and not cells.unreadable(column).any()
     ]
+    lacked = {key for each in holdings.sites for key in each.absent}  # Every site needs its `unit`.
     return [
         *_rare_label_notes(label),
         *_group_size_notes(holdings),
-        *_unit_notes(units),
+        *_unit_notes([name for name in units if name_key(name) not in lacked]),
         *_leak_notes(leaks),
-        *_code_notes(numeric, label),
+        *_code_notes([column for column in numeric if column.name not in measurements], label),
         *_sentinel_notes(numeric),
     ]
 

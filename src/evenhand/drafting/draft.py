@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.config import load_federation
-from evenhand.config.names import counted, quoted
+from evenhand.config.names import counted, name_key, quoted
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
-from evenhand.drafting.advice import Note, advise
-from evenhand.drafting.guesses import guess_keys
+from evenhand.drafting.advice import Note
+from evenhand.drafting.dictionary import draft_dictionary
+from evenhand.drafting.reconciling import reconcile
+from evenhand.drafting.suggestions import Suggestion, site_keys, with_suggestions
 from evenhand.drafting.template import federation_text
 from evenhand.encoding.agreement import agree_encoding
 from evenhand.encoding.summaries import Summariser
@@ -20,6 +22,7 @@ from evenhand.store.files import write_file
 
 # With many sites, more of these would bury the other notes.
 _LISTED_SITE_WARNINGS = 10
+_LISTED_SUGGESTIONS = 30
 
 
 @dataclass(frozen=True)
@@ -39,20 +42,38 @@ class Draft:
 
 def draft_federation(given: dict[str, Any], path: Path | None) -> Draft:
     """Completes the `given` keys, and reads the tables as training would, to see its warnings."""
-    guesses = guess_keys(load_federation(given))
-    settings = given | guesses.keys
-    federation = load_federation(settings)
-    holdings = prepare(federation, seed=0)
-    agreed = agree_encoding(federation.plan(), Summariser(holdings))
+    suggestions, guesses, holdings, advice = reconcile(given)
+    plan = load_federation(given | guesses.keys).plan()
+    agreed = agree_encoding(plan, Summariser(holdings))
+    entries = draft_dictionary(holdings.features, agreed)
+    waiting = [suggestion for suggestion in suggestions if not suggestion.is_applied]
+    # A range or values would refuse the cells that a mapping has yet to change.
+    unsettled = {name_key(each.column) for each in waiting if each.key != "rename"}
+    dictionary = {name: {} if name_key(name) in unsettled else entries[name] for name in entries}
+    applied = (suggestion for suggestion in suggestions if suggestion.is_applied)
+    settings = with_suggestions(given | guesses.keys | {"dictionary": dictionary}, applied)
+    if waiting or any(site.absent for site in holdings.sites):
+        holdings = prepare(load_federation(settings), seed=0)
     warnings = [*holdings.warnings, *_site_warnings(holdings), *agreed.warnings]
-    notes = [*guesses.notes, *advise(holdings), *(Note(warning) for warning in warnings)]
+    notes = [*guesses.notes, *_suggestion_notes(suggestions), *advice, *map(Note, warnings)]
     texts = tuple(note.text for note in notes)
     if path is not None:
-        suggested = {note.key: note.value for note in notes if note.key}
+        suggested: dict[str, Any] = {note.key: note.value for note in notes if note.key}
         if "favourable" not in settings:
             suggested["favourable"] = holdings.labels.negative
+        suggested["sites"] = site_keys(waiting)
+        suggested["dictionary"] = {n: entries[n] for n in entries if name_key(n) in unsettled}
         write_file(path, federation_text(_with_paths_from(path, settings), texts, suggested))
     return Draft(settings, texts, path)
+
+
+def _suggestion_notes(suggestions: list[Suggestion]) -> list[Note]:
+    """The guesses that are in force come first."""
+    notes = [Note(each.note) for each in sorted(suggestions, key=lambda s: not s.is_applied)]
+    if len(notes) <= _LISTED_SUGGESTIONS:
+        return notes
+    rest = counted(len(notes) - _LISTED_SUGGESTIONS, "more mapping")
+    return [*notes[:_LISTED_SUGGESTIONS], Note(f"Check {rest} under the sites.")]
 
 
 def _site_warnings(holdings: Holdings) -> list[str]:

@@ -23,8 +23,7 @@ class Guesses(NamedTuple):
     notes: list[Note]  # tell the user of each guess
 
 
-def guess_keys(federation: Federation) -> Guesses:
-    sources = Sources(federation, None)
+def guess_keys(federation: Federation, sources: Sources) -> Guesses:
     keys: dict[str, Any] = {}
     notes = []
     if not federation.positive and (rarer := likely_positive(sources.column(federation.label))):
@@ -34,9 +33,6 @@ def guess_keys(federation: Federation) -> Guesses:
         if cuts := _cut_points(sources.column(name)):
             keys.setdefault("groups", {})[name] = cuts
             notes.append(Note(f"{quoted(name)} has many values, so `groups` cuts it into bands."))
-    if unshared := _not_in_every_file(sources):
-        keys["drop"] = [*federation.drop, *unshared]
-        notes.append(Note(f"Not in every file, and so listed under `drop`: {listed(unshared)}."))
     return Guesses(keys, notes)
 
 
@@ -48,11 +44,3 @@ def _cut_points(column: pl.Series) -> list[float]:
         return []
     cuts = np.unique(np.quantile(values, _BAND_QUANTILES, method="higher")).tolist()
     return [int(cut) if cut.is_integer() else cut for cut in cuts]
-
-
-def _not_in_every_file(sources: Sources) -> list[str]:
-    in_every_file = set.intersection(*(set(file.columns) for file in sources.files))
-    # A row index is no feature, so it need not be dropped.
-    row_indexes = {key for file in sources.files for key in file.row_names}
-    harmless = in_every_file | row_indexes
-    return [name for key, name in sources.spelling.items() if key not in harmless]

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from evenhand.store.toml import settings_text, site_text
+from evenhand.store.toml import dictionary_text, dotted_text, settings_text, site_text
 
 _COMMENT_COLUMNS = 100
 
@@ -52,10 +52,14 @@ _HELP_BY_KEY = {
     "test": _Help("The held-out rows."),
     "site_column": _Help("The column that names each row's site."),
 }
+_DICTIONARY_HELP = (
+    "What each column means. Every site's table is held to these ranges and values, so correct or "
+    "remove any that are wrong. An entry may also have a `title`, and `measured_in` for its unit."
+)
 
 
 def federation_text(
-    settings: Mapping[str, Any], notes: Sequence[str], suggested: Mapping[str, object]
+    settings: Mapping[str, Any], notes: Sequence[str], suggested: Mapping[str, Any]
 ) -> str:
     """`suggested` values are written commented out, for the user to switch on."""
     blocks = [_comment("An Evenhand federation. Train it with: evenhand train FILE --out RUN")]
@@ -65,10 +69,40 @@ def federation_text(
         alternative = suggested.get(key, example if value is None else None)
         if lines := _key_lines(key, value, alternative):
             blocks.append(_comment(comment) + lines)
-    if sites := settings.get("sites"):
+    if dictionary := settings.get("dictionary"):
+        blocks.append(_comment(_DICTIONARY_HELP))
+        waiting = suggested.get("dictionary", {})
+        blocks += [
+            dictionary_text(column, entry) + _commented_out(settings_text(waiting.get(column, {})))
+            for column, entry in dictionary.items()
+        ]
+    sites, waiting = settings.get("sites", {}), suggested.get("sites", {})
+    if sites or waiting:
         blocks.append(_comment("Paths are relative to this file. A site may set its own fairness."))
-        blocks += [site_text(site, site_settings) for site, site_settings in sites.items()]
+        blocks += [
+            _site_lines(s, sites.get(s, {}), waiting.get(s, {})) for s in {**sites, **waiting}
+        ]
     return "\n".join(blocks)
+
+
+def _site_lines(site: str, keys: Mapping[str, Any], waiting: Mapping[str, Any]) -> str:
+    """The `waiting` keys are commented out."""
+    if keys.keys().isdisjoint(waiting):
+        return site_text(site, keys) + _commented_out(settings_text(waiting))
+    # A key may appear once, so each entry of these tables gets a line that can be switched on.
+    tables = [key for key in keys if isinstance(keys[key], Mapping)]
+    text = site_text(site, {key: keys[key] for key in keys if key not in tables})
+    text += "".join(dotted_text(key, keys[key]) for key in tables)
+    for key, value in waiting.items():
+        if isinstance(value, Mapping):
+            text += _commented_out(dotted_text(key, value))
+        elif key not in keys:
+            text += _commented_out(settings_text({key: value}))
+    return text
+
+
+def _commented_out(lines: str) -> str:
+    return "".join(f"# {line}\n" for line in lines.split("\n") if line)
 
 
 def _key_lines(key: str, value: object, alternative: object) -> str:

@@ -14,7 +14,7 @@ from evenhand.encoding.design import Design
 from evenhand.errors import EvenhandError
 from evenhand.serving.input_counts import InputCounts, SiteRows, sites_by_encoding
 from evenhand.serving.input_warnings import input_warnings
-from evenhand.serving.reasons import decision_reasons, mapped_values
+from evenhand.serving.reasons import decision_reasons, shown_values
 from evenhand.serving.routing import Router
 from evenhand.serving.site_model import SiteModel, scores
 from evenhand.tables.columns import find_columns
@@ -49,7 +49,7 @@ class Predictor:
             site: kind for kind, sites in enumerate(self._alike) for site in sites
         }
         self._rows_read = 0
-        self._mapped_keys: set[str] = set()  # of the columns that some `scale` or `recode` names
+        self._reading_at: Mapping[str, Reading] = {}  # for the sites that map their own rows
         self._router = Router([model.name for model in models], site_column)
         self._counts = InputCounts(models)
         self._reading_warnings: list[str] = []
@@ -60,8 +60,7 @@ class Predictor:
         trained_with = self._reading.model_dump(include=set(Reading.model_fields))
         reading = validated(Reading, trained_with | given, "options")
         by_site = self._site_readings(reading, given)
-        readings = [reading, *(by_site.readings.values() if by_site else ())]
-        self._mapped_keys = {name_key(n) for each in readings for n in (*each.scale, *each.recode)}
+        self._reading_at = by_site.readings if by_site else {}
         needed, optional = self._columns()
         batches = read_batches(
             table,
@@ -163,16 +162,27 @@ class Predictor:
             pl.Series("score", scores(np.nan_to_num(logits))).set(undecided, None),
         ]
         if self._explain:
-            # A reason has the agreed name, so its value is in the agreed units and codes.
+            is_mapped = self._mapped_cells(parts, reading, batch.cells.height)
             columns = zip(names, written, model.encoding.columns(batch.cells), strict=True)
             values = {
-                name: mapped_values(mapped) if name_key(name) in self._mapped_keys else as_written
+                name: shown_values(as_written, mapped, is_mapped.get(name_key(name)))
                 for name, as_written, mapped in columns
             }
             outputs += decision_reasons(model, values, design, parts, positive)
         if self._risk:
             outputs.append(_risks(design, parts).set(undecided, None))
         return pl.DataFrame(outputs)
+
+    def _mapped_cells(
+        self, parts: Sequence[SiteRows], reading: Reading, height: int
+    ) -> dict[str, np.ndarray]:
+        """By a column's key, the rows whose site has a `scale` or a `recode` for it."""
+        is_mapped: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(height, bool))
+        for part in parts:
+            own = self._reading_at.get(part.model.name, reading)
+            for name in (*own.scale, *own.recode):
+                is_mapped[name_key(name)][part.rows] = True
+        return is_mapped
 
     def _split_by_site(self, frame: pl.DataFrame, where: str) -> list[SiteRows]:
         finder = GroupFinder(frame, where)

@@ -42,11 +42,14 @@ def decision_reasons(
     return reasons(names, values, effects, positive)
 
 
-def mapped_values(column: pl.Series) -> pl.Series:
-    """Cells that `scale` or `recode` has changed, as a person would write them."""
-    if column.dtype.is_float():
-        column = column.round_sig_figs(_SCALED_DIGITS)
-    return column.cast(pl.String).str.replace(r"^(-?\d+)\.0$", "${1}")
+def shown_values(written: pl.Series, mapped: pl.Series, is_mapped: np.ndarray | None) -> pl.Series:
+    """A reason has the agreed name, so a cell that was mapped shows the agreed units and codes."""
+    if is_mapped is None:
+        return written
+    if mapped.dtype.is_float():
+        mapped = mapped.round_sig_figs(_SCALED_DIGITS)
+    as_text = mapped.cast(pl.String).str.replace(r"^(-?\d+)\.0$", "${1}")
+    return as_text.zip_with(pl.Series(is_mapped), written.cast(pl.String))
 
 
 def term_values(term: Term, cells: Mapping[str, pl.Series]) -> pl.Series:

@@ -14,10 +14,12 @@ def settings_text(settings: Mapping[str, object]) -> str:
     lines = dict(settings)
     entries = lines.pop("dictionary", None)
     text = _text(_as_lines(lines))
-    if isinstance(entries, Mapping):
-        # Dotted keys give each column a line, and unlike headings take in nothing that follows.
-        text += "".join(f"dictionary.{_text(_as_lines({c: entries[c]}))}" for c in entries)
-    return text
+    return text + dotted_text("dictionary", entries) if isinstance(entries, Mapping) else text
+
+
+def dotted_text(table: str, entries: Mapping[str, object]) -> str:
+    """One `table.key = value` line for each entry. Unlike a heading, it takes in nothing below."""
+    return "".join(f"{table}.{_text(_as_lines({key: entries[key]}))}" for key in entries)
 
 
 def site_text(site: str, settings: Mapping[str, object]) -> str:

@@ -20,14 +20,11 @@ from evenhand.errors import EvenhandError
 from evenhand.limits import check_size
 from evenhand.tables.columns import find_columns
 from evenhand.tables.decimals import DecimalMarks
+from evenhand.tables.format_choice import PartReader
 from evenhand.tables.formats import detection
 from evenhand.tables.formats.column_types import with_plain_type
-from evenhand.tables.formats.delimited import DelimitedFile
-from evenhand.tables.formats.frames import feather_part, frame_part, parquet_parts
 from evenhand.tables.formats.part import Part
-from evenhand.tables.layout.header import Header
-from evenhand.tables.layout.left_out import LeftOutRows, Warn
-from evenhand.tables.layout.screen import Screen, filtered
+from evenhand.tables.layout.left_out import Warn
 from evenhand.tables.mappings import SiteReadings, TableMapper, blanked
 
 # A frame is hashed in slices of this many rows, so that its whole text is never in memory. Each
@@ -164,13 +161,13 @@ class Reader:
         self._expect = [*self._needed, *map(reading.own_name, likely)]
         self._only_for = only_for
         self._optional = list(map(reading.own_name, optional))
-        self._ignored = {name_key(own) for own in _own_names(reading, ignore)}
+        self._ignored = _own_keys(reading, ignore)
         self._where = where or describe(source)
-        self._warn, self._on_header = on_warning, on_header
+        self._on_header = on_header
+        self._parts = PartReader(reading, self._expect, self._where, on_warning)
         self.mapper = TableMapper(reading, by_site)
         self._decimals = DecimalMarks(self._where, reading.decimal)
         # What reading finds out.
-        self._text_file: DelimitedFile | None = None
         self._categorical: set[str] = set()
         self._row_index: set[str] = set()
 
@@ -194,52 +191,17 @@ class Reader:
     def _frames(self, *, whole: bool, any_sheet: bool) -> Iterator[pl.DataFrame]:
         """The wanted columns of each part, with their cells as written."""
         if not isinstance(self._source, str | os.PathLike):
-            part = frame_part(self._source, self._where, self._expect, self._reading.encoding)
-            yield from map(self._wanted_columns, self._screened([part]))
+            yield from map(self._wanted_columns, self._parts.frame_parts(self._source))
             return
         path = Path(self._source)
         detection.check_path(path)
         try:
-            yield from map(self._wanted_columns, self._file_parts(path, whole, any_sheet))
+            parts = self._parts.file_parts(path, whole=whole, any_sheet=any_sheet)
+            yield from map(self._wanted_columns, parts)
         except EvenhandError:
             # If the file is of another format than its name says, that is the better message.
             detection.check_contents(path)
             raise
-
-    def _file_parts(self, path: Path, whole: bool, any_sheet: bool) -> Iterable[Part]:
-        """Picks the format by the file's ending. The rarer formats' libraries load on demand."""
-        ending = path.suffix.lower()
-        if ending in detection.PARQUET:
-            return self._screened(parquet_parts(path, self._expect, whole=whole))
-        if ending in detection.FEATHER:
-            return self._screened([feather_part(path, self._expect)])
-        if ending in detection.STATISTICAL:
-            from evenhand.tables.formats.statistical import statistical_part
-
-            return self._screened([statistical_part(path, self._reading)])
-        if ending in detection.WORKBOOKS:
-            from evenhand.tables.formats.workbook import workbook_part
-
-            part = workbook_part(path, self._reading, self._expect, self._warn, any_sheet=any_sheet)
-            return [part]
-        self._text_file = DelimitedFile(path, self._reading, self._expect, self._warn)
-        return self._text_file.parts(whole=whole)
-
-    def _screened(self, parts: Iterable[Part]) -> Iterator[Part]:
-        """A typed table that was made from a text file still holds that file's notes and totals."""
-        screen, rows_before = None, 0
-        for part in parts:
-            check_size(self._where, 0, len(part.names))
-            if screen is None:
-                header = Header(names=part.names, first_row=0, written=part.names)
-                left_out = LeftOutRows(self._where, "row", self._warn)
-                screen = Screen(header, self._reading, left_out, is_frame=True)
-            height = len(part.columns[0]) if part.columns else 0
-            is_data = screen.data_rows(part.columns, rows_before + 1 + np.arange(height))
-            rows_before += height
-            yield part._replace(columns=filtered(part.columns, is_data))
-        if screen is not None:
-            screen.close()
 
     def _wanted_columns(self, part: Part) -> pl.DataFrame:
         """One column for each name. A name may repeat only where the values do too."""
@@ -277,7 +239,7 @@ class Reader:
         """Settles numbers such as 1,234, blanks the cells that `missing` names, and maps them."""
         columns = {column.name: column for column in frame}
         used = [name for name in columns if name_key(name) not in self._ignored]
-        separator = self._text_file.separator if self._text_file else None
+        separator = self._parts.separator
         for column in self._decimals.settle([columns[name] for name in used], separator):
             columns[column.name] = column
         for name in used:
@@ -286,14 +248,11 @@ class Reader:
         return self.mapper.mapped(columns, self._ignored)
 
 
-def _own_names(reading: Reading, agreed: Iterable[str]) -> list[str]:
-    """Without a name that `rename` takes away and gives to no other column."""
-    owns = {name: reading.own_name(name) for name in agreed}
-    return [
-        own
-        for name, own in owns.items()
-        if name_key(reading.agreed_name(own) or "") == name_key(name)
-    ]
+def _own_keys(reading: Reading, agreed: Iterable[str]) -> set[str]:
+    """Of the columns that end up with these names."""
+    keys = set(map(name_key, agreed))
+    unrenamed = keys - set(map(name_key, reading.rename))
+    return unrenamed | {name_key(own) for own, to in reading.rename.items() if name_key(to) in keys}
 
 
 def _copied(frame: pl.DataFrame) -> pl.DataFrame:
