@@ -1,6 +1,6 @@
 """`evenhand.train`."""
 
-from evenhand.api.run import Run
+from evenhand.api.run import Run, finished_run
 from evenhand.api.types import FederationSource, FilePath, Progress
 from evenhand.config import load_federation
 from evenhand.errors import EvenhandError
@@ -15,6 +15,7 @@ def train(
     seed: int = 0,
     resume: bool = False,
     force: bool = False,
+    from_run: FilePath | Run | None = None,
     progress: Progress | None = None,
 ) -> Run:
     """Trains a model for each site on this machine, and judges it on the site's held-out rows.
@@ -27,6 +28,8 @@ def train(
         seed: The same seed gives the same split and models.
         resume: Continue the unfinished run in `out`.
         force: Replace the run that is in `out`.
+        from_run: An earlier run, or its folder, to retrain from. Few decisions change unless the
+            new rows call for it, and no row that it trained on is held out.
         progress: Called with the rounds done and the rounds in all.
     """
     settings = load_federation(federation)
@@ -40,10 +43,11 @@ def train(
     from evenhand.runs.simulation import train_in_folder, train_in_memory
     from evenhand.runtime.float_errors import default_float_errors
 
+    earlier = None if from_run is None else finished_run(from_run)
     with default_float_errors(progress) as progress:
         if out is None:
-            return Run(train_in_memory(settings, plan, progress))
+            return Run(train_in_memory(settings, plan, progress, earlier))
         folder = RunFolder(out)
         continuing = resume and folder.started
         with folder.writing() if continuing else folder.starting(force=force):
-            return Run(train_in_folder(settings, plan, folder, resume, progress))
+            return Run(train_in_folder(settings, plan, folder, resume, progress, earlier))

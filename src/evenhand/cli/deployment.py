@@ -110,6 +110,7 @@ def _show_run(report: RunReport) -> None:
     sites = report["cohort"] + report["joined"]
     if report["shared"]:
         out.print(_shared_results_table(report, sites))
+    warn(report.get("warnings", ()))
     warn(f"{site}: {text}" for site in sites for text in site_notes(dict(report), site))
 
 

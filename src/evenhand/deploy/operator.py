@@ -10,6 +10,7 @@ from evenhand.deploy import orders
 from evenhand.deploy.flare.login import Login
 from evenhand.deploy.kits.kit import Kit, checked_run_name
 from evenhand.deploy.run_report import RunReport
+from evenhand.deploy.study_terms import check_operators_file, terms_of
 from evenhand.errors import EvenhandError
 from evenhand.methods import METHODS
 
@@ -48,6 +49,7 @@ class Operator:
         seed: int = 0,
         without: Sequence[str] = (),
         quorum: int | None = None,
+        from_run: str | None = None,
     ) -> str:
         """Starts a run, and returns its name."""
         federation = self._federation
@@ -62,6 +64,7 @@ class Operator:
                 f"{plan.method} steers by one definition that the whole federation knows. Name it "
                 f'at the top of {federation.origin}, as in track = "equal_opportunity".'
             )
+        check_operators_file(federation, plan)
         order = orders.Train(
             run=checked_run_name(run) if run else None,
             label=federation.label,
@@ -70,6 +73,8 @@ class Operator:
             quorum=quorum,
             timeout=self._timeout,
             wait=self._wait,
+            terms=terms_of(federation),
+            from_run=from_run,
         )
         return self._send(order, orders.Started)["run"]
 

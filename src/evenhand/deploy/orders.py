@@ -1,6 +1,6 @@
 """What the operator can order, and what the coordinator answers. Both travel as plain JSON."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, TypedDict
 
 from evenhand.config.names import quoted
@@ -20,6 +20,8 @@ class Train:
     quorum: int | None
     timeout: float
     wait: float
+    terms: dict[str, Any] = field(default_factory=dict)  # a `StudyTerms`
+    from_run: str | None = None
 
 
 @dataclass(frozen=True)

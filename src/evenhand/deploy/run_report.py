@@ -1,7 +1,7 @@
 """What the coordinator knows of a run: kept in report.json, and sent to the operator."""
 
 import secrets
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from evenhand.config.plan import Plan
 from evenhand.deploy.wire import own_version
@@ -32,6 +32,10 @@ class RunReport(TypedDict):
     missed: dict[str, list[int]]  # by site, the rounds that went on without it, counted from 1
     problems: dict[str, str]  # by site, what last went wrong
     shared: dict[str, dict[str, Any]]  # by site that holds its model, the results that it shares
+    # Evenhand 0.3 and earlier stored none of the rest.
+    terms: NotRequired[dict[str, Any]]  # a `StudyTerms`
+    from_run: NotRequired[str | None]  # the run that it retrains
+    warnings: NotRequired[list[str]]  # about the federation's columns and labels
 
 
 def new_report(

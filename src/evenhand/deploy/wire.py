@@ -4,7 +4,7 @@ The names of these types and of their fields are sent, and are kept in sites' le
 docstring is what the ledger says of it.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.metadata import version
 from typing import Any, cast
@@ -29,6 +29,8 @@ REFUSALS = {
     "closed": "does not have this run open",
     "consent": "has not agreed to this method in its consent.toml",
     "label": "has another `label` or `use_sensitive` than the operator's federation file",
+    "positive": "has another `positive` than the operator's federation file; its own log says how",
+    "dictionary": "lacks or contradicts an entry of the operator's dictionary; its log says which",
     "monotone": "asks for a `monotone` that the operator's federation file lacks or contradicts",
     "settings": "cannot take part with its data and settings; its own log says why",
     "changed": "has changed its data or settings since this run began",
@@ -94,6 +96,8 @@ class OpenRun(InRun):
     plan: dict[str, Any]
     cohort: list[str]
     joining: bool = False
+    terms: dict[str, Any] = field(default_factory=dict)  # a `StudyTerms`
+    from_run: str | None = None
 
 
 @dataclass(frozen=True)
@@ -209,8 +213,8 @@ def _field_validators(type_name: str) -> dict[str, TypeAdapter[Any]]:
         arbitrary_types_allowed=True, allow_inf_nan=False, hide_input_in_errors=True
     )
     return {
-        field.name: TypeAdapter(cast(Any, field.type), config=config)
-        for field in fields(Message.types[type_name])
+        each.name: TypeAdapter(cast(Any, each.type), config=config)
+        for each in fields(Message.types[type_name])
     }
 
 

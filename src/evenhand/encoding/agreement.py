@@ -17,7 +17,13 @@ import numpy as np
 from evenhand.config.names import counted, entry_for, listed, quoted
 from evenhand.config.plan import Plan
 from evenhand.encoding import units
-from evenhand.encoding.column_checks import check_same_kinds, shared_columns, stray_text_warning
+from evenhand.encoding.column_checks import (
+    check_found,
+    check_same_kinds,
+    check_same_positive,
+    shared_columns,
+    stray_text_warning,
+)
 from evenhand.encoding.features import (
     CategoryFeature,
     CurveFeature,
@@ -113,6 +119,9 @@ class _Agreement:
         self._offers = list(self._sites.broadcast(AskColumns(), Columns))
         self._names, warnings = shared_columns(self._offers)
         self._other_warnings += warnings
+        if len(self._offers) > 1:  # One host's sites were read under one file, which was checked.
+            check_same_positive(self._offers)
+            self._other_warnings += check_found(self._offers, self._names.values())
 
     def compare_sizes(self) -> tuple[UsualSize, ...]:
         """Step 2."""

@@ -1,6 +1,7 @@
 """Whether sites' columns fit together: with each other, or with an encoding that exists."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import permutations
 
 from evenhand.config.names import are_near, counted, listed, name_key, quoted
 from evenhand.dataset.holdings import Holdings
@@ -8,6 +9,7 @@ from evenhand.encoding.features import Encoding
 from evenhand.encoding.lacking import with_every_feature
 from evenhand.encoding.messages import Columns
 from evenhand.errors import EvenhandError
+from evenhand.tables import cells
 
 _WITHHELD = (
     "Left out of every site's model, since some site has it as `sensitive`, as its `unit` or as "
@@ -38,6 +40,27 @@ def shared_columns(offers: Sequence[Columns]) -> tuple[dict[str, str], list[str]
         if keys:
             warnings.append(reason.format(listed(names.pop(key) for key in sorted(keys))))
     return names, warnings
+
+
+def check_same_positive(offers: Sequence[Columns]) -> None:
+    """Sites may have other words for the classes, but no word may mean both."""
+    for first, second in permutations(offers, 2):
+        if len({*cells.value_keys([first.positive, second.negative])}) == 1:
+            raise EvenhandError(
+                f"The label {quoted(first.positive)} is positive at site "
+                f"{quoted(min(first.present))}, but negative at {quoted(min(second.present))}. "
+                "Give both the same `positive`, and swap a site's codes with `recode` if need be."
+            )
+
+
+def check_found(offers: Sequence[Columns], columns: Collection[str]) -> list[str]:
+    """Warns of the names in the run's terms that no site has, and refuses a likely misspelling."""
+    warnings = []
+    for name in sorted(set.intersection(*({*offer.unfound} for offer in offers))):
+        warnings.append(f"The operator's file names the column {quoted(name)}, which no site has.")
+        if alike := [column for column in columns if are_near(name, column)]:
+            raise EvenhandError(f"{warnings[-1]} Did you mean {quoted(alike[0])}?")
+    return warnings
 
 
 def check_same_kinds(offers: Sequence[Columns], names: dict[str, str]) -> None:

@@ -18,7 +18,7 @@ class AskColumns(Message):
 
 @dataclass(frozen=True)
 class Columns(Message):
-    """Column names, which of them hold numbers or text, and which may be a feature nowhere."""
+    """Column names, which hold numbers or text, which may be no feature, and the two labels."""
 
     spellings: dict[str, str]
     present: dict[str, list[str]]  # by site; of those with the same columns, only the first
@@ -28,6 +28,9 @@ class Columns(Message):
     categorical: list[str]
     withheld: list[str]
     needs_company: bool  # the host offers no column that it alone has
+    unfound: list[str]  # named by the run's terms, and in none of its tables
+    positive: str  # the label's values for the two classes
+    negative: str
 
 
 @dataclass(frozen=True)

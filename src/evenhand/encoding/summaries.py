@@ -118,6 +118,9 @@ class Summariser:
             categorical=list(holdings.categorical),
             withheld=sorted([*holdings.withheld, *holdings.row_index]),
             needs_company=self._needs_company,
+            unfound=list(holdings.unfound),
+            positive=str(holdings.labels.positive),
+            negative=str(holdings.labels.negative),
         )
 
     def _count_cells(self, request: AskCellCounts) -> CellCounts:

@@ -14,6 +14,7 @@ import numpy as np
 from evenhand.config.plan import Plan
 from evenhand.encoding.agreement import agree_encoding
 from evenhand.encoding.features import Encoding
+from evenhand.encoding.widening import widened
 from evenhand.federation.messages import Begin, Finish, Repair
 from evenhand.federation.trained import Checkpoint
 from evenhand.learning.finish import check_finite
@@ -44,15 +45,16 @@ def coordinate(
     resume: Checkpoint | None = None,
     on_round: OnRound | None = None,
     encoding: Encoding | None = None,
+    earlier: Encoding | None = None,
 ) -> Checkpoint:
-    """Trains until every site has its model. `encoding` saves agreeing on one."""
+    """Trains until every site has its model.
+
+    `encoding` saves agreeing on one. `earlier` is that of the run to retrain from.
+    """
     if resume:
         encoding, pretrained = resume.encoding, Pretrained.among(resume.arrays)
     else:
-        agreed = encoding or with_named_pairs(
-            agree_encoding(plan, sites, check_units=METHODS[plan.method].federates), plan
-        )
-        encoding, pretrained = _pretrained(plan, sites, agreed)
+        encoding, pretrained = _pretrained(plan, sites, encoding or _agreed(plan, sites, earlier))
     first = resume.round if resume else 0
     method, context = _begin(plan, sites, encoding, pretrained, first, len(sites.names))
     state = _restored(method, resume) if resume else method.start(context, sites)
@@ -84,6 +86,12 @@ def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
         method.admit(context, state, sites) if method.admit else method.weights(context, state)
     )
     _close(sites, weights)
+
+
+def _agreed(plan: Plan, sites: Sites, earlier: Encoding | None) -> Encoding:
+    agreed = agree_encoding(plan, sites, check_units=METHODS[plan.method].federates)
+    fresh = with_named_pairs(agreed, plan)
+    return widened(earlier, fresh, plan) if earlier else fresh
 
 
 def _pretrained(plan: Plan, sites: Sites, encoding: Encoding) -> tuple[Encoding, Pretrained | None]:

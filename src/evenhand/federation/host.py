@@ -16,7 +16,7 @@ from evenhand.errors import EvenhandError
 from evenhand.federation.disclosure import Disclosures
 from evenhand.federation.messages import Begin
 from evenhand.federation.site_run import STATE_PREFIX, SiteRun
-from evenhand.federation.trained import TrainedFederation
+from evenhand.federation.trained import Earlier, TrainedFederation
 from evenhand.learning.learner import Learner
 from evenhand.learning.pretrained import Pretrained
 from evenhand.methods import METHODS, mitigation_of, refusal
@@ -42,13 +42,15 @@ class SiteHost:
         private_noise: bool = False,
         needs_company: bool = False,
         design: Design | None = None,
+        earlier: Earlier | None = None,
     ) -> None:
-        """`design` saves encoding the rows, where an earlier run did so with the same encoding."""
+        """`design` saves encoding the rows, where another run did so with the same encoding."""
         for site in holdings.sites:
             if reason := refusal(plan, site.settings):
                 raise EvenhandError(f"Site {site.name!r}: {reason}")
         self._plan, self._holdings = plan, holdings
         self._private_noise, self._design = private_noise, design
+        self._earlier_models = earlier.models if earlier else {}
         self._summariser = Summariser(holdings, needs_company=needs_company)
         self._disclosures = Disclosures(len(holdings.sites))
         self._everyone = np.arange(len(holdings.sites))
@@ -124,7 +126,8 @@ class SiteHost:
                 learner,
                 self._private_noise,
                 pretrained=pretrained,
-            )
+            ),
+            self._earlier_models,
         )
         if self._saved:
             run.restore(self._saved)

@@ -13,7 +13,7 @@ from evenhand.dataset.holdings import Holdings
 from evenhand.errors import EvenhandError
 from evenhand.federation.coordinator import OnRound, admit, coordinate
 from evenhand.federation.host import SiteHost
-from evenhand.federation.trained import Checkpoint, TrainedFederation
+from evenhand.federation.trained import Checkpoint, Earlier, TrainedFederation
 from evenhand.federation.unconstrained import (
     baseline_in,
     is_constrained,
@@ -58,6 +58,7 @@ def simulate(
     on_round: OnRound | None = None,
     on_baseline_round: OnRound | None = None,
     baselines: bool = True,
+    earlier: Earlier | None = None,
 ) -> tuple[TrainedFederation, Checkpoint]:
     """Trains every site. A checkpoint from here holds the sites' state beside the coordinator's.
 
@@ -72,7 +73,13 @@ def simulate(
     is_pretrained = Pretrained.among(resume.arrays) if resume else METHODS[plan.method].pretrains
     is_own_baseline = bool(is_pretrained) and has_same_rows
     trained, last = _train(
-        plan, holdings, resume, on_round, alone=baselines, refit=baselines and is_own_baseline
+        plan,
+        holdings,
+        resume,
+        on_round,
+        alone=baselines,
+        refit=baselines and is_own_baseline,
+        earlier=earlier,
     )
     if not baselines or is_own_baseline:
         return trained, last
@@ -135,9 +142,12 @@ def _train(
     alone: bool = False,
     refit: bool = False,
     encoded_like: TrainedFederation | None = None,
+    earlier: Earlier | None = None,
 ) -> tuple[TrainedFederation, Checkpoint]:
-    """`encoded_like` is an earlier run on the same rows, whose encoding this one shares."""
-    host = SiteHost(plan, holdings, design=encoded_like.design if encoded_like else None)
+    """`encoded_like` is a run on the same rows, whose encoding this one shares."""
+    host = SiteHost(
+        plan, holdings, design=encoded_like.design if encoded_like else None, earlier=earlier
+    )
     if resume:
         host.restore(resume.arrays)
 
@@ -150,6 +160,7 @@ def _train(
         resume=resume,
         on_round=_amending(on_round, with_sites_state),
         encoding=encoded_like.encoding if encoded_like else None,
+        earlier=earlier.encoding if earlier else None,
     )
     return host.trained(alone=alone, refit=refit), with_sites_state(last)
 

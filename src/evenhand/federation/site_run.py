@@ -12,11 +12,13 @@ from evenhand.federation import baselines
 from evenhand.federation.disclosure import Disclosures
 from evenhand.federation.messages import Finish, Repair
 from evenhand.federation.trained import Curve, TrainedFederation, TrainedSite
+from evenhand.federation.unconstrained import is_constrained
 from evenhand.learning.adaptation import run_backward
 from evenhand.learning.constraining import constrained
 from evenhand.learning.curves import History
 from evenhand.learning.finish import check_finite
 from evenhand.learning.prices import Priced
+from evenhand.learning.staying import near_earlier
 from evenhand.methods import METHODS
 from evenhand.methods.base import SiteContext, SiteState, method_of
 from evenhand.methods.traits import cautions
@@ -29,7 +31,9 @@ STATE_PREFIX = "site."
 
 
 class SiteRun:
-    def __init__(self, site: SiteContext) -> None:
+    def __init__(self, site: SiteContext, earlier: Mapping[str, FittedModel]) -> None:
+        """`earlier` has the models that sites are to stay near, in a retraining."""
+        self._earlier = earlier
         self._site, learner = site, site.learner
         self._method = method_of(site.plan, is_pretrained=site.pretrained is not None)
         # After pretraining, no mitigation takes part in the rounds.
@@ -112,7 +116,18 @@ class SiteRun:
             rows = learner.built(self._method.site_rows)
             self._finished = constrained(learner, rows, finished, pretrained)
             check_finite(self._finished.weights)
+        if self._earlier:
+            self._stay_near_earlier(self._finished)
         return Done()
+
+    def _stay_near_earlier(self, fresh: Priced) -> None:
+        learner, plan = self._site.learner, self._site.plan
+        weights = near_earlier(learner, fresh.weights, self._earlier)
+        self._finished = fresh._replace(weights=weights)
+        if self._unconstrained is not None:
+            # With no constraint, a site's model is its risk model too.
+            is_free = np.array([not is_constrained(plan, site) for site in learner.sites.sites])
+            self._unconstrained = np.where(is_free[:, None, None], weights, self._unconstrained)
 
     def _reversed_sites(self, handed: np.ndarray) -> np.ndarray:
         site = self._site

@@ -25,6 +25,14 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class Earlier:
+    """What a retraining starts from."""
+
+    encoding: Encoding
+    models: dict[str, FittedModel]  # by site, for those that are to stay near theirs
+
+
+@dataclass(frozen=True)
 class Curve:
     """A site's progress on its training rows. A round that it sat out holds NaN."""
 

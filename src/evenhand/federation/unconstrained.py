@@ -43,7 +43,7 @@ def unconstrained_holdings(holdings: Holdings) -> Holdings:
 
 
 def unconstrained_site(site: SiteData) -> SiteData:
-    train = site.train if site.reserved is None else _united(site.train, site.reserved)
+    train = site.train if site.reserved is None else united(site.train, site.reserved)
     settings = site.settings.model_copy(update=_NO_CONSTRAINTS)
     return replace(site, settings=settings, train=train, reserved=None)
 
@@ -73,7 +73,7 @@ def baseline_in(checkpoint: Checkpoint) -> Checkpoint | None:
     )
 
 
-def _united(first: Rows, second: Rows) -> Rows:
+def united(first: Rows, second: Rows) -> Rows:
     """Both parts of a split, in the table's order again."""
 
     def both(ours: Grouping, theirs: Grouping) -> Grouping:

@@ -13,6 +13,7 @@ from evenhand.config import Federation, SiteSettings, load_federation, validated
 from evenhand.config.names import listed, name_key, quoted, suggestion
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import LabelValues
+from evenhand.encoding.fingerprints import SeenRows
 from evenhand.errors import EvenhandError
 from evenhand.evidence.codec import Json, to_json
 from evenhand.evidence.details import Details
@@ -60,8 +61,12 @@ class FinishedRun(ABC):
 
     @property
     @abstractmethod
+    def seen_rows(self) -> dict[str, SeenRows]: ...
+
+    @property
+    @abstractmethod
     def record(self) -> Record:
-        """The four parts above, in the form that can be merged and written."""
+        """The five parts above, in the form that can be merged and written."""
 
     @property
     @abstractmethod
@@ -113,7 +118,7 @@ class FinishedRun(ABC):
         if name not in self._site_models:
             model = SiteModel(
                 name=name,
-                settings=self._site_settings(name),
+                settings=self.site_settings(name),
                 labels=self.labels,
                 encoding=models.encoding,
                 fitted=models.site_models[name],
@@ -176,7 +181,7 @@ class FinishedRun(ABC):
     def _sites_by_key(self) -> dict[str, str]:
         return {name_key(name): name for name in self.sites}
 
-    def _site_settings(self, name: str) -> SiteSettings:
+    def site_settings(self, name: str) -> SiteSettings:
         if name in self.manifest["joined"]:
             return validated(SiteSettings, self.manifest["joined"][name], MANIFEST)
         return self.federation.site(name)
@@ -210,6 +215,10 @@ class FreshRun(FinishedRun):
     @property
     def models(self) -> Models:
         return self._record.models
+
+    @property
+    def seen_rows(self) -> dict[str, SeenRows]:
+        return self._record.seen_rows
 
     @property
     def record(self) -> Record:

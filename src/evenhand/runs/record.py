@@ -9,6 +9,7 @@ from evenhand.config import Federation
 from evenhand.config.names import quoted
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
+from evenhand.encoding.fingerprints import SeenRows, design_hashes
 from evenhand.evidence.build_details import build_details
 from evenhand.evidence.build_results import build_results, merge_results
 from evenhand.evidence.codec import Json, collector_paused, to_json
@@ -23,6 +24,7 @@ from evenhand.store.digests import DIGESTS, compact_json, digest
 from evenhand.store.folder import FORMAT, RunFolder
 from evenhand.store.manifest import Manifest, describe
 from evenhand.store.models import Models
+from evenhand.store.seen_rows import seen_rows_bytes
 
 # Past this nobody reads the JSON by eye, and indenting it is several times slower.
 _INDENTED_SITES = 200
@@ -34,16 +36,19 @@ class Record:
     results: Results
     details: Details
     models: Models
+    seen_rows: dict[str, SeenRows]  # by site; empty where the run has kept none
 
     @classmethod
     def of(
         cls, federation: Federation, plan: Plan, holdings: Holdings, trained: TrainedFederation
     ) -> Self:
+        hashes = design_hashes(trained.design)
         record = cls(
             describe(federation, plan, holdings),
             build_results(plan, holdings, trained),
             build_details(plan, holdings, trained),
             Models.of(trained, holdings.features),
+            {site.data.name: SeenRows.of(site.data, hashes) for site in trained.sites},
         )
         for site in trained.sites:
             if site.is_reversed:
@@ -63,6 +68,7 @@ class Record:
             merge_results(self.results, other.results),
             self.details.merged(other.details),
             self.models.merged(other.models),
+            self.seen_rows | other.seen_rows,
         )
 
     def noting(self, **entries: object) -> Self:
@@ -87,6 +93,8 @@ class Record:
             }
         if checkpoint is not None:
             contents[files.CHECKPOINT] = checkpoint_bytes(checkpoint)
+        if self.seen_rows:
+            contents[files.ROWS] = seen_rows_bytes(self.seen_rows)
         # Digests are of the compact JSON, however it is then written.
         digests = {name: digest(content) for name, content in contents.items()}
         written = self.noting(format=FORMAT, digests=self.manifest.get(DIGESTS, {}) | digests)
@@ -108,7 +116,7 @@ class Record:
         """Like `write`, but leaves nothing of the run that was in the folder before."""
         written = self.write(folder, checkpoint, extras)
         stale = [files.CHECKPOINT] if checkpoint is None else []
-        stale.append(files.UNFINISHED)
+        stale += [files.UNFINISHED] if self.seen_rows else [files.UNFINISHED, files.ROWS]
         stale += [name for name in folder.ledgers() if name not in (extras or {})]
         folder.discard(stale)
         return written

@@ -4,39 +4,49 @@ from collections.abc import Callable
 
 from evenhand.config import Federation
 from evenhand.config.plan import Plan
-from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
 from evenhand.errors import EvenhandError
 from evenhand.federation.trained import Checkpoint, TrainedFederation
 from evenhand.runs.checkpointing import Checkpointing
 from evenhand.runs.finished import FinishedRun, FreshRun
 from evenhand.runs.record import Record
+from evenhand.runs.retraining import StartingPoint, starting_point
 from evenhand.runs.stored import StoredRun
 from evenhand.runtime import stages
 from evenhand.runtime.progress import Progress
 from evenhand.store.checkpoints import checkpoint_bytes, read_checkpoint
 from evenhand.store.folder import MANIFEST, UNFINISHED, RunFolder
-from evenhand.store.manifest import Manifest, changes, describe
+from evenhand.store.manifest import Manifest, changes
 
 # Enough to show what went wrong, in a message that stays short when every site's data changed.
 _CHANGES_NAMED = 5
 
 
-def train_in_memory(federation: Federation, plan: Plan, progress: Progress | None) -> FinishedRun:
-    holdings = prepare(federation, plan.seed)
-    trained, checkpoint = _simulate(plan, holdings, progress)
-    return FreshRun(Record.of(federation, plan, holdings, trained), checkpoint)
+def train_in_memory(
+    federation: Federation,
+    plan: Plan,
+    progress: Progress | None,
+    from_run: FinishedRun | None = None,
+) -> FinishedRun:
+    start = starting_point(federation, plan, prepare(federation, plan.seed), from_run)
+    trained, checkpoint = _simulate(plan, start, progress)
+    record = Record.of(federation, plan, start.holdings, trained).noting(**start.manifest)
+    return FreshRun(record, checkpoint)
 
 
 def train_in_folder(
-    federation: Federation, plan: Plan, folder: RunFolder, resume: bool, progress: Progress | None
+    federation: Federation,
+    plan: Plan,
+    folder: RunFolder,
+    resume: bool,
+    progress: Progress | None,
+    from_run: FinishedRun | None = None,
 ) -> FinishedRun:
     """Saves checkpoints as it goes. Call it with the folder open for writing."""
-    holdings = prepare(federation, plan.seed)
-    manifest = describe(federation, plan, holdings)
-    start = None
+    start = starting_point(federation, plan, prepare(federation, plan.seed), from_run)
+    manifest, saved = start.manifest, None
     if resume and folder.holds(UNFINISHED):
-        start = _checkpoint_to_resume(folder, manifest)
+        saved = _checkpoint_to_resume(folder, manifest)
     elif resume and folder.finished:
         _check_unchanged(folder, folder.read_json(MANIFEST), manifest)
         return StoredRun(folder.path)
@@ -45,8 +55,8 @@ def train_in_folder(
         folder.commit({UNFINISHED: checkpoint_bytes(checkpoint, manifest)})
 
     with Checkpointing(save) as checkpointing:
-        trained, checkpoint = _simulate(plan, holdings, progress, start, checkpointing)
-    record = Record.of(federation, plan, holdings, trained)
+        trained, checkpoint = _simulate(plan, start, progress, saved, checkpointing)
+    record = Record.of(federation, plan, start.holdings, trained).noting(**manifest)
     stages.begin("Writing the report")
     return FreshRun(record.supplant(folder, checkpoint), checkpoint, folder)
 
@@ -70,9 +80,9 @@ def _check_unchanged(folder: RunFolder, before: Manifest, now: Manifest) -> None
 
 def _simulate(
     plan: Plan,
-    holdings: Holdings,
+    start: StartingPoint,
     progress: Progress | None,
-    start: Checkpoint | None = None,
+    saved: Checkpoint | None = None,
     checkpointing: Checkpointing | None = None,
 ) -> tuple[TrainedFederation, Checkpoint]:
     # Imported only now, so that a mistake in the data does not wait for the engine to load.
@@ -88,7 +98,12 @@ def _simulate(
     on_baseline_round = checkpointing.on_round if checkpointing else None
     with one_blas_thread():
         trained, checkpoint = simulate(
-            plan, holdings, resume=start, on_round=on_round, on_baseline_round=on_baseline_round
+            plan,
+            start.holdings,
+            resume=saved,
+            on_round=on_round,
+            on_baseline_round=on_baseline_round,
+            earlier=start.earlier,
         )
     stages.begin("Judging the models")
     return trained, checkpoint

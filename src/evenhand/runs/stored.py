@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from evenhand.config.names import listed
+from evenhand.encoding.fingerprints import SeenRows
 from evenhand.errors import EvenhandError
 from evenhand.evidence.codec import Json, from_json
 from evenhand.evidence.details import Details
@@ -23,11 +24,13 @@ from evenhand.store.folder import (
     MANIFEST,
     MODELS,
     RESULTS,
+    ROWS,
     RunFolder,
     Snapshot,
 )
 from evenhand.store.manifest import Manifest
 from evenhand.store.models import Models
+from evenhand.store.seen_rows import read_seen_rows
 
 if TYPE_CHECKING:
     from evenhand.evidence.results import Results
@@ -85,12 +88,20 @@ class StoredRun(FinishedRun):
             }
         return replace(models, profiles=profiles)
 
+    @cached_property
+    def seen_rows(self) -> dict[str, SeenRows]:
+        """Its owner may have deleted the file."""
+        if not self._files.holds(ROWS):
+            return {}
+        self._check_belongs(ROWS, lambda: False)
+        return read_seen_rows(self._files)
+
     @property
     def record(self) -> Record:
         # Imported only now, so that `predict` does not wait for the charts' libraries.
         from evenhand.runs.record import Record
 
-        return Record(self.manifest, self.results, self.details, self.models)
+        return Record(self.manifest, self.results, self.details, self.models, self.seen_rows)
 
     @cached_property
     def checkpoint(self) -> Checkpoint | None:

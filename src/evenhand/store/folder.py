@@ -35,10 +35,11 @@ DETAILS = "details.json"
 REPORT = "report.html"
 MODELS = "models.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
+ROWS = "rows.safetensors"
 UNFINISHED = "unfinished.safetensors"
 LEDGERS = "ledgers"
 
-_RUN_FILES = (MANIFEST, RESULTS, DETAILS, REPORT, MODELS, CHECKPOINT, UNFINISHED)
+_RUN_FILES = (MANIFEST, RESULTS, DETAILS, REPORT, MODELS, CHECKPOINT, ROWS, UNFINISHED)
 _STAGED = ".evenhand-staged"
 _COMMITTED = ".evenhand-committed"
 
@@ -225,7 +226,7 @@ class Snapshot(RunFolder):
         # if the manifest is the same before and after they are read.
         while (manifest := live.read(MANIFEST)) != self._files.get(MANIFEST):
             self._files = {MANIFEST: manifest}
-            for name in (RESULTS, DETAILS, MODELS, CHECKPOINT):
+            for name in (RESULTS, DETAILS, MODELS, CHECKPOINT, ROWS):
                 if live.holds(name):
                     self._files[name] = live.read(name)
 

@@ -65,6 +65,8 @@ def changes(before: Manifest, now: Manifest) -> Iterator[str]:
     if Version(old_version) > Version(new_version):
         yield f"it was started by Evenhand {old_version}, and this is the older {new_version}"
     yield from _changed_keys(before["settings"] | before["plan"], now["settings"] | now["plan"])
+    if before.get("from") != now.get("from"):
+        yield "its --from has changed" if "from" in before else "it had no --from"
     yield from _changed_data(before, now)
 
 

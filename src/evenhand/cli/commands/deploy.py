@@ -136,18 +136,29 @@ def train(
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue the run, by default the latest.")
     ] = False,
+    from_run: Annotated[
+        str | None,
+        typer.Option("--from", metavar="NAME", help="Retrain from it, and change few decisions."),
+    ] = None,
 ) -> None:
     """Train the sites. Each writes its own model and report, in its own kit."""
     from evenhand.cli.deployment import follow, operator_of
 
-    if resume and (method or without or seed is not None):
-        raise EvenhandError("--resume keeps the run's --method, --seed and sites. Leave them out.")
+    if resume and (method or without or from_run or seed is not None):
+        raise EvenhandError(
+            "--resume keeps the run's --method, --seed, --from and sites. Leave them out."
+        )
     with operator_of(kit, timeout=timeout, wait=wait) as operator:
         if resume:
             name = operator.resume(run, quorum=quorum)
         else:
             name = operator.train(
-                run, method=method, seed=seed or 0, without=without or (), quorum=quorum
+                run,
+                method=method,
+                seed=seed or 0,
+                without=without or (),
+                quorum=quorum,
+                from_run=from_run,
             )
         follow(operator, name)
 

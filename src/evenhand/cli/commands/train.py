@@ -23,6 +23,10 @@ def train(
         bool, typer.Option("--resume", help="Continue the unfinished run in --out.")
     ] = False,
     force: Force = False,
+    from_run: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="RUN", help="Retrain from it, and change few decisions."),
+    ] = None,
 ) -> None:
     """Train a model for every site, on this machine."""
     import evenhand
@@ -38,6 +42,7 @@ def train(
                 seed=seed,
                 resume=resume,
                 force=force,
+                from_run=from_run,
                 progress=advance,
             )
     except KeyboardInterrupt:

@@ -11,7 +11,7 @@ from typing import Any
 from packaging.version import Version
 
 from evenhand.config import validated
-from evenhand.config.names import quoted
+from evenhand.config.names import name_key, quoted
 from evenhand.config.plan import Plan
 from evenhand.deploy import orders, wire
 from evenhand.deploy.coordinator.greetings import ask_version
@@ -81,7 +81,19 @@ class Coordinator:
         cohort = sorted(order.sites)
         quorum = checked_quorum(order.quorum, plan, cohort)
         patience = Patience(quorum=quorum, timeout=order.timeout, wait=order.wait)
-        return self._start_training(new_report(name, order.label, plan, cohort, patience))
+        report = new_report(name, order.label, plan, cohort, patience)
+        report["terms"], report["from_run"] = order.terms, order.from_run
+        if order.from_run is not None:
+            self._check_can_retrain(self._stored_runs.find(order.from_run), order.label, plan)
+        return self._start_training(report)
+
+    def _check_can_retrain(self, earlier: RunReport, label: str, plan: Plan) -> None:
+        name, before = quoted(earlier["name"]), Plan.model_validate(earlier["plan"])
+        if earlier["state"] != "finished":
+            raise EvenhandError(f"Run {name} is not finished. Use `deploy train --resume`.")
+        task = name_key(label), plan.model, plan.hidden
+        if task != (name_key(earlier["label"]), before.model, before.hidden):
+            raise EvenhandError(f"Run {name} has another `label` or `model`. Train without --from.")
 
     def _resume(self, order: orders.Resume) -> orders.Started:
         self._require_idle()

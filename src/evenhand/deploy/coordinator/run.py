@@ -20,6 +20,7 @@ from evenhand.deploy.kits.kit import Kit
 from evenhand.deploy.run_report import Patience, RunReport, sites_without_model
 from evenhand.deploy.run_summary import as_results
 from evenhand.deploy.state_files import write_json
+from evenhand.encoding.features import Encoding
 from evenhand.errors import EvenhandError
 from evenhand.federation.coordinator import admit, coordinate
 from evenhand.federation.trained import Checkpoint
@@ -62,7 +63,12 @@ class CoordinatedRun:
             sites = self._remote_sites(presence, is_new_cohort=resume is None)
             if resume is not None:
                 presence.wait_for_absent()
-            coordinate(self._plan, sites, resume=resume, on_round=partial(self._save_round, sites))
+            on_round, earlier = (
+                partial(self._save_round, sites),
+                None if resume else self._earlier(),
+            )
+            last = coordinate(self._plan, sites, resume=resume, on_round=on_round, earlier=earlier)
+            report["warnings"] = list(last.encoding.warnings)
             report["shared"] |= sites.close()
             for site in sites_without_model(report):
                 report["problems"][site] = presence.problem(site)
@@ -80,6 +86,13 @@ class CoordinatedRun:
     def _read_checkpoint(self) -> Checkpoint:
         checkpoint, _ = read_checkpoint(self._folder, CHECKPOINT)
         return checkpoint
+
+    def _earlier(self) -> Encoding | None:
+        """The encoding of the run that this one retrains."""
+        if (name := self.report.get("from_run")) is None:
+            return None
+        checkpoint, _ = read_checkpoint(RunFolder(self._kit.runs / name), CHECKPOINT)
+        return checkpoint.encoding
 
     def _forget_absences_after(self, rounds_done: int) -> None:
         """A round that was under way is played again, perhaps with a site that had missed it."""
@@ -102,6 +115,8 @@ class CoordinatedRun:
             plan=report["plan"],
             cohort=cohort,
             joining=cohort != report["cohort"],
+            terms=report.get("terms", {}),
+            from_run=report.get("from_run"),
             rounds_done=resume.round if resume else wire.BEFORE_TRAINING,
         )
         attendance = Attendance(report["missed"], report["problems"])

@@ -14,6 +14,7 @@ from evenhand.deploy.flare import startup
 from evenhand.deploy.kits.consent import CONSENT_FILE, CONSENT_TEMPLATE
 from evenhand.deploy.kits.hosts import check_host
 from evenhand.deploy.kits.kit import MAX_DEPLOYED_SITES, Kit, Role, address_of, open_kit
+from evenhand.deploy.study_terms import StudyTerms
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_limit
 from evenhand.methods import METHODS
@@ -23,6 +24,7 @@ from evenhand.store.toml import settings_text, site_text
 # The only keys of the federation file that the operator, and so the coordinator, may know.
 _OPERATOR_KEYS = (
     "label",
+    *StudyTerms.model_fields,
     "method",
     "model",
     "monotone",

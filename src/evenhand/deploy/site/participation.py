@@ -13,6 +13,7 @@ from evenhand.deploy.run_summary import own_absence
 from evenhand.deploy.site.contributions import Contributions
 from evenhand.deploy.site.saved_rounds import SavedRounds
 from evenhand.deploy.state_files import read_json, write_json
+from evenhand.deploy.study_terms import StudyTerms, overruled
 from evenhand.encoding.column_checks import check_site
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.summaries import Summariser
@@ -24,9 +25,11 @@ from evenhand.pretraining.messages import AboutModel
 from evenhand.privacy.secure_sum import FEWEST_SITES
 from evenhand.protocol.messages import Done, Message, SumRequest, encode
 from evenhand.runs.record import Record
+from evenhand.runs.retraining import starting_point
+from evenhand.runs.stored import StoredRun
 from evenhand.runtime.threads import one_blas_thread
 from evenhand.store.folder import MANIFEST, RESULTS, RunFolder
-from evenhand.store.manifest import changes, describe
+from evenhand.store.manifest import changes
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,8 @@ class Participation:
         self.run_name = checked_run_name(asked.run)
         self.session = asked.session
         self._site = kit.site
-        self._federation = federation
+        terms = validated(StudyTerms, asked.terms)
+        self._federation = terms.applied_to(federation)
         self._consent = consent
         self._cohort = asked.cohort
         self._is_joining = asked.joining
@@ -50,12 +54,22 @@ class Participation:
         self._state_folder = kit.folder / "state" / self._identity
 
         self._check_acceptable(asked.label)
-        self._holdings = prepare(federation, self._plan.seed, sites=[kit.site])
+        holdings = terms.checked(prepare(self._federation, self._plan.seed, sites=[kit.site]))
+        self._from_run = None if asked.joining else asked.from_run
+        self._warnings = list(overruled(federation, self._plan))
+        start = starting_point(self._federation, self._plan, holdings, self._earlier_run(kit))
+        self._holdings, self._manifest = start.holdings, start.manifest
         # A join starts afresh each time, so one that failed can be tried again on mended data.
         if not asked.joining:
             self._check_unchanged()
 
-        self._host = SiteHost(self._plan, self._holdings, private_noise=True)
+        self._host = SiteHost(
+            self._plan,
+            self._holdings,
+            private_noise=True,
+            needs_company=not consent.shares_totals,
+            earlier=start.earlier,
+        )
         self._saved_rounds = SavedRounds(self._state_folder)
         if (state := self._saved_rounds.state_before(asked.rounds_done)) is not None:
             self._host.restore(state)
@@ -85,6 +99,16 @@ class Participation:
             results = from_json(Results, self._run_folder.read(RESULTS))
         return wire.SharedResults(self._consent.shared(results.sites[self._site]))
 
+    def _earlier_run(self, kit: Kit) -> StoredRun | None:
+        """The site's own folder of the run that is retrained. A site that is new has none."""
+        if self._from_run is None:
+            return None
+        folder = RunFolder(kit.runs / checked_run_name(self._from_run))
+        if folder.finished:
+            return StoredRun(folder.path)
+        self._warnings.append(f"This site has no run {self._from_run}, so it was trained afresh.")
+        return None
+
     def _check_acceptable(self, label: str) -> None:
         """Holds the run to the site's consent, its settings and the runs that it already has."""
         if self._plan.method not in self._consent.methods:
@@ -111,7 +135,7 @@ class Participation:
     def _check_unchanged(self) -> None:
         """Holds the run to the data, settings and cohort with which the site first opened it."""
         path = self._state_folder / MANIFEST
-        now = describe(self._federation, self._plan, self._holdings)
+        now = self._manifest
         if not path.exists():
             write_json(path, now | {"cohort": self._cohort})
             return
@@ -155,12 +179,15 @@ class Participation:
     @one_blas_thread()
     def _write_run(self, asked: wire.CloseRun) -> None:
         record = Record.of(self._federation, self._plan, self._holdings, self._host.trained())
-        if asked.missed:
-            warning = own_absence(asked.missed, asked.rounds_done)
+        absence = [own_absence(asked.missed, asked.rounds_done)] if asked.missed else []
+        for warning in (*self._warnings, *absence):
             record = record.with_site_warning(self._site, warning)
+        for warning in record.results.sites[self._site].warnings:
             log.warning("%s", warning)
         options = f"--run {self.run_name} --method {self._plan.method} --seed {self._plan.seed}"
-        record = record.noting(
+        if self._from_run is not None:
+            options += f" --from {self._from_run}"
+        record = record.noting(**self._manifest).noting(
             command=f"evenhand deploy train OPERATOR_KIT {options}",
             deployment={"identity": self._identity, "cohort": self._cohort},
         )

@@ -1,0 +1,129 @@
+"""The keys of the operator's federation file that bind every site, besides the `Plan`.
+
+A site holds its settings to them, and never its rows: if a refusal depended on the rows, an
+operator could find a site's largest value by trying one `range` after another.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from evenhand.config import Federation, load_federation
+from evenhand.config.dictionary import ColumnEntry, Dictionary
+from evenhand.config.names import entry_for, listed, name_key, quoted
+from evenhand.config.plan import Plan
+from evenhand.config.settings import SiteKeys
+from evenhand.config.values import Names, Table, Values
+from evenhand.dataset.holdings import Holdings, LabelValues
+from evenhand.deploy import wire
+from evenhand.errors import EvenhandError
+from evenhand.methods import METHODS
+from evenhand.tables import cells
+
+
+class StudyTerms(Table):
+    positive: Values | None = None
+    drop: Names = ()
+    features: Names | None = None
+    categorical: Names = ()
+    dictionary: Dictionary = Field(default_factory=dict)
+
+    def applied_to(self, federation: Federation) -> Federation:
+        """A site's own file, with the run's choice of columns too. Refuses another dictionary."""
+        for name, entry in self.dictionary.items():
+            if not _is_within(entry_for(name, federation.dictionary) or ColumnEntry(), entry):
+                wanted = entry.model_dump(include={"measured_in", "range", "values"})
+                shown = ", ".join(f"{key} = {value!r}" for key, value in wanted.items() if value)
+                detail = f"The run's dictionary has {shown} for {quoted(name)}. Copy that entry."
+                raise wire.Refused("dictionary", detail)
+        added: dict[str, Any] = {
+            key: names
+            for key in ("drop", "categorical")
+            if (names := _union(getattr(federation, key), getattr(self, key))) is not None
+        }
+        if self.features is not None and self.features != federation.features:
+            own = set(map(name_key, federation.features or self.features))
+            added["features"] = [name for name in self.features if name_key(name) in own]
+        if not added:
+            return federation
+        keys = federation.to_json()
+        for name, site in federation.sites.items():
+            keys["sites"][name] |= site.model_dump(include={"data", "test"}, exclude_none=True)
+        return load_federation(keys | added)
+
+    def checked(self, holdings: Holdings) -> Holdings:
+        """Refuses another `positive`. Only the run's own names stay in `unfound`."""
+        if self.positive and (wrong := _on_the_other_side(holdings.labels, self.positive)):
+            detail = (
+                f"The run's `positive` is {listed(self.positive)}, but this site's puts "
+                f"{listed(wrong)} in the other class. Use the run's, with `recode` if need be."
+            )
+            raise wire.Refused("positive", detail)
+        named = (*self.drop, *self.categorical, *(self.features or ()))
+        unfound = set(map(name_key, holdings.unfound))
+        return replace(holdings, unfound=tuple(name for name in named if name_key(name) in unfound))
+
+
+def terms_of(federation: Federation) -> dict[str, Any]:
+    """As they are sent."""
+    return {k: value for k, value in federation.to_json().items() if k in StudyTerms.model_fields}
+
+
+def check_operators_file(federation: Federation, plan: Plan) -> None:
+    """Refuses the keys that only a site's own file can apply."""
+    own_keys = set(SiteKeys.model_fields)
+    if METHODS[plan.method].tracks and federation.track is None:
+        own_keys -= {"fairness", "sensitive"}  # They say what to track.
+    ignored = federation.model_fields_set & (own_keys - {"drop"})
+    for entry in federation.sites.values():
+        ignored |= entry.model_fields_set & own_keys
+    if ignored:
+        raise EvenhandError(
+            f"{federation.origin}: `{min(ignored)}` would have no effect there, since each site "
+            "sets it in its own kit. Remove it from the operator's file."
+        )
+
+
+def overruled(federation: Federation, plan: Plan) -> Iterator[str]:
+    """Warnings for the keys of a site's own file that the operator's has decided otherwise."""
+    for key in ("method", "model", "interactions", "training"):
+        if key in federation.model_fields_set and getattr(federation, key) != getattr(plan, key):
+            yield f"The run has the operator's `{key}`, and not the one in this site's file."
+
+
+def _union(own: tuple[str, ...], of_run: tuple[str, ...]) -> list[str] | None:
+    """None if the run adds nothing."""
+    more = [name for name in of_run if name_key(name) not in map(name_key, own)]
+    return [*own, *more] if more else None
+
+
+def _is_within(own: ColumnEntry, agreed: ColumnEntry) -> bool:
+    """Whether every file that suits the site's entry suits the run's."""
+    if agreed.measured_in and name_key(own.measured_in or "") != name_key(agreed.measured_in):
+        return False
+    if agreed.range and not (
+        own.range and agreed.range[0] <= own.range[0] and own.range[1] <= agreed.range[1]
+    ):
+        return False
+    if agreed.values is None:
+        return True
+    return bool(own.values) and {*cells.value_keys(own.values or ())} <= {
+        *cells.value_keys(agreed.values)
+    }
+
+
+def _on_the_other_side(labels: LabelValues, positive: Values) -> list[object]:
+    """A site whose label has other words than the run's must have its own `positive`."""
+    agreed = {key.strip(cells.PUNCTUATION) for key in cells.value_keys(positive)}
+    agreed |= cells.synonyms(agreed).keys()
+
+    def is_agreed(value: Any) -> bool:
+        return cells.value_keys([value])[0].strip(cells.PUNCTUATION) in agreed
+
+    positives = labels.positives or (labels.positive,)
+    wrong: list[object] = [*filter(is_agreed, labels.negatives or (labels.negative,))]
+    if any(map(is_agreed, positives)):
+        wrong += [value for value in positives if not is_agreed(value)]
+    return wrong
