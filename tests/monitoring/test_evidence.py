@@ -74,6 +74,21 @@ def test_with_no_change_a_columns_evidence_rarely_reaches_twenty(
     assert np.mean(alarmed) <= 0.05
 
 
+@pytest.mark.parametrize("reference_rows", [1, 3, 10])
+def test_a_handful_of_rows_that_chose_their_own_cuts_raise_no_alarm(reference_rows):
+    generator, windows, alarmed = np.random.default_rng(6), Windows(np.arange(3), None), []
+    for _ in range(40):
+        numbers = generator.normal(size=reference_rows)
+        (cuts,) = bins.cuts_by_site(numbers, np.array([reference_rows]))
+        before = np.bincount(bins.ranges_of(numbers, cuts), minlength=bins.RANGES).astype(float)
+        chances = np.diff(stats.norm.cdf(cuts), prepend=0, append=1)
+        found = windows.sums(generator.multinomial(3000, chances, 3))
+        expected = Expected([""] * bins.RANGES, Counts(before, before), bins.RANGES)
+        evidence = shift(expected, Counts(found, found)).log_evidence
+        alarmed.append((windows.alarms(evidence, 0.05) >= 0).any())
+    assert np.mean(alarmed) <= 0.05
+
+
 def test_psi_is_the_lenders_formula_and_its_mean_by_chance_is_known():
     generator, chances = np.random.default_rng(2), np.full(10, 0.1)
     before, found = chances * 1e9, generator.multinomial(500, chances, 400).astype(float)
@@ -81,6 +96,15 @@ def test_psi_is_the_lenders_formula_and_its_mean_by_chance_is_known():
     plain = ((found / 500 - chances) * np.log(found / 500 / chances)).sum(axis=1)
     np.testing.assert_allclose(result.psi, plain)
     assert result.psi_by_chance[0] == pytest.approx(plain.mean(), rel=0.07)
+
+
+def test_the_least_psi_is_a_shift_of_about_a_sixth_of_a_deviation():
+    (cuts,) = bins.cuts_by_site(stats.norm.ppf(np.linspace(0.001, 0.999, 999)), np.array([999]))
+    before, now = (
+        1e9 * np.diff(stats.norm.cdf(cuts, mean), prepend=0, append=1) for mean in (0, 1 / 6)
+    )
+    result = shift(Expected([""] * bins.RANGES, Counts(before, before)), Counts(*[now[None]] * 2))
+    assert result.psi[0] == pytest.approx(0.025, rel=0.15)
 
 
 def test_windows_count_rows_and_units_as_a_loop_does():

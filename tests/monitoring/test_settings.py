@@ -1,14 +1,16 @@
 """The site's settings, and tables that lack something."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 import pytest
 
 import evenhand
-from evenhand import EvenhandError
-from tests.monitoring.years import changed, year
+from evenhand import EvenhandError, Run
+from evenhand.runs.finished import FreshRun
+from tests.monitoring.years import alarms, changed, year
 from tests.support import federation, people
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -123,6 +125,8 @@ def test_a_site_that_joined_with_its_own_names_and_units_is_judged_in_full(run, 
     rows = changed(year(months=2), "skill", pl.col("skill") + 1, since=1)
     results = evenhand.monitor(folder, as_kept(rows), site="west")
     assert results["drifted"] == ["skill"] and results["unjudged"] == []
+    by_own_name = evenhand.monitor(folder, as_kept(rows.head(3)), site="west", by="INCOME_CENTS")
+    assert "Drift in 'income', since it names the periods." in by_own_name["unjudged"]
     assert evenhand.monitor(folder, rows, site="north") == evenhand.monitor(run, rows, site="north")
 
 
@@ -141,6 +145,16 @@ def test_an_earlier_run_is_judged_as_far_as_it_allows_and_says_so(folder, tmp_pa
     assert any("Calibration" in text for text in quiet["unjudged"])
     moved = changed(rows, "income", pl.col("income") * 2, since=2)
     assert evenhand.monitor(RELEASED / folder, moved, site="north")["drifted"] == ["income"]
+
+
+def test_a_run_with_a_risk_model_and_no_reference_has_its_calibration_judged(run):
+    """As format 3 stored it."""
+    record = run._record
+    earlier = Run(FreshRun(replace(record, models=replace(record.models, references={})), None))
+    assert evenhand.monitor(earlier, year(), site="north", by="month")["alarms"] == []
+    rows = changed(year(shift=-1), "colour", pl.lit("mauve"), share=0.1)
+    results = evenhand.monitor(earlier, rows, site="north", by="month")
+    assert results["drifted"] == ["colour"] and "intercept" in alarms(results)
 
 
 @pytest.mark.parametrize("positive", [1, 0])

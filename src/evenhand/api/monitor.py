@@ -44,7 +44,8 @@ def monitor(
         against: Another run, to count the decisions that it would change.
         min_psi: The least population stability index that counts as drift.
         force: Replace the two files in `out` even if they are no earlier output.
-        **reading: Replace the site's `columns`, `missing`, `encoding`, `sheet` or `decimal`.
+        **reading: Replace the site's `columns`, `missing`, `encoding`, `sheet`, `decimal`,
+            `rename`, `scale` or `recode`.
 
     Returns:
         The content of monitor.json.

@@ -28,7 +28,8 @@ def monitor_table(
     subject: Subject, source: Source, by: str | None, min_psi: float, other: OtherRun | None
 ) -> Monitoring:
     warnings: list[str] = []
-    rows = read_rows(subject, source, by, warnings.append)
+    period_column = None if by is None else source.agreed_name(subject.model, by)
+    rows = read_rows(subject, source, period_column, warnings.append)
     watch = Watch(subject, rows, Windows(rows.period, rows.unit), min_psi)
     groups = GroupReader(subject, rows.frame, source.where)
     labelled = np.bincount(rows.period, rows.label >= 0).astype(int).tolist()
@@ -37,7 +38,7 @@ def monitor_table(
     constraints = judge_constraints(watch, groups)
     performance, calibration = judge_performance(watch), judge_calibration(watch)
     score, share_positive = judge_scores(watch)
-    columns = judge_columns(watch, groups, by)
+    columns = judge_columns(watch, groups, period_column)
     periods = [
         Period(
             period=rows.periods[at],

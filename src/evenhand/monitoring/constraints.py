@@ -5,22 +5,20 @@ and wider than on the held-out rows. A model that always was past it gets the ve
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.config.names import listed
 from evenhand.evidence.gaps import none_if_nan, worst_gap
-from evenhand.evidence.groups import tally_groupings
 from evenhand.fairness import counts
 from evenhand.fairness.definitions import DEFINITIONS, Definition
-from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import Comparison, Estimate, estimate
 from evenhand.monitoring.findings import FALSE_ALARMS, INTERVAL_ERROR, Watch
 from evenhand.monitoring.groups import GroupReader, Groups
 from evenhand.monitoring.results import Constraint, JudgedGap, PeriodGap
 from evenhand.monitoring.sequential import joint_rows, log_evidence, mean_evidence, tail_at_any_time
+from evenhand.monitoring.tallies import Tallies
 
 _UNDEFINED = JudgedGap(gap=None, low=None, high=None, verdict="undefined")
 # Agresti and Coull's: hits and misses added to each rate, so that a small group has a variance.
@@ -32,83 +30,27 @@ class JudgedConstraint(NamedTuple):
     periods: list[PeriodGap]
 
 
-class _Tallies:
-    """Counts any rows by group. Periods with no outcome yet are left out where labels count."""
-
-    def __init__(self, watch: Watch, reader: GroupReader) -> None:
-        self.groupings, self._absent = reader.constrained(), reader.absent
-        self._watch = watch
-        rows = watch.rows
-        self.has_outcomes = np.bincount(rows.period, rows.label >= 0) > 0
-
-    def of(self, window: slice, needs_label: bool, decided: np.ndarray) -> list[Tally]:
-        rows = self._watch.rows
-        chosen = np.arange(window.start, window.stop)
-        if needs_label:
-            chosen = chosen[self.has_outcomes[rows.period[chosen]]]
-        label = rows.label[chosen] if needs_label else np.zeros(len(chosen), np.int8)
-        tallies = []
-        for groups in self.groupings:
-            # A group that first appears later must not change what is said of these rows.
-            codes = groups.rows.codes[chosen]
-            is_kept = groups.in_held_out >= 0
-            is_kept[codes[codes >= 0]] = True
-            kept = np.flatnonzero(is_kept)
-            grouping = replace(
-                groups.rows,
-                groups=tuple(groups.rows.groups[position] for position in kept),
-                codes=np.append(np.cumsum(is_kept) - 1, -1)[codes],
-            )
-            (tally,) = tally_groupings(
-                [grouping],
-                label,
-                decided[chosen].astype(np.int8),
-                self._watch.subject.favours_positive,
-                None if rows.unit is None else rows.unit[chosen],
-            )
-            uncompared = [
-                name
-                for place, name in enumerate(groups.columns)
-                if len({groups.keys[position][place] for position in kept}) == 1
-            ]
-            tallies.append(replace(tally, single_valued=(*uncompared, *self._absent)))
-        return tallies
-
-
 def judge_constraints(watch: Watch, reader: GroupReader) -> dict[str, JudgedConstraint]:
     fairness = watch.subject.model.settings.fairness
     if reader.absent:
         what = "Fairness by, and drift in," if fairness else "Drift in"
         watch.unjudged.append(f"{what} {listed(reader.absent)}, which the table lacks.")
-    tallies = _Tallies(watch, reader)
-    by_window = {
-        needs_label: [tallies.of(rows, needs_label, watch.rows.decided) for rows in watch.windows]
-        for needs_label in {DEFINITIONS[name].needs_label for name in fairness}
-    }
-    return {
-        name: _judge(watch, DEFINITIONS[name], by_window[DEFINITIONS[name].needs_label], tallies)
-        for name in fairness
-    }
+    tallies = Tallies(watch, reader, watch.rows.decided)
+    return {name: _judge(watch, DEFINITIONS[name], tallies) for name in fairness}
 
 
 def gaps_over_all_rows(
     watch: Watch, reader: GroupReader, decided: np.ndarray
 ) -> dict[str, float | None]:
-    tallies, every_row = _Tallies(watch, reader), slice(0, len(decided))
+    tallies, every_row = Tallies(watch, reader, decided), watch.windows.to_date[-1]
     definitions = (DEFINITIONS[name] for name in watch.subject.model.settings.fairness)
-    return {
-        one.name: worst_gap(one, tallies.of(every_row, one.needs_label, decided))
-        for one in definitions
-    }
+    return {one.name: worst_gap(one, tallies.of(every_row, one)) for one in definitions}
 
 
-def _judge(
-    watch: Watch, definition: Definition, by_window: list[list[Tally]], tallies: _Tallies
-) -> JudgedConstraint:
+def _judge(watch: Watch, definition: Definition, tallies: Tallies) -> JudgedConstraint:
     windows, fairness = watch.windows, watch.subject.model.settings.fairness
     tolerance, held_out = fairness[definition.name], watch.subject.results.fairness[definition.name]
-    can_judge = tallies.has_outcomes | (not definition.needs_label)
-    estimates = _estimates(watch, definition, tolerance, by_window, can_judge)
+    estimates = _estimates(watch, definition, tolerance, tallies)
     violated = {at: one for at, one in estimates.items() if one.verdict(tolerance) == "violated"}
 
     evidence = np.full(len(windows), -np.inf)
@@ -157,23 +99,21 @@ def _judge(
 
 
 def _estimates(
-    watch: Watch,
-    definition: Definition,
-    tolerance: float,
-    by_window: list[list[Tally]],
-    can_judge: np.ndarray,
+    watch: Watch, definition: Definition, tolerance: float, tallies: Tallies
 ) -> dict[int, Estimate]:
     """For the windows that are reported, and any other that might show a violation."""
     windows, estimates = watch.windows, {}
-    for window, tallies in enumerate(by_window):
-        first, last = windows.first[window], windows.last[window]
-        if not tallies or not (can_judge[last] and (first == 0 or can_judge[first])):
+    can_judge = tallies.has_outcomes | (not definition.needs_label)
+    for window, (first, last) in enumerate(zip(windows.first, windows.last, strict=True)):
+        if not tallies.groupings or not (can_judge[last] and (first == 0 or can_judge[first])):
             continue
-        gap = worst_gap(definition, tallies)
+        counted = tallies.of(window, definition)
+        gap = worst_gap(definition, counted)
         if first in (0, last) or (gap is not None and definition.excess(gap, tolerance) > 0):
-            rows = max(tally.counts.sum() for tally in tallies)
+            rows = max(tally.counts.sum() for tally in counted)
             tail = float(tail_at_any_time(rows, INTERVAL_ERROR * windows.share[window]))
-            estimates[window] = estimate(definition, tallies, tail)
+            by_unit = tallies.of(window, definition, by_unit=True)
+            estimates[window] = estimate(definition, by_unit, tail)
     return estimates
 
 

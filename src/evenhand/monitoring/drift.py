@@ -148,4 +148,7 @@ def _mean_shift(
     welch = variance(new.shares) * old_part[:, 0] + variance(old.shares) * new_part[:, 0]
     rows = joint_rows(new.size, old.size)[:, 0]
     difference = (new.shares - old.shares) @ scores
-    return log_evidence(rows * difference**2 / np.maximum(np.maximum(pooled, welch), 1e-12), rows)
+    chi_square = rows * difference**2 / np.maximum(np.maximum(pooled, welch), 1e-12)
+    # One contrast cannot show more than the whole table. It would seem to, with a handful of rows.
+    whole = g_terms(new.shares, new.size, old.shares, old.size).sum(axis=1)
+    return log_evidence(np.minimum(chi_square, whole), rows)

@@ -33,20 +33,27 @@ class Source:
     def where(self) -> str:
         return describe(self.table)
 
+    def reading_of(self, model: ServedModel) -> Reading:
+        given = {key: value for key, value in self.reading.items() if value is not None}
+        trained_with = model.settings.model_dump(include=set(Reading.model_fields))
+        return validated(Reading, trained_with | given, "options")
+
+    def agreed_name(self, model: ServedModel, typed: str) -> str:
+        """A user may call a column as the site's tables do, or as the federation does."""
+        return self.reading_of(model).agreed_name(typed) or typed
+
     def read(
         self, model: ServedModel, needed: Sequence[str], optional: Sequence[str], warn: Warn
     ) -> pl.DataFrame:
         """The model's columns and these others, as its site reads them."""
-        given = {key: value for key, value in self.reading.items() if value is not None}
-        trained_with = model.settings.model_dump(include=set(Reading.model_fields))
         batches = read_batches(
             self.table,
-            validated(Reading, trained_with | given, "options"),
+            self.reading_of(model),
             expect=list({name_key(name): name for name in (*model.columns, *needed)}.values()),
             optional=optional,
             only_for="`monitor`",
             on_warning=warn,
-            any_sheet="sheet" not in given,
+            any_sheet=self.reading.get("sheet") is None,
         )
         frames, rows = [], 0
         for batch in batches:

@@ -40,8 +40,10 @@ class Windows:
         return len(self.first)
 
     def __iter__(self) -> Iterator[slice]:
-        """Each window's rows."""
-        return map(slice, self._first_row[self.first], self._first_row[self.last + 1])
+        return map(self.rows, range(len(self)))
+
+    def rows(self, window: int) -> slice:
+        return slice(self._first_row[self.first[window]], self._first_row[self.last[window] + 1])
 
     def ending_at(self, period: int) -> range:
         return range(self.to_date[period], self.alone[period] + 1)
