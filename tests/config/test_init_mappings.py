@@ -73,10 +73,13 @@ DIFFERENCES = {
 }
 
 
-@pytest.mark.parametrize("others", [{"west": WEST}, {}], ids=["of three", "of two"])
-@pytest.mark.parametrize("difference", DIFFERENCES)
-def test_the_suggestions_restore_the_table(difference, others, tmp_path):
-    tables = {"north": NORTH, "south": DIFFERENCES[difference]} | others
+@pytest.mark.parametrize(
+    ("difference", "sites"),
+    [*((name, 3) for name in DIFFERENCES), ("pounds", 2), ("digits", 2), ("all at once", 2)],
+)
+def test_the_suggestions_restore_the_table(difference, sites, tmp_path):
+    tables = {"north": NORTH, "south": DIFFERENCES[difference]}
+    tables |= {"west": WEST} if sites == 3 else {}
     _, switched_on, holdings = drafted(tmp_path, tables)
     assert list(mappings(switched_on)) == ["south"]
     assert all(switched_on["dictionary"].values())

@@ -70,5 +70,7 @@ def _beyond(numbers: np.ndarray) -> float:
     furthest = max(numbers.max() - median, np.ptp(numbers) / 10)
     reach = _REACH_FROM_FEW_ROWS if len(numbers) < _FEW_ROWS else _REACH
     if numbers.max() - median > _LONG_TAIL * (tail - median):
-        reach = _REACH_OF_A_LONG_TAIL if len(np.unique(numbers)) > _MOST_VALUES else _REACH + 1
+        # A grade, such as months overdue, has an end. A count that is mostly 0 has none.
+        is_grade = len(np.unique(numbers)) <= _MOST_VALUES and numbers.min() < median
+        reach = _REACH + 1 if is_grade else _REACH_OF_A_LONG_TAIL
     return float(max(median + reach * furthest, numbers.max() + furthest))

@@ -14,6 +14,16 @@ from evenhand.tables import cells
 # Factors between units, the usual ones first. Each is the larger unit in the smaller.
 USUAL_FACTORS = (2.2046, 2.54, 10, 12, 24, 60, 100, 1000)
 RARER_FACTORS = (3.2808, 7, 7.5006, 18.016, 38.67, 39.37, 52, 88.4, 365.25, 1440, 3600, 1e4, 1e6)
+WORDS_OF_UNITS: dict[float, set[str]] = {
+    2.2046: {"lb", "lbs", "pounds"},
+    2.54: {"in", "inch", "inches"},
+    7: {"week", "weeks"},
+    12: {"month", "months", "monthly"},
+    24: {"h", "hr", "hrs", "hour", "hours"},
+    60: {"min", "mins", "minutes", "sec", "secs", "seconds"},
+    100: {"cents", "pence", "pct", "percent"},
+    1000: {"k", "thousands", "g", "grams"},
+}
 
 _SYNONYMS = (
     {"sex", "gender"},
@@ -26,7 +36,8 @@ _FILLERS = {"of", "in", "is", "has", "num", "n", "no", "amt", "code", "type", "f
 _SAMPLED_NUMBERS = 2000
 _STRAY_TEXT_SHARE = 0.1
 # With fewer numbers than this, any two columns of flags or grades look alike.
-_TELLING_NUMBERS = 4
+_TELLING_NUMBERS = 5
+_MOST_GRADES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +71,13 @@ class Contents:
             return self.numbers is not None
         if self.numbers is not None:
             return len(self.counts) >= _TELLING_NUMBERS
-        return len(self.counts) > 1 and not vocabularies.are_truth_values(self.counts)
+        words = [key for key in self.counts if not vocabularies.are_truth_values([key])]
+        return len(words) > 1
+
+    @property
+    def is_grades(self) -> bool:
+        """Whether it has so few values that no change of units makes it a measurement."""
+        return self.counts is not None and len(self.counts) <= _MOST_GRADES
 
     @cached_property
     def size(self) -> float:
@@ -72,15 +89,20 @@ class Contents:
 def distance(own: Contents, other: Contents, *, may_recode: bool) -> float:
     """From 0 to 1: the largest difference in the share of some values, less what chance gives.
 
-    Numbers may be in another unit, and words may be abbreviated. With `may_recode`, so may any
-    codes be others.
+    Words may be abbreviated, and numbers in a unit that a name mentions or that all are
+    multiples of. With `may_recode`, the codes and the unit may be any.
     """
+    if any(a.is_grades and b.counts is None for a, b in ((own, other), (other, own))):
+        return 1.0
     distances = [1.0]
     if own.numbers is not None and other.numbers is not None:
-        ratio = other.size / own.size
-        factors = [1.0, *(f**power for f in USUAL_FACTORS for power in (1, -1))]
-        nearest = min(factors, key=lambda factor: abs(np.log(factor / ratio)))
-        for factor in {1.0, nearest, ratio if may_recode else 1.0}:
+        words = {*name_words(own.column.name), *name_words(other.column.name)}
+        signalled = [factor for factor, units in WORDS_OF_UNITS.items() if units & words]
+        signalled += [
+            f for f in USUAL_FACTORS if not ((own.numbers % f).any() and (other.numbers % f).any())
+        ]
+        factors = [1.0, *signalled, *(1 / factor for factor in signalled)]
+        for factor in [*factors, other.size / own.size] if may_recode else factors:
             distances.append(_kolmogorov_smirnov(own.numbers * factor, other.numbers))
     if own.counts and other.counts:
         translations = [vocabularies.by_meaning(own.counts, other.counts)]

@@ -1,7 +1,7 @@
 """Finds the columns that have one name in some files and another in the rest."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from evenhand.config import Federation
@@ -13,13 +13,14 @@ from evenhand.tables.reader import read_table
 from evenhand.tables.row_index import find_row_index
 
 # How far apart two columns' contents may be. The more their names say, the further.
-_NEAR_NAMES, _RELATED_NAMES, _OTHER_NAMES = 0.5, 0.25, 0.08
+_NEAR_NAMES, _RELATED_NAMES, _OTHER_NAMES = 0.4, 0.25, 0.08
 # A match by contents alone must be this much closer than any other, for both columns.
 _CLEAR_LEAD = 0.05
 # Each column is compared with at most this many sites' columns of one name.
 _SITES_COMPARED = 4
 # With more pairs of columns to try, a site's are compared only where their names are alike.
 _MOST_PAIRS = 2_000
+_MOST_FILES = 0.8
 
 _Table = dict[str, Contents]  # by the column's key
 
@@ -47,10 +48,10 @@ def suggest_renames(federation: Federation) -> list[Suggestion]:
     for site, table in tables.items():
         for match in _best(list(_matches(table, tables, rank, required))):
             own, agreed = table[match.own].column.name, spelling[match.agreed]
-            # Training would refuse a site without these, and one with a name so near.
+            is_needed = match.agreed in required or are_near(own, agreed)
             beside = {key for other in tables.values() if match.own in other for key in other}
-            lacked = (spelling[key] for key in spelling.keys() - beside)
-            is_needed = match.agreed in required or any(are_near(own, name) for name in lacked)
+            if not is_needed and any(are_near(own, spelling[k]) for k in spelling.keys() - beside):
+                continue  # Outside the dictionary, it would be taken for that other column.
             why = f"{quoted(own)} seems to be what other sites call {quoted(agreed)}."
             found.append(Suggestion(site, "rename", agreed, own, why, is_needed))
             # Later sites then see it under its agreed name.
@@ -106,7 +107,12 @@ def _matches(
             allowance = _NEAR_NAMES
         elif are_related(*names):
             allowance = _RELATED_NAMES
-        elif agreed in required or (table[own].is_telling and len(pairs) <= _MOST_PAIRS):
+        elif agreed in required or (
+            len(pairs) <= _MOST_PAIRS
+            and table[own].is_telling
+            and others[0].is_telling
+            and _fill_each_other_s_gaps(own, agreed, tables.values())
+        ):
             allowance = _OTHER_NAMES
         else:
             continue
@@ -115,6 +121,11 @@ def _matches(
         # The site must have this column under some name, so a looser likeness will do.
         if apart <= (max(allowance, _RELATED_NAMES) if agreed in required else allowance):
             yield _Match(-allowance, apart, own, agreed)
+
+
+def _fill_each_other_s_gaps(own: str, agreed: str, tables: Collection[_Table]) -> bool:
+    """Whether most files have one of the two. Among scattered columns, some are alike by chance."""
+    return sum(own in table or agreed in table for table in tables) >= _MOST_FILES * len(tables)
 
 
 def _stem(name: str) -> str:

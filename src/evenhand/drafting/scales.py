@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.config.names import name_key, name_words, quoted
 from evenhand.dataset.holdings import Holdings, SiteData
-from evenhand.drafting.likeness import RARER_FACTORS, USUAL_FACTORS
+from evenhand.drafting.likeness import RARER_FACTORS, USUAL_FACTORS, WORDS_OF_UNITS
 from evenhand.drafting.suggestions import Suggestion
 from evenhand.encoding.units import OtherUnits, other_units, size_votes, usual_sizes
 from evenhand.tables import cells
@@ -20,24 +20,17 @@ _FURTHEST = 0.35
 _RARITY = 0.12
 # ...and one that the names or the numbers bear out counts as this much nearer.
 _BORNE_OUT = 0.3
-_FACTORS_OF_UNITS = {
-    2.2046: {"lb", "lbs", "pounds"},
-    2.54: {"in", "inch", "inches"},
-    7: {"week", "weeks"},
-    12: {"month", "months", "monthly"},
-    24: {"h", "hr", "hrs", "hour", "hours"},
-    60: {"min", "mins", "minutes", "sec", "secs", "seconds"},
-    100: {"cents", "pence", "pct", "percent"},
-    1000: {"k", "thousands", "g", "grams"},
-}
 _FEWEST_WHOLE_NUMBERS = 5
+# Below this ratio, two sides are in one unit if this share of the smaller numbers occur in both.
+_MODEST_RATIO, _SHARED_NUMBERS = 5, 0.9
 
 
 def suggest_scales(holdings: Holdings, sensitive: Collection[str]) -> list[Suggestion]:
     """`sensitive` holds keys. Groups are cut in one unit, so those factors are applied."""
     sites = {site.name: site for site in holdings.sites}
     columns = {name_key(column.name): column for column in holdings.features}
-    flagged = _flagged(holdings)
+    outvoted = other_units(holdings)
+    flagged = [*outvoted, *_split_evenly(holdings)]
     found = []
     for name, key, ratio in flagged:
         column, site = columns[key], sites[name]
@@ -47,6 +40,9 @@ def suggest_scales(holdings: Holdings, sensitive: Collection[str]) -> list[Sugge
             continue
         odd = {each.site for each in flagged if each.column == key}
         others = np.concatenate([s.train.source for s in holdings.sites if s.name not in odd])
+        is_outvoted = (name, key, ratio) in outvoted
+        if not is_outvoted and _share_their_numbers(ratio, numbers[own_rows], numbers[others]):
+            continue
         words = {*name_words(column.name), *name_words(site.settings.own_name(column.name))}
         factor = _factor(ratio, numbers[own_rows], numbers[others], words)
         shown = f"{float(f'{max(ratio, 1 / ratio):.2g}'):,g}"
@@ -58,9 +54,9 @@ def suggest_scales(holdings: Holdings, sensitive: Collection[str]) -> list[Sugge
     return found
 
 
-def _flagged(holdings: Holdings) -> list[OtherUnits]:
-    """As in training, but where the sites are split evenly, one of them has a casting vote."""
-    found = other_units(holdings)
+def _split_evenly(holdings: Holdings) -> list[OtherUnits]:
+    """Training's test, for the columns where it has no majority: one site gets a casting vote."""
+    found = []
     casting: dict[str, list[str]] = defaultdict(list)  # by site, the columns
     for name in holdings.features.columns:
         key = name_key(name)
@@ -79,13 +75,20 @@ def _has_renamed(site: SiteData, name: str) -> bool:
     return site.settings.own_name(name) != name
 
 
+def _share_their_numbers(ratio: float, own: np.ndarray, others: np.ndarray) -> bool:
+    """As sites do that give the same grades or credits, but in other proportions."""
+    larger, smaller = (own, others) if ratio > 1 else (others, own)
+    is_shared = np.isin(smaller[~np.isnan(smaller)], larger)
+    return max(ratio, 1 / ratio) < _MODEST_RATIO and bool(is_shared.mean() >= _SHARED_NUMBERS)
+
+
 def _factor(ratio: float, own: np.ndarray, others: np.ndarray, words: set[str]) -> float:
     """What to multiply `own` by. With no known factor near, as between currencies, the ratio."""
     larger, smaller = (own, others) if ratio > 1 else (others, own)
     size = max(ratio, 1 / ratio)
 
     def remoteness(factor: float) -> float:
-        is_named = bool(words & _FACTORS_OF_UNITS.get(factor, set()))
+        is_named = bool(words & WORDS_OF_UNITS.get(factor, set()))
         is_borne_out = is_named or _are_multiples(larger, smaller, factor)
         apart = abs(float(np.log(factor / size)))
         return apart + _RARITY * (factor in RARER_FACTORS) - _BORNE_OUT * is_borne_out

@@ -23,7 +23,7 @@ _PAIRS = (
 # Codes are matched by their shares only if no share is further off than this.
 _SHARE_TOLERANCE = 0.15
 # A value with less than this share is as likely to be a mark for unknown as a third meaning.
-_STRAY_SHARE = 0.2
+_STRAY_SHARE, _MOST_STRAYS = 0.2, 2
 
 
 def by_meaning(own: Counts, others: Counts) -> dict[str, str]:
@@ -31,7 +31,7 @@ def by_meaning(own: Counts, others: Counts) -> dict[str, str]:
     foreign = [key for key in own if key not in others]
     unused = [key for key in others if key not in own]
     for pair in _PAIRS:
-        if _is_mostly(own, set.union(*pair)) and _is_mostly(others, set.union(*pair)):
+        if _is_written_as(own, pair) and _is_written_as(others, pair):
             commonest_last = sorted(unused, key=others.__getitem__)
             return {
                 key: other
@@ -86,9 +86,11 @@ def without_marks(counts: Counts) -> dict[str, int]:
     return rest if are_numbers(rest) or are_truth_values(rest) else dict(counts)
 
 
-def _is_mostly(counts: Counts, keys: Collection[str]) -> bool:
-    shares = _shares(counts)
-    return sum(shares[key] for key in counts if key not in keys) < _STRAY_SHARE
+def _is_written_as(counts: Counts, pair: tuple[set[str], set[str]]) -> bool:
+    """Beside both values of the pair, there may be some of another, such as "unknown"."""
+    strays = [share for key, share in _shares(counts).items() if key not in pair[0] | pair[1]]
+    has_both = all(ways & counts.keys() for ways in pair)
+    return not strays or (has_both and len(strays) <= _MOST_STRAYS and sum(strays) < _STRAY_SHARE)
 
 
 def _shares(counts: Counts) -> dict[str, float]:
