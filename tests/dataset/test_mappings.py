@@ -208,3 +208,12 @@ def test_the_settings_survive_toml_and_json():
             original.site("south"),
             original.dictionary,
         )
+
+
+@pytest.mark.parametrize(
+    "default", [{"rename": {"stey": "days"}}, {"scale": {"stey": 2}}, {"recode": {"stey": {1: 2}}}]
+)
+def test_a_default_mapping_must_fit_some_file(default):
+    with pytest.raises(EvenhandError, match=r"'stey'.*Did you mean 'stay'"):
+        prepared(**default)
+    assert prepared(CLEAN.rename({"stay": "stey"}), **default).sites[0].absent

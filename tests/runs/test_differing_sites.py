@@ -136,3 +136,19 @@ def test_a_model_never_asks_for_a_column_that_its_site_goes_without(shared, tmp_
     assert model.predict_proba(rows[0])[0, 1] == expected[0]
     scores = onnx_scores(run, "south", rows, tmp_path / "south.onnx")
     np.testing.assert_allclose(scores, expected, atol=1e-6)
+
+
+def test_a_site_joins_from_a_shared_table_with_its_own_codes_and_columns(shared):
+    run, table = shared
+    rows = table.with_columns(pl.col("at").replace("south", "isle"))
+    joined = evenhand.join(run, "isle", rows, drop="race", **OWN_CODES)
+    oracle = evenhand.join(run, "isle", _decoded(rows.filter(at="isle")).drop("race"))
+    with pytest.raises(EvenhandError, match="Did you mean 'race'"):
+        evenhand.join(run, "isle", rows, drop="rase")
+    new = coded(CLEAN).drop("race")
+    assert_frame_equal(decided(joined, new, "isle"), decided(oracle, _decoded(new), "isle"))
+
+
+def _decoded(table):
+    colour = pl.col("colour").replace_strict(OWN_CODES["recode"]["colour"])
+    return table.with_columns(colour, pl.col("income").cast(pl.Int64) // 12, y=1 - pl.col("y"))

@@ -74,7 +74,7 @@ def _refuse_near_names(
                 continue
             own = cohort.settings.own_name(other)
             raise EvenhandError(
-                f"{cohort.data.where}, site {quoted(cohort.sites[0].name)}: the dictionary's "
+                f"{cohort.where}: the dictionary's "
                 f"column {quoted(name)} is not there, but {quoted(other)} is. If they are the "
                 f"same, give the site rename = {{ {quoted(own)} = {quoted(name)} }}. If not, give "
                 f"it drop = [{quoted(name)}]."

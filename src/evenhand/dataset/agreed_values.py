@@ -91,7 +91,7 @@ def _check_new_codes(name: str, entry: ColumnEntry, cohort: Cohort) -> None:
             f"values are {listed(entry.values)}" if entry.values else f"range is {_span(entry)}"
         )
         raise EvenhandError(
-            f"{cohort.data.where}, site {quoted(cohort.sites[0].name)}: `recode` turns "
+            f"{cohort.where}: `recode` turns "
             f"{quoted(code)} of {quoted(name)} into {quoted(value)}, but the dictionary's "
             f"{allowed}. Correct the `recode`, or the dictionary."
         )

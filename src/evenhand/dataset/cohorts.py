@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.config import Federation, SiteSettings
-from evenhand.config.names import name_key, quoted
-from evenhand.dataset.files import File
+from evenhand.config.names import name_key
+from evenhand.dataset.files import File, at_site
 from evenhand.dataset.sources import SiteSource, Sources
 
 
@@ -39,6 +39,11 @@ class Cohort:
         return self.sites[0].data
 
     @property
+    def where(self) -> str:
+        """For the start of a message. The first site stands for them all."""
+        return at_site(self.data.where, self.sites[0].name)
+
+    @property
     def files(self) -> list[File]:
         return [file for file in (self.data, self.sites[0].test) if file is not None]
 
@@ -62,7 +67,7 @@ class Cohort:
         for site in self.sites:
             if len(rows := site.rows[is_faulty[site.rows]]):
                 file = site.test if site.test and site.in_test_file(rows).all() else site.data
-                yield Culprit(f"{file.where}, site {quoted(site.name)}", site.name, rows)
+                yield Culprit(at_site(file.where, site.name), site.name, rows)
 
 
 def find_cohorts(federation: Federation, sources: Sources) -> list[Cohort]:

@@ -39,6 +39,8 @@ def unfound_columns(federation: Federation, sources: Sources) -> list[tuple[str,
         named += [(name, "drop") for name in entry.drop if name_key(name) not in agreed]
     named += [(name, "categorical") for name in federation.categorical]
     named += [(name, "features") for name in federation.features or ()]
+    renames = federation.rename.items()
+    named += [(own, "rename") for own, agreed in renames if name_key(agreed) not in present]
     named += [(name, "scale") for name in federation.scale]
     named += [(name, "recode") for name in federation.recode]
     for settings in federation.all_settings():
@@ -60,7 +62,7 @@ def check_named_columns(federation: Federation, sources: Sources) -> None:
     """Refuses a name that no file of a whole federation has."""
     for name, setting in unfound_columns(federation, sources):
         # Beside `features`, the keys about other columns do no harm.
-        if federation.features is None or setting in ("features", "scale", "recode"):
+        if federation.features is None or setting not in ("drop", "categorical", "missing"):
             raise EvenhandError(f"{federation.origin}: {unfound_message(name, setting, sources)}")
 
 

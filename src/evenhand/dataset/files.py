@@ -39,6 +39,12 @@ class LoadedFile(NamedTuple):
     columns: dict[str, pl.Series]  # by key, without those under `drop`
 
 
+def at_site(where: str, site: str) -> str:
+    """How a message about one site's part of a table starts. A frame may be named by its site."""
+    named = f"site {quoted(site)}"
+    return where if where.endswith(f" of {named}") else f"{where}, {named}"
+
+
 def needed_columns(
     federation: Federation, site_settings: Sequence[SiteSettings], *, has_test_file: bool
 ) -> dict[str, str]:
@@ -76,9 +82,9 @@ def load_file(
 
     def on_header(names: list[str]) -> None:
         if not own_names and not is_test:
-            at_site = f"{where}, site {quoted(site)}" if site and where != frame_name else where
+            whose = where if site is None else at_site(where, site)
             is_default = site is not None and not federation.sites[site].rename
-            _check_renames(settings.rename, names, at_site, is_default=is_default)
+            _check_renames(settings.rename, names, whose, is_default=is_default)
         own_names[:] = names
 
     reader = Reader(

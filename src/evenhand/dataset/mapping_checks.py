@@ -27,8 +27,7 @@ def check_mappings(
         return counted_rows
 
     for cohort in mapped:
-        site = cohort.sites[0].name
-        where = f"{cohort.data.where}, site {quoted(site)}"
+        site, where = cohort.sites[0].name, cohort.where
         if site in federation.sites:  # A default may name a column that only other sites have.
             _check_columns_exist(federation.sites[site], cohort, where)
         for name, codes in cohort.settings.recode.items():

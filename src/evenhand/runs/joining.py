@@ -1,11 +1,11 @@
 """Adding a site to a finished run, from the run's checkpoint and the site's own rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from evenhand.config import Federation, load_federation
-from evenhand.config.names import is_utf8, name_key, quoted
+from evenhand.config.names import is_utf8, name_key, quoted, suggestion
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
 from evenhand.encoding.column_checks import check_site
@@ -41,6 +41,7 @@ def _record_with_site(run: FinishedRun, site: str, keys: Mapping[str, Any], forc
         )
     federation = _federation_of_one(run, site, keys)
     holdings = _read_rows(run, federation, site)
+    _check_dropped(federation, holdings, run.checkpoint.encoding.names)
     cautions = check_site(run.checkpoint.encoding, holdings)
     # Every warning is about the new site's rows, and none about the federation.
     (newcomer,) = holdings.sites
@@ -108,6 +109,17 @@ def _holds_several_sites(federation: Federation, site: str, site_column: str) ->
         if name_key(column.name) == name_key(site_column):
             return len(cells.categories(column).keys) > 1
     return False
+
+
+def _check_dropped(federation: Federation, holdings: Holdings, features: Sequence[str]) -> None:
+    """Refuses a name under the site's own `drop` that neither its table nor the run has."""
+    ((site, entry),) = federation.sites.items()
+    for name in entry.drop:
+        if name in holdings.unfound and name_key(name) not in map(name_key, features):
+            raise EvenhandError(
+                f"Site {quoted(site)}: `drop` names the column {quoted(name)}, which is neither in "
+                f"its table nor in the run. {suggestion(name, features)}"
+            )
 
 
 def _read_rows(run: FinishedRun, federation: Federation, site: str) -> Holdings:
