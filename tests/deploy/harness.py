@@ -124,7 +124,9 @@ class Wired:
     def order(self, do, **arguments):
         return self.coordinator.obey({"version": wire.own_version(), "do": do, "with": arguments})
 
-    def begin(self, method=None, *, run=None, sites=None, quorum=None, timeout=5, wait=PATIENCE):
+    def begin(
+        self, method=None, *, run=None, sites=None, quorum=None, timeout=5, wait=PATIENCE, **more
+    ):
         answer = self.order(
             "train",
             run=run,
@@ -134,6 +136,7 @@ class Wired:
             quorum=quorum,
             timeout=timeout,
             wait=wait,
+            **more,
         )
         assert "error" not in answer, answer
         return answer["run"]

@@ -144,9 +144,9 @@ def test_a_second_run_over_other_sites_needs_the_consent_of_the_site_that_it_exp
 
 def test_a_run_that_failed_before_any_sum_does_not_bind_later_runs(tmp_path):
     wired = Wired(tmp_path)
-    edit(wired.federation.sites["west"].data, "skill", "talent")
+    edit(wired.site_kits["west"].federation_file, 'label = "y"', 'label = "y"\npositive = 0')
 
-    assert "has no column" in wired.train()["error"]
+    assert "negative at" in wired.train()["error"]
     assert wired.train(sites=SITES[:3])["state"] == "finished"
 
 

@@ -8,8 +8,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from evenhand.config.names import entry_for, quoted, suggestion
 from evenhand.config.plan import MitigationName
 from evenhand.config.reading import Reading
-from evenhand.config.values import Names, Number, OneValue, Values
-from evenhand.config.values import Table as Table
+from evenhand.config.values import Names, Number, OneValue, Table, Values
 from evenhand.fairness.definitions import DEFINITIONS
 
 

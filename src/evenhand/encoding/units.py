@@ -29,6 +29,7 @@ _PLAIN_FACTOR = 5.0
 # ...and neither chance nor the scatter of the other sites comes near explaining it.
 _ERRORS_APART = 4.0
 _NORMAL_MAD = 0.6745
+_MOST_REPEATS = 0.15  # the share of a measurement's numbers that equal the one before
 
 
 class OtherUnits(NamedTuple):
@@ -145,6 +146,10 @@ def _sizes(holdings: Holdings, rows: TrainingRows, key: str) -> _Sizes:
 
     mean = mean_by_site(sizes)
     deviation = np.sqrt(mean_by_site((sizes - mean[site]) ** 2))
+    # Grades and codes are narrow too, but a site may well have mostly 2 where others have 1.
+    is_coarse = mean_by_site(sizes == np.roll(sizes, 1)) > _MOST_REPEATS
+    widest = np.log2(_PLAIN_FACTOR) / _DEVIATIONS_APART
+    deviation = np.where(is_coarse & (deviation > 1e-6), np.maximum(deviation, widest), deviation)
     return _Sizes(count, mean.clip(_GRID[0], _GRID[-1]), deviation)
 
 

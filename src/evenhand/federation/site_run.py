@@ -122,7 +122,7 @@ class SiteRun:
 
     def _stay_near_earlier(self, fresh: Priced) -> None:
         learner, plan = self._site.learner, self._site.plan
-        weights = near_earlier(learner, fresh.weights, self._earlier)
+        weights = near_earlier(learner, fresh.weights, self._unconstrained, self._earlier)
         self._finished = fresh._replace(weights=weights)
         if self._unconstrained is not None:
             # With no constraint, a site's model is its risk model too.

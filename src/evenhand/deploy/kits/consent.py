@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 from evenhand.config import validated
 from evenhand.config.federation import read_toml
 from evenhand.config.plan import MethodName
-from evenhand.config.settings import Table
+from evenhand.config.values import Table
 from evenhand.evidence.results import SiteResults
 from evenhand.fairness.verdicts import VERDICTS
 
