@@ -33,7 +33,7 @@ def test_unchanged_years_rarely_raise_an_alarm_even_where_the_tolerance_never_he
         ("income", 50 + (INCOME - 50) * 1.6, 1, "PSI"),
         ("income", INCOME / 12, 1, "100.0% of rows are under"),
         ("skill", None, 0.08, "are blank, against 0.0%"),
-        ("colour", pl.lit("mauve"), 0.08, "are new or rare categories"),
+        ("colour", pl.lit("mauve"), 0.08, "are new or rare categories, such as 'mauve'"),
         ("colour", pl.lit("red"), 0.3, "are 'red'"),
         ("sex", pl.lit("female"), 0.4, "are 'female'"),
     ],

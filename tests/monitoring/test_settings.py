@@ -42,6 +42,11 @@ def test_a_group_or_a_sensitive_column_that_is_missing_allows_no_met(run):
         assert [period["period"] for period in results["periods"]] == ["all"]
 
 
+def test_groups_that_differ_only_in_punctuation_get_a_warning(run):
+    rows = changed(year(months=1), "sex", pl.lit("male."), since=1, share=0.1)
+    assert "only in punctuation" in evenhand.monitor(run, rows, site="north")["warnings"][0]
+
+
 def test_outcomes_of_the_accepted_alone_get_a_warning(run):
     rows = year(months=1)
     accepted = pl.Series(run.model("north").predict(rows) == 1)

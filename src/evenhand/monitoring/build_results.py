@@ -65,7 +65,7 @@ def monitor_table(
         alarms=watch.alarms,
         fairness={name: constraint.overall for name, constraint in constraints.items()},
         unjudged=watch.unjudged,
-        warnings=[*warnings, *_about_arrival(rows)],
+        warnings=[*warnings, *groups.warnings, *_about_arrival(rows)],
         label=subject.label,
         positive=subject.model.labels.positive,
         favourable=results.favourable,

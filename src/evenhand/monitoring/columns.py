@@ -1,6 +1,7 @@
 """Drift in each column that the model reads, and in the mix of each sensitive column's groups."""
 
 import numpy as np
+import polars as pl
 
 from evenhand.config.names import entry_for, name_key, quoted
 from evenhand.encoding.features import CategoryFeature, Feature
@@ -12,7 +13,7 @@ from evenhand.monitoring.drift import Expected
 from evenhand.monitoring.findings import FALSE_ALARMS, Watch
 from evenhand.monitoring.groups import GroupReader, Groups, group_keys
 from evenhand.monitoring.reference import Counts, Reference
-from evenhand.tables.cells import look_up
+from evenhand.tables.cells import categories, look_up
 
 _BLANK = "(blank)"
 _NUMBER = "{:,.7g}"
@@ -42,7 +43,7 @@ def judge_columns(watch: Watch, groups: GroupReader, by: str | None) -> dict[str
             signs = earlier_runs.column_signs(watch, position, cells)
             judged[feature.name] = judge_signs(watch, "column", feature.name, signs, error)
         else:
-            binned = _feature_bins(reference, feature, cells, slots)
+            binned = _feature_bins(reference, feature, cells, slots, _example(column, cells))
             judged[feature.name] = judge_bins(watch, "column", feature.name, *binned, error)
     for name in sensitive:
         if not names_the_periods(name):
@@ -53,16 +54,25 @@ def judge_columns(watch: Watch, groups: GroupReader, by: str | None) -> dict[str
 
 
 def _feature_bins(
-    reference: Reference, feature: Feature, cells: FeatureCells, slots: np.ndarray
+    reference: Reference, feature: Feature, cells: FeatureCells, slots: np.ndarray, example: str
 ) -> tuple[Expected, np.ndarray]:
     counts, cuts = reference.column(feature.name)
     if isinstance(feature, CategoryFeature):
-        names = [*feature.categories, "(new or rare categories)", _BLANK]
+        names = [*feature.categories, f"(new or rare categories{example})", _BLANK]
         return Expected(names, counts, doubtful=_barely_named(counts)), slots - feature.start
     assert cuts is not None and cells.numbers is not None
-    names = [*bins.range_names(cuts, _NUMBER), "(text)", _BLANK]
+    names = [*bins.range_names(cuts, _NUMBER), f"(text{example})", _BLANK]
     expected = Expected(names, counts, bins.RANGES, bins.tails(cuts, _NUMBER))
     return expected, bins.number_bins(cells, bins.ranges_of(cells.numbers, cuts))
+
+
+def _example(column: pl.Series, cells: FeatureCells) -> str:
+    """Names the commonest value that the encoding cannot place, if there is any."""
+    strangers = categories(column.filter(cells.stranger))
+    if not (strangers.codes >= 0).any():
+        return ""
+    commonest = np.bincount(strangers.codes[strangers.codes >= 0]).argmax()
+    return f", such as {quoted(strangers.spellings[int(commonest)])}"
 
 
 def _barely_named(counts: Counts) -> np.ndarray:

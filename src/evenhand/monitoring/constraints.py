@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.config.names import listed
+from evenhand.config.names import listed, quoted
 from evenhand.evidence.gaps import none_if_nan, worst_gap
 from evenhand.fairness import counts
 from evenhand.fairness.definitions import DEFINITIONS, Definition
@@ -61,10 +61,11 @@ def _judge(watch: Watch, definition: Definition, tallies: Tallies) -> JudgedCons
 
     def message(window: int) -> str:
         shown = estimates[window]
+        grouping, (higher, lower) = _furthest_apart(shown)
         return (
-            f"{'Ratio' if definition.is_ratio else 'Gap'} {shown.gap:.3f} between "
-            f"{' and '.join(listed([group]) for group in _furthest_apart(shown))}, against "
-            f"{held_out.test:.3f} held out and a tolerance of {tolerance:g}."
+            f"{'Ratio' if definition.is_ratio else 'Gap'} {shown.gap:.3f} between {quoted(higher)} "
+            f"and {quoted(lower)} in {quoted(grouping)}, against {held_out.test:.3f} held out and "
+            f"a tolerance of {tolerance:g}."
         )
 
     def judged(window: int) -> JudgedGap:
@@ -87,13 +88,15 @@ def _judge(watch: Watch, definition: Definition, tallies: Tallies) -> JudgedCons
     so_far = [window for window in windows.to_date.tolist() if judged(window).gap is not None]
     window = _clearest(watch, violated) if violated else so_far[-1] if so_far else -1
     since, through = watch.span(window) if window >= 0 else (None, None)
+    grouping, between = _furthest_apart(estimates[window]) if window >= 0 else (None, [])
     overall = Constraint(
         **vars(judged(window)),
         tolerance=tolerance,
         held_out=held_out.test,
         since=since,
         through=through,
-        between=_furthest_apart(estimates[window]) if window >= 0 else [],
+        between=between,
+        grouping=grouping,
     )
     return JudgedConstraint(overall, periods)
 
@@ -127,14 +130,12 @@ def _clearest(watch: Watch, violated: dict[int, Estimate]) -> int:
     return max(violated, key=rank)
 
 
-def _furthest_apart(shown: Estimate) -> list[str]:
-    """The group with the higher rate, and then the one with the lower."""
+def _furthest_apart(shown: Estimate) -> tuple[str, list[str]]:
+    """The grouping, with its group that has the higher rate and then the one with the lower."""
     spreads = [counts.spread(one.rates, shown.definition.is_ratio) for one in shown.comparisons]
     compared = shown.comparisons[int(np.abs(np.array(spreads) - shown.gap).argmin())]
-    return [
-        compared.group(int(compared.rates.argmax())),
-        compared.group(int(compared.rates.argmin())),
-    ]
+    lowest, *_, highest = np.argsort(compared.rates, kind="stable").tolist()
+    return compared.tally.name, [compared.group(highest), compared.group(lowest)]
 
 
 def _widening(shown: Estimate, tolerance: float, groupings: Sequence[Groups]) -> float:

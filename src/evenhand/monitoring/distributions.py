@@ -45,11 +45,13 @@ def judge_bins(
     evidence, psi, by_chance = shift(expected, found)
     before = expected.counts.rows / expected.counts.rows.sum()
     shares = found.rows / np.maximum(found.rows.sum(axis=1, keepdims=True), 1)
-    against = "in training" if kind == "column" else "held out"
+    things, against = ("rows", "in training") if kind == "column" else ("scores", "held out")
 
     def describe(window: int) -> str:
-        change = _largest_change(expected, before, shares[window])
-        return f"PSI {psi[window]:.2f}. {change} {against}."
+        what, now, was = _largest_change(expected, before, shares[window])
+        return (
+            f"PSI {psi[window]:.2f}. {now:.1%} of {things} are {what}, against {was:.1%} {against}."
+        )
 
     def drift(window: int, alarm: bool) -> Drift:
         if not found.rows[window].any():
@@ -106,16 +108,18 @@ def _raise_alarm(
     return (shown_by >= 0).tolist(), shown[-1] if len(shown) else windows.to_date[-1]
 
 
-def _largest_change(expected: Expected, before: np.ndarray, now: np.ndarray) -> str:
-    """Names the bin, or the tail, that grew most."""
+def _largest_change(
+    expected: Expected, before: np.ndarray, now: np.ndarray
+) -> tuple[str, float, float]:
+    """The bin or the tail that grew most: its name, its share now and its share before."""
     parts = [(name, slice(at, at + 1)) for at, name in enumerate(expected.names)]
     parts = [*expected.tails.items(), *parts]
     grown, was = np.array([(now[bins].sum(), before[bins].sum()) for _, bins in parts]).T
     best = int((np.sign(grown - was) * psi_terms(grown + _SMOOTHING, was + _SMOOTHING)).argmax())
     name = parts[best][0]
     is_users_text = not expected.ordered and best < len(expected.names) - 2
-    what = quoted(name) if is_users_text else name.strip("()")
-    return f"{grown[best]:.1%} of rows are {what}, against {was[best]:.1%}"
+    what = quoted(name) if is_users_text else name.removeprefix("(").removesuffix(")")
+    return what, grown[best], was[best]
 
 
 def _listed(expected: Expected, before: np.ndarray, now: np.ndarray) -> list[BinShares]:

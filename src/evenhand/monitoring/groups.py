@@ -54,6 +54,11 @@ class GroupReader:
         )
         self._finder = GroupFinder(frame.with_columns(respelled), where)
 
+    @property
+    def warnings(self) -> list[str]:
+        """About the columns that have been read."""
+        return self._finder.warnings
+
     def constrained(self) -> list[Groups]:
         """The groupings that constraints compare, as far as the table has their columns."""
         return [self.read(columns) for columns in _groupings(self._subject, self.present)]

@@ -99,7 +99,9 @@ class Constraint(JudgedGap):
     held_out: float | None
     since: str | None
     through: str | None
-    between: list[str]  # the two groups that are furthest apart
+    # The two groups that are furthest apart, the higher rate first, and their sensitive columns.
+    between: list[str]
+    grouping: str | None
 
 
 @dataclass(frozen=True, kw_only=True)

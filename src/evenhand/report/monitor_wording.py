@@ -61,7 +61,8 @@ def constraint(results: Monitoring, name: str) -> str:
     ends = " to ".join(formatting.ends(one.low, one.high, one.tolerance))
     during = "" if results.by is None else f" in {span(one.since, one.through)}"
     return (
-        f"The {'ratio' if is_ratio else 'gap'} between {' and '.join(map(named, one.between))} is "
+        f"The {'ratio' if is_ratio else 'gap'} by {one.grouping}, between "
+        f"{' and '.join(map(named, one.between))}, is "
         f"{formatting.gap(one.gap, one.tolerance)} ({ends}){during}, and must be "
         f"{'at least' if is_ratio else 'at most'} {one.tolerance:g}."
     )

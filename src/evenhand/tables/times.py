@@ -64,6 +64,8 @@ _DAY_AND_CLOCK = r"^(?<day>\w+[-/. ]\w+[-/. ]\d+)(?:(?:[t:]|,? )(?<clock>.*))?$"
 _DOTTED_MONTH = rf"^({_MONTH_NUMBER})\.({_YEAR})$"
 _WHOLE_PERIOD = rf"^({'|'.join(_PERIODS)})$|{_WEEK}"
 _COMPACT_DAY = rf"^({_YEAR})(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:\d{{4}}|\d{{6}})?$"  # 20200403
+# A spreadsheet's numbers for the days of 1990 to 2059, which no one would give to periods.
+_SERIAL_ZERO, _SERIAL_DAYS = np.datetime64("1899-12-30"), range(32_874, 58_441)
 _MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
@@ -100,6 +102,9 @@ def read_periods(column: pl.Series, where: str) -> tuple[list[str], np.ndarray]:
         keys = keys.str.replace(_COMPACT_DAY, "${1}-${2}-${3}")
     if not cells.is_text(keys).any():
         times = cells.numbers(keys)
+        if ((times >= _SERIAL_DAYS.start) & (times < _SERIAL_DAYS.stop)).all():
+            months = (_SERIAL_ZERO + times.astype("timedelta64[D]")).astype("datetime64[M]")
+            times, names = _as_periods(months)
     elif not keys.str.contains(DATE).any():
         times = _order_of_words(values)
     elif keys.str.contains(_WEEK).all():
@@ -109,8 +114,7 @@ def read_periods(column: pl.Series, where: str) -> tuple[list[str], np.ndarray]:
     else:
         # Without the time of day, whose zone could move a row into another month.
         days = _in_standard_form(keys).str.replace(" .*", "")
-        months = _months(_read_dates(days, names, where, _has_other_months))
-        times, names = months.astype(np.int64), pl.Series(months.astype(str))
+        times, names = _as_periods(_months(_read_dates(days, names, where, _has_other_months)))
     _, first, positions = np.unique(times, return_index=True, return_inverse=True)
     return names.gather(first).to_list(), values.for_rows(positions.astype(np.int32), missing=-1)
 
@@ -129,6 +133,10 @@ def _order_of_words(values: cells.Categories) -> np.ndarray:
         numbers = [[int(digits) for digits in re.findall(r"\d+", key)] for key in keys]
         return np.argsort(sorted(range(len(keys)), key=numbers.__getitem__))
     return first_rows
+
+
+def _as_periods(months: np.ndarray) -> tuple[np.ndarray, pl.Series]:
+    return months.astype(np.int64), pl.Series(months.astype(str))
 
 
 def _months(microseconds: np.ndarray) -> np.ndarray:
