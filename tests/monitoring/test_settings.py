@@ -135,6 +135,18 @@ def test_a_site_that_joined_with_its_own_names_and_units_is_judged_in_full(run, 
     assert evenhand.monitor(folder, rows, site="north") == evenhand.monitor(run, rows, site="north")
 
 
+def test_a_deployed_site_monitors_from_its_own_folder(tmp_path):
+    pytest.importorskip("nvflare")
+    from tests.deploy.harness import Wired
+
+    wired = Wired(tmp_path)
+    wired.train()
+    kit = next(iter(wired.site_kits.values()))
+    rows = changed(year(months=2), "skill", pl.col("skill") + 2, since=2)
+    results = evenhand.monitor(kit.runs / "run-1", rows, by="month")
+    assert results["drifted"] == ["skill"] and results["unjudged"] == []
+
+
 @pytest.mark.parametrize(
     "folder",
     [
