@@ -49,6 +49,7 @@ def test_one_deployed_round_equals_the_local_one(method, tmp_path):
     assert in_the_clear <= {
         *("Introduction", "OpenedRun", "Done", "SharedResults", "Columns", "CategoryNames"),
         *("DealtShares", "MaskedTerm", "RevealedShares"),
+        *(["Lacked"] if method in ("fhn", "fedavg-finish") else ()),
         *(() if method_of(Plan(method=method)).is_summed or method == "local" else ["Trained"]),
     }
 
@@ -98,7 +99,7 @@ def test_a_join_that_failed_can_be_tried_again_on_mended_data(tmp_path):
     kit, table = add_site(wired.kits, "new"), people(400, seed=7)
     wired.start(kit)
 
-    for data, joined in [(table.drop("skill"), []), (table, ["new"])]:
+    for data, joined in [(table.with_columns(skill=pl.lit("high")), []), (table, ["new"])]:
         data.write_csv(kit.folder / "data.csv")
         wired.order("join", run=None, site="new", timeout=5, wait=5)
         assert wired.report("run-1")["joined"] == joined

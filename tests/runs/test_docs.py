@@ -1,7 +1,9 @@
 """The tutorial word for word, the examples of the pages that build on it, and every link."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -53,6 +55,22 @@ def test_the_tutorial_does_what_it_says(folder):
     assert run.results["sites"]["online-lender"]["share_positive"] == pytest.approx(0.4, abs=0.03)
     assert not {"sex", "age"} & set(run.model("city-bank").feature_names_in_)
     assert pl.read_csv(folder / "log.csv").columns == ["sex", "repaid", "prediction", "score"]
+
+
+def test_the_tutorial_of_differing_tables_does_what_it_says(folder, tmp_path):
+    shutil.copytree(folder / "evenhand-demo/template", tmp_path / "evenhand-demo/template")
+    text = (DOCS / "tutorial-differing.md").read_text()
+    follow(text[text.index("The demo's synthetic") :], tmp_path)
+
+    run = evenhand.load(tmp_path / "run")
+    assert "principal" in run.model("bank").feature_names_in_
+    assert "credit_history_years" not in run.model("online").feature_names_in_
+    health, changes = (
+        json.loads((tmp_path / name / "monitor.json").read_text()) for name in ("health", "changes")
+    )
+    assert health["drifted"] == ["debt_to_income"]
+    assert [bool(period["drifted"]) for period in health["periods"]] == [False] * 4 + [True] * 2
+    assert 0 < changes["against"]["changed"] < 0.03 * 3000
 
 
 def test_the_demo_is_labelled_and_leaves_a_template_that_repeats_it(folder):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from evenhand.config import Federation
 from evenhand.config.names import are_near, listed, name_key, nearest, quoted
-from evenhand.dataset.cohorts import Caution, Cohort
+from evenhand.dataset.site_sets import Caution, SiteSet
 from evenhand.dataset.sources import Sources
 from evenhand.errors import EvenhandError
 from evenhand.tables.layout.header import UNNAMED
@@ -16,7 +16,7 @@ _FEW_UNLISTED = 6
 def check_agreed_columns(
     federation: Federation,
     sources: Sources,
-    cohorts: Sequence[Cohort],
+    site_sets: Sequence[SiteSet],
     withheld: Collection[str],
     *,
     is_whole_federation: bool,
@@ -33,12 +33,12 @@ def check_agreed_columns(
     unlisted_anywhere = [name for key, name in anywhere.items() if key not in listed_or_used]
     for key in nowhere:
         # A site that drops it has said that it knows of the column.
-        if all(key not in cohort.dropped for cohort in cohorts):
+        if all(key not in site_set.dropped for site_set in site_sets):
             yield _unmatched_entry(federation, entries[key], unlisted_anywhere, sources.where)
         expected.pop(key, None)
 
-    for cohort in cohorts:
-        header, settled = cohort.data.header, {*cohort.dropped, *cohort.data.row_names}
+    for site_set in site_sets:
+        header, settled = site_set.data.header, {*site_set.dropped, *site_set.data.row_names}
         lacked = [n for key, n in expected.items() if key not in header and key not in settled]
         if not lacked:
             continue
@@ -47,11 +47,11 @@ def check_agreed_columns(
             for key, name in header.items()
             if key not in listed_or_used and key not in settled and not UNNAMED.fullmatch(key)
         ]
-        _refuse_near_names(cohort, lacked, unlisted, sources)
+        _refuse_near_names(site_set, lacked, unlisted, sources)
         warning = f"The table lacks {listed(lacked)} of the dictionary, so the model goes without."
         if 0 < len(unlisted) <= _FEW_UNLISTED:
             warning += f" If {listed(unlisted)} holds the same, say so with `rename`."
-        yield from (Caution(site.name, warning) for site in cohort.sites)
+        yield from (Caution(site.name, warning) for site in site_set.sites)
 
 
 def _unmatched_entry(federation: Federation, name: str, unlisted: list[str], where: str) -> Caution:
@@ -65,16 +65,16 @@ def _unmatched_entry(federation: Federation, name: str, unlisted: list[str], whe
 
 
 def _refuse_near_names(
-    cohort: Cohort, lacked: list[str], unlisted: list[str], sources: Sources
+    site_set: SiteSet, lacked: list[str], unlisted: list[str], sources: Sources
 ) -> None:
     for name in lacked:
         for other in unlisted:
             both = {name_key(name), name_key(other)}
             if not are_near(name, other) or any(both <= f.header.keys() for f in sources.files):
                 continue
-            own = cohort.settings.own_name(other)
+            own = site_set.settings.own_name(other)
             raise EvenhandError(
-                f"{cohort.where}: the dictionary's "
+                f"{site_set.where}: the dictionary's "
                 f"column {quoted(name)} is not there, but {quoted(other)} is. If they are the "
                 f"same, give the site rename = {{ {quoted(own)} = {quoted(name)} }}. If not, give "
                 f"it drop = [{quoted(name)}]."

@@ -9,7 +9,7 @@ import polars as pl
 from evenhand.config import Federation, SiteSettings
 from evenhand.config.dictionary import ColumnEntry
 from evenhand.config.names import counted, entry_for, listed, name_key, quoted
-from evenhand.dataset.cohorts import Cohort
+from evenhand.dataset.site_sets import SiteSet
 from evenhand.dataset.sources import Sources
 from evenhand.errors import EvenhandError
 from evenhand.tables import cells
@@ -29,16 +29,16 @@ class _Breach(NamedTuple):
 
 
 def check_agreed_values(
-    federation: Federation, sources: Sources, cohorts: Sequence[Cohort], is_excluded: np.ndarray
+    federation: Federation, sources: Sources, site_sets: Sequence[SiteSet], is_excluded: np.ndarray
 ) -> None:
     """Explains the first breach in full, and names the others."""
     breaches: list[_Breach] = []
     for name, entry in federation.dictionary.items():
         if entry.range or entry.values:
-            for cohort in cohorts:
-                _check_new_codes(name, entry, cohort)
+            for site_set in site_sets:
+                _check_new_codes(name, entry, site_set)
             if name_key(name) in sources.spelling:
-                breaches += _breaches(name, entry, sources.column(name), cohorts, is_excluded)
+                breaches += _breaches(name, entry, sources.column(name), site_sets, is_excluded)
     if not breaches:
         return
     first, *others = sorted(breaches, key=lambda breach: breach.site)
@@ -54,16 +54,16 @@ def _breaches(
     name: str,
     entry: ColumnEntry,
     column: pl.Series,
-    cohorts: Sequence[Cohort],
+    site_sets: Sequence[SiteSet],
     is_excluded: np.ndarray,
 ) -> Iterator[_Breach]:
-    readers = [cohort for cohort in cohorts if cohort.reads(name_key(name))]
+    readers = [site_set for site_set in site_sets if site_set.reads(name_key(name))]
     is_scaled = np.zeros(len(column), bool)
-    for cohort in readers:
-        is_scaled[cohort.rows] = entry_for(name, cohort.settings.scale) is not None
+    for site_set in readers:
+        is_scaled[site_set.rows] = entry_for(name, site_set.settings.scale) is not None
     is_faulty = _is_outside(column, entry, is_scaled) & ~is_excluded
-    for cohort in readers:
-        for culprit in cohort.culprits(is_faulty):
+    for site_set in readers:
+        for culprit in site_set.culprits(is_faulty):
             yield _Breach(culprit.site, name, culprit.where, column[culprit.rows], entry)
 
 
@@ -79,11 +79,11 @@ def _is_outside(column: pl.Series, entry: ColumnEntry, is_scaled: np.ndarray | b
     return is_outside
 
 
-def _check_new_codes(name: str, entry: ColumnEntry, cohort: Cohort) -> None:
+def _check_new_codes(name: str, entry: ColumnEntry, site_set: SiteSet) -> None:
     """Refuses a `recode` that leads outside the dictionary, even if no row takes that way yet."""
-    if not (cohort.settings.recode and cohort.reads(name_key(name))):
+    if not (site_set.settings.recode and site_set.reads(name_key(name))):
         return
-    mapping = ColumnMapping.of(cohort.settings, name)
+    mapping = ColumnMapping.of(site_set.settings, name)
     results = mapping.apply(pl.Series([code for code, _ in mapping.codes], dtype=pl.String))
     for position in np.flatnonzero(_is_outside(results, entry, mapping.factor != 1)):
         code, value = mapping.codes[position]
@@ -91,7 +91,7 @@ def _check_new_codes(name: str, entry: ColumnEntry, cohort: Cohort) -> None:
             f"values are {listed(entry.values)}" if entry.values else f"range is {_span(entry)}"
         )
         raise EvenhandError(
-            f"{cohort.where}: `recode` turns "
+            f"{site_set.where}: `recode` turns "
             f"{quoted(code)} of {quoted(name)} into {quoted(value)}, but the dictionary's "
             f"{allowed}. Correct the `recode`, or the dictionary."
         )

@@ -9,7 +9,7 @@ import polars as pl
 
 from evenhand.config import Federation
 from evenhand.config.names import counted, listed, name_key, quoted, suggestion
-from evenhand.dataset.cohorts import Cohort
+from evenhand.dataset.site_sets import SiteSet
 from evenhand.dataset.sources import Sources
 from evenhand.errors import EvenhandError
 from evenhand.tables import cells
@@ -67,10 +67,10 @@ def check_named_columns(federation: Federation, sources: Sources) -> None:
 
 
 def choose_feature_columns(
-    federation: Federation, sources: Sources, cohorts: Sequence[Cohort]
+    federation: Federation, sources: Sources, site_sets: Sequence[SiteSet]
 ) -> FeatureColumns:
     withheld = _withheld(federation)
-    candidates = _candidates(federation, cohorts) - withheld
+    candidates = _candidates(federation, site_sets) - withheld
     unnamed = set(filter(UNNAMED.fullmatch, candidates))
     row_index = _row_index(federation, sources) & (candidates - unnamed)
     offered = candidates - unnamed - row_index
@@ -95,28 +95,28 @@ def choose_feature_columns(
     )
 
 
-def absent_columns(cohort: Cohort, offered: Sequence[str]) -> tuple[str, ...]:
+def absent_columns(site_set: SiteSet, offered: Sequence[str]) -> tuple[str, ...]:
     """The offered columns that `data` lacks or `drop` names. Refuses a `test` without any other."""
-    data, *tests = cohort.files
+    data, *tests = site_set.files
     kept = {key: data.columns[key] for key in offered if key in data.columns}
-    kept = {key: name for key, name in kept.items() if key not in cohort.dropped}
+    kept = {key: name for key, name in kept.items() if key not in site_set.dropped}
     for test in tests:
         if not kept.keys() <= test.columns.keys():
             in_test, wanted = (
-                map(cohort.settings.own_name, n.values()) for n in (test.columns, kept)
+                map(site_set.settings.own_name, n.values()) for n in (test.columns, kept)
             )
             find_columns(list(in_test), wanted, test.where, f"a model of {data.where}")
     return tuple(key for key in offered if key not in kept)
 
 
 def feature_table(
-    sources: Sources, columns: FeatureColumns, absent: Mapping[Cohort, tuple[str, ...]]
+    sources: Sources, columns: FeatureColumns, absent: Mapping[SiteSet, tuple[str, ...]]
 ) -> pl.DataFrame:
     """The columns that may become features, with no cell where a site goes without one."""
     rows_without: dict[str, list[np.ndarray]] = defaultdict(list)
-    for cohort, keys in absent.items():
+    for site_set, keys in absent.items():
         for key in keys:
-            rows_without[key].append(cohort.rows)
+            rows_without[key].append(site_set.rows)
     features = []
     for key in sorted([*columns.offered, *columns.row_index]):
         column = sources.column(key)
@@ -138,9 +138,9 @@ def _withheld(federation: Federation) -> set[str]:
     return keys
 
 
-def _candidates(federation: Federation, cohorts: Sequence[Cohort]) -> set[str]:
+def _candidates(federation: Federation, site_sets: Sequence[SiteSet]) -> set[str]:
     """The columns that some site has in `data` and does not drop, and that `features` allows."""
-    distinct = {(cohort.data, cohort.dropped) for cohort in cohorts}
+    distinct = {(site_set.data, site_set.dropped) for site_set in site_sets}
     keys = {key for file, dropped in distinct for key in file.columns.keys() - dropped}
     if federation.features is None:
         return keys

@@ -8,7 +8,7 @@ import numpy as np
 
 from evenhand.config import Federation, Reading, Value
 from evenhand.config.names import counted, entry_for, listed, name_key, quoted, suggestion
-from evenhand.dataset.cohorts import Caution, Cohort
+from evenhand.dataset.site_sets import Caution, SiteSet
 from evenhand.dataset.sources import Sources
 from evenhand.errors import EvenhandError
 from evenhand.tables import cells
@@ -16,26 +16,28 @@ from evenhand.tables.mappings import ColumnMapping
 
 
 def check_mappings(
-    federation: Federation, sources: Sources, cohorts: Sequence[Cohort], is_excluded: np.ndarray
+    federation: Federation, sources: Sources, site_sets: Sequence[SiteSet], is_excluded: np.ndarray
 ) -> list[Caution]:
     """Refuses a mapping that cannot be meant, and warns of codes that no row holds."""
-    mapped = [cohort for cohort in cohorts if cohort.settings.scale or cohort.settings.recode]
+    mapped = [
+        site_set for site_set in site_sets if site_set.settings.scale or site_set.settings.recode
+    ]
 
     @cache
     def holds_text(key: str) -> np.ndarray:
         counted_rows: np.ndarray = cells.unreadable(sources.column(key)) & ~is_excluded
         return counted_rows
 
-    for cohort in mapped:
-        site, where = cohort.sites[0].name, cohort.where
+    for site_set in mapped:
+        site, where = site_set.sites[0].name, site_set.where
         if site in federation.sites:  # A default may name a column that only other sites have.
-            _check_columns_exist(federation.sites[site], cohort, where)
-        for name, codes in cohort.settings.recode.items():
+            _check_columns_exist(federation.sites[site], site_set, where)
+        for name, codes in site_set.settings.recode.items():
             _check_distinct_codes(name, codes, where)
-        for name, factor in cohort.settings.scale.items():
-            if not cohort.reads(name_key(name)):
+        for name, factor in site_set.settings.scale.items():
+            if not site_set.reads(name_key(name)):
                 continue
-            for culprit in cohort.culprits(holds_text(name_key(name))):
+            for culprit in site_set.culprits(holds_text(name_key(name))):
                 texts = cells.categories(sources.column(name).gather(culprit.rows)).spellings
                 raise EvenhandError(
                     f"{culprit.where}: `scale` multiplies {quoted(name)} by {factor:g}, but it "
@@ -45,14 +47,14 @@ def check_mappings(
     return list(_unheld_codes(federation, mapped))
 
 
-def _check_columns_exist(own_keys: Reading, cohort: Cohort, where: str) -> None:
-    present = cohort.data.header
+def _check_columns_exist(own_keys: Reading, site_set: SiteSet, where: str) -> None:
+    present = site_set.data.header
     for setting, names in (("scale", own_keys.scale), ("recode", own_keys.recode)):
         for name in names:
             if name_key(name) in present:
                 continue
             fix = suggestion(name, present.values())
-            if agreed := entry_for(name, cohort.settings.rename):
+            if agreed := entry_for(name, site_set.settings.rename):
                 fix = f"`rename` comes first, so call it {quoted(agreed)}."
             raise EvenhandError(
                 f"{where}: `{setting}` names the column {quoted(name)}, which is not there. {fix}"
@@ -70,15 +72,15 @@ def _check_distinct_codes(column: str, codes: Mapping[str, Value], where: str) -
             )
 
 
-def _unheld_codes(federation: Federation, cohorts: Sequence[Cohort]) -> Iterator[Caution]:
+def _unheld_codes(federation: Federation, site_sets: Sequence[SiteSet]) -> Iterator[Caution]:
     # By the site whose own `recode` it is, or None for the default, and by the column.
     found: dict[tuple[str | None, str], set[str]] = defaultdict(set)
-    for cohort in cohorts:
-        site = cohort.sites[0].name
+    for site_set in site_sets:
+        site = site_set.sites[0].name
         is_own = site in federation.sites and "recode" in federation.sites[site].model_fields_set
-        for name in filter(lambda name: cohort.reads(name_key(name)), cohort.settings.recode):
-            mapping = ColumnMapping.of(cohort.settings, name)
-            for file in cohort.files:
+        for name in filter(lambda name: site_set.reads(name_key(name)), site_set.settings.recode):
+            mapping = ColumnMapping.of(site_set.settings, name)
+            for file in site_set.files:
                 in_file = file.codes_found.get((name_key(name), mapping), ())
                 found[site if is_own else None, name].update(in_file)
     for (owner, name), keys in found.items():

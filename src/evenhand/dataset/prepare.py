@@ -10,7 +10,6 @@ from evenhand.config import Federation
 from evenhand.config.names import listed
 from evenhand.dataset.agreed_columns import check_agreed_columns
 from evenhand.dataset.agreed_values import check_agreed_values
-from evenhand.dataset.cohorts import find_cohorts
 from evenhand.dataset.exclusions import find_exclusions
 from evenhand.dataset.feature_columns import (
     absent_columns,
@@ -24,6 +23,7 @@ from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.mapping_checks import check_mappings
 from evenhand.dataset.row_facts import RowFacts
 from evenhand.dataset.site_rows import SitePreparer
+from evenhand.dataset.site_sets import find_site_sets
 from evenhand.dataset.sources import Sources
 from evenhand.errors import EvenhandError
 
@@ -45,23 +45,23 @@ def prepare(
     sources = Sources(federation, sites)
     if is_whole:
         check_named_columns(federation, sources)
-    cohorts = find_cohorts(federation, sources)
-    columns = choose_feature_columns(federation, sources, cohorts)
+    site_sets = find_site_sets(federation, sources)
+    columns = choose_feature_columns(federation, sources, site_sets)
     is_excluded, exclusion_warnings = find_exclusions(federation, sources)
 
     cautions: dict[str | None, list[str]] = defaultdict(list)
     for site, text in (
-        *check_mappings(federation, sources, cohorts, is_excluded),
+        *check_mappings(federation, sources, site_sets, is_excluded),
         *check_agreed_columns(
-            federation, sources, cohorts, columns.withheld, is_whole_federation=is_whole
+            federation, sources, site_sets, columns.withheld, is_whole_federation=is_whole
         ),
     ):
         cautions[site].append(text)
-    check_agreed_values(federation, sources, cohorts, is_excluded)
+    check_agreed_values(federation, sources, site_sets, is_excluded)
 
     facts = RowFacts(federation, sources, is_excluded, both_classes=is_whole)
-    absent = {cohort: absent_columns(cohort, columns.offered) for cohort in cohorts}
-    absent_at = {site.name: keys for cohort, keys in absent.items() for site in cohort.sites}
+    absent = {site_set: absent_columns(site_set, columns.offered) for site_set in site_sets}
+    absent_at = {site.name: keys for site_set, keys in absent.items() for site in site_set.sites}
     preparer = SitePreparer(federation, facts, seed)
     results = (preparer.prepare(s, absent_at[s.name], cautions[s.name]) for s in sources.sites)
     prepared = [site for site in results if site is not None]

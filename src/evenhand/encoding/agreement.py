@@ -65,6 +65,8 @@ _MOST_BINS = 2048
 _BINS_IN_ALL = 131_072
 # The last exchange cuts up a bin that holds more than one such part of the rows between two knots.
 _PARTS_PER_KNOT = 16
+# Where sites split between two units, the smaller half needs knots of its own.
+_FINER_IN_TWO_UNITS = 4
 _SIGNS = {"up": 1, "down": -1, None: 0}
 
 
@@ -112,6 +114,7 @@ class _Agreement:
         self._categories: dict[str, list[str]] = {}
         self._commonest_first: dict[str, tuple[int, ...]] = {}
         self._left_out: dict[str, list[str]] = {}  # reason -> names
+        self._in_two_units: set[str] = set()
         self._other_warnings: list[str] = []
 
     def find_shared_columns(self) -> None:
@@ -134,7 +137,8 @@ class _Agreement:
         usual, warnings = units.usual_sizes(
             names, self._sites.total(AskSizes(list(names)), SizeVotes)
         )
-        self._other_warnings += warnings
+        self._other_warnings += warnings.values()
+        self._in_two_units = set(warnings)
         if usual:
             self._sites.broadcast(UsualSizes(list(map(list, usual))), Done)
         return usual
@@ -186,7 +190,8 @@ class _Agreement:
                 centre, scale = self._histograms[key].centre_and_scale()
                 features.append(LinearFeature(name, start, centre, scale, sign))
             else:
-                features.append(CurveFeature(name, start, self._histograms[key].knots(knots), sign))
+                most = knots * _FINER_IN_TWO_UNITS if key in self._in_two_units else knots
+                features.append(CurveFeature(name, start, self._histograms[key].knots(most), sign))
             start += features[-1].slots
         return features
 

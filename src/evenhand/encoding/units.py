@@ -65,9 +65,9 @@ def size_votes(holdings: Holdings, columns: Sequence[str]) -> SizeVotes:
 
 def usual_sizes(
     names: dict[str, str], summed: SizeVotes
-) -> tuple[tuple[UsualSize, ...], list[str]]:
-    """For the columns on which most sites agree. Also warns of those that split them evenly."""
-    found, warnings = [], []
+) -> tuple[tuple[UsualSize, ...], dict[str, str]]:
+    """For the columns on which most sites agree, and by key a warning where they split evenly."""
+    found, warnings = [], {}
     for key, votes, deviations in zip(names, summed.votes, summed.deviations, strict=True):
         means = np.repeat(_GRID, votes)
         if len(means) < 2:
@@ -76,7 +76,7 @@ def usual_sizes(
         scatter = _scatter(np.concatenate([half - np.median(half) for half in (lower, upper)]))
         gap = upper[0] - lower[-1]
         if len(lower) == len(upper) and gap >= _least_gap(within, scatter):
-            warnings.append(
+            warnings[key] = (
                 f"Half of the sites have numbers in {quoted(names[key])} about {2**gap:,.3g} "
                 "times those of the others. If their units differ, set `scale`."
             )

@@ -115,4 +115,5 @@ class _Path:
         return self._model.apply(self._model.unpack(weights), self._design)
 
     def _decisions(self, logits: np.ndarray) -> np.ndarray:
-        return logits > operating_point.threshold(self._site, logits)
+        decisions: np.ndarray = logits > operating_point.threshold(self._site, logits)
+        return decisions

@@ -30,7 +30,7 @@ class Culprit(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort:
+class SiteSet:
     settings: SiteSettings
     sites: list[SiteSource]
 
@@ -70,9 +70,9 @@ class Cohort:
                 yield Culprit(at_site(file.where, site.name), site.name, rows)
 
 
-def find_cohorts(federation: Federation, sources: Sources) -> list[Cohort]:
+def find_site_sets(federation: Federation, sources: Sources) -> list[SiteSet]:
     alike: dict[tuple[File, int], list[SiteSource]] = defaultdict(list)
     for site in sources.sites:
         # Sites with no table of their own have the very same settings.
         alike[site.data, id(federation.site(site.name))].append(site)
-    return [Cohort(federation.site(sites[0].name), sites) for sites in alike.values()]
+    return [SiteSet(federation.site(sites[0].name), sites) for sites in alike.values()]
