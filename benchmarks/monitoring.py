@@ -166,6 +166,8 @@ def _detections(case: Case, series: int) -> Iterator[tuple[object, ...]]:
             first_alarms.append([min(one, default=0) for one in months])
             misnamed.append(bool(set(results["drifted"]) - set(change.columns)))
         ours, *peers = map(_found, np.transpose(first_alarms))
+        if not change.columns:
+            peers = ["–"] * len(_PEERS)  # They do not look at outcomes.
         sizes = f"{case.site_rows:,}", f"{case.month_rows:,}"
         yield change.name, *sizes, ours, f"{np.mean(misnamed):.0%}", *peers
 
