@@ -67,11 +67,9 @@ def test_with_pairs_a_monotone_column_and_groups_it_decides_as_train_does(unbrok
 
 def test_every_request_of_pretraining_is_answered_under_masks_by_every_site(unbroken):
     calls = [call for call in unbroken.calls if call.carried in REQUESTS]
+    # No site here lacks a column.
     assert {(call.carried, call.site) for call in calls} == {
-        (name, site)
-        for name in REQUESTS
-        for site in SITES
-        if name != "AskOverlap"  # No site lacks a column.
+        (name, site) for name in REQUESTS for site in SITES if name != "AskOverlap"
     }
     assert {type(call.request) for call in calls} == {wire.MaskTerm}
 

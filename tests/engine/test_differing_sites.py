@@ -112,7 +112,7 @@ def test_a_site_that_joins_is_told_of_its_labels_and_its_units():
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [(REVERSED.alias("y"), "cannot tell which half"), (pl.col("income") * 2.2, "'income' about 2")],
+    [(REVERSED.alias("y"), "cannot tell which half"), (pl.col("income") / 24, "'income' about 2")],
 )
 def test_of_two_sites_that_disagree_neither_is_blamed_alone(fault, words):
     run = train({"a": people(600, 0), "b": people(6_000, 1).with_columns(fault)})

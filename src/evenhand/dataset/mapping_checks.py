@@ -19,9 +19,7 @@ def check_mappings(
     federation: Federation, sources: Sources, site_sets: Sequence[SiteSet], is_excluded: np.ndarray
 ) -> list[Caution]:
     """Refuses a mapping that cannot be meant, and warns of codes that no row holds."""
-    mapped = [
-        site_set for site_set in site_sets if site_set.settings.scale or site_set.settings.recode
-    ]
+    mapped = [each for each in site_sets if each.settings.scale or each.settings.recode]
 
     @cache
     def holds_text(key: str) -> np.ndarray:

@@ -108,7 +108,8 @@ class _Path:
 
     def _logits_at(self, step: float) -> np.ndarray:
         if self._model.is_additive:
-            return self._first + step * (self._last - self._first)
+            logits: np.ndarray = self._first + step * (self._last - self._first)
+            return logits
         return self._logits(self._start + step * (self._end - self._start))
 
     def _logits(self, weights: np.ndarray) -> np.ndarray:
