@@ -67,13 +67,15 @@ def test_each_drop_reaches_as_far_as_it_should_and_no_site_shows_a_column_alone(
     own = TABLES["south"].with_columns(wealth=pl.col("skill") ** 2)
     wired = Wired(tmp_path, tables=TABLES | {"south": own})
     add_key(wired.site_kits["east"], 'drop = ["skill"]\nmodel = "logistic"')
+    edit(wired.site_kits["west"].federation_file, '["sex"]', '["sex", "race"]')
     add_key(wired.operator_kit, 'drop = ["colour", "postcode"]')
     report = wired.train(terms=operators_terms(wired))
 
-    assert columns(wired, "east") == {"income", "race"}
-    assert columns(wired, "north") == columns(wired, "south") == {"income", "race", "skill"}
+    assert columns(wired, "east") == {"income"}
+    assert columns(wired, "north") == columns(wired, "south") == {"income", "skill"}
     assert "the operator's `model`" in warnings(wired, "east")
-    alone, unknown = report["warnings"]
+    sensitive, alone, unknown = report["warnings"]
+    assert "'race'" in sensitive and sensitive in own_run(wired, "north").results["warnings"]
     assert "only one site has it" in alone and "'wealth'" in alone
     assert "'postcode', which no site has" in unknown
     assert "Did you mean 'colour'?" in wired.train(terms={"drop": ["color"]})["error"]

@@ -65,6 +65,10 @@ def test_the_tutorial_of_differing_tables_does_what_it_says(folder, tmp_path):
     run = evenhand.load(tmp_path / "run")
     assert "principal" in run.model("bank").feature_names_in_
     assert "credit_history_years" not in run.model("online").feature_names_in_
+    applicant = pl.read_csv(tmp_path / "union.csv").head(1)
+    by_age = pl.concat(applicant.with_columns(age=age) for age in (25, 60))
+    online, union = (run.model(site).decision_function(by_age) for site in ("online", "union"))
+    assert online[1] - online[0] > union[1] - union[0] + 0.2
     health, changes = (
         json.loads((tmp_path / name / "monitor.json").read_text()) for name in ("health", "changes")
     )

@@ -58,9 +58,10 @@ def accuracy(run, rows):
     return np.mean([run.model(site).score(rows, rows["y"]) for site in SITES])
 
 
-def test_a_tenth_more_rows_change_few_decisions_at_no_cost(earlier):
-    afresh = evenhand.train(settings(LATER))
-    retrained = evenhand.train(settings(LATER), from_run=earlier)
+@pytest.mark.parametrize("keys", [{}, {"mitigation": "thresholds", "use_sensitive": True}])
+def test_a_tenth_more_rows_change_few_decisions_at_no_cost(keys):
+    earlier, afresh = (evenhand.train(settings(tables, **keys)) for tables in (EARLIER, LATER))
+    retrained = evenhand.train(settings(LATER, **keys), from_run=earlier)
 
     assert 0 < changed(earlier, retrained) <= 0.015 < changed(earlier, afresh)
     assert accuracy(retrained, NEW_PEOPLE) > accuracy(afresh, NEW_PEOPLE) - 0.005

@@ -18,7 +18,7 @@ from evenhand.learning.constraining import constrained
 from evenhand.learning.curves import History
 from evenhand.learning.finish import check_finite
 from evenhand.learning.prices import Priced
-from evenhand.learning.staying import near_earlier
+from evenhand.learning.staying import Staying
 from evenhand.methods import METHODS
 from evenhand.methods.base import SiteContext, SiteState, method_of
 from evenhand.methods.traits import cautions
@@ -44,6 +44,7 @@ class SiteRun:
         self._is_reversed = np.zeros(len(learner.sites), bool)
         self._handed: np.ndarray | None = None
         self._unconstrained: np.ndarray | None = None
+        self._staying: Staying | None = None
         self._finished: Priced | None = None
         self._repaired: list[Repaired] | None = None
 
@@ -122,7 +123,8 @@ class SiteRun:
 
     def _stay_near_earlier(self, fresh: Priced) -> None:
         learner, plan = self._site.learner, self._site.plan
-        weights = near_earlier(learner, fresh.weights, self._unconstrained, self._earlier)
+        self._staying = Staying(learner, self._earlier, self._unconstrained)
+        weights = self._staying.before_repair(fresh.weights)
         self._finished = fresh._replace(weights=weights)
         if self._unconstrained is not None:
             # With no constraint, a site's model is its risk model too.
@@ -144,5 +146,7 @@ class SiteRun:
         (weights, warnings), self._repaired = self._finished, []
         for at in stages.counting(range(len(weights)), "sites"):
             fitted, shortfalls = learner.repaired(at, weights[at], may_move_weights=exact)
+            if self._staying:
+                fitted = self._staying.after_repair(at, fitted)
             self._repaired.append(Repaired(fitted, shortfalls + warnings.get(at, ())))
         return Done()

@@ -8,6 +8,7 @@ goes further while that changes few decisions.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -18,7 +19,7 @@ from evenhand.learning.learner import Learner
 from evenhand.models.carrying import Carrier
 from evenhand.models.fitted import FittedModel
 from evenhand.models.losses import LogLoss
-from evenhand.models.parameters import pack
+from evenhand.models.parameters import Parameters, pack
 
 _STEPS = np.linspace(1, 0, 21)
 _FEW_DECISIONS = 0.0075
@@ -27,55 +28,94 @@ _FEW_DECISIONS = 0.0075
 _LOSS_FOR_A_ROW = 0.0005
 _LOSS_IN_ALL = 1.0
 _ERRORS_OF_A_GAP = aim.ERRORS_INSIDE / 2  # so at least half of the site's margin is kept
+_ROUNDING = 1e-9
 
 
-def near_earlier(
-    learner: Learner,
-    fresh: np.ndarray,
-    unconstrained: np.ndarray | None,
-    earlier: Mapping[str, FittedModel],
-) -> np.ndarray:
-    """Every site's weights. `earlier` is by site, and the sites that it lacks keep `fresh`."""
-    weights = np.array(fresh)
-    carrier = Carrier(next(iter(earlier.values())).model, learner.model)
-    for position, site in enumerate(learner.sites.sites):
-        if site.name in earlier:
-            start = pack(carrier.carried(earlier[site.name]).parameters)
-            risk = None if unconstrained is None else unconstrained[position]
-            step = _Path(learner, position, start, fresh[position], risk).step()
-            weights[position] = learner.model.project(start + step * (fresh[position] - start))
-    return weights
+class Staying:
+    """`earlier` is by site. A site that it lacks keeps its fresh model."""
+
+    def __init__(
+        self, learner: Learner, earlier: Mapping[str, FittedModel], risks: np.ndarray | None
+    ) -> None:
+        """`risks` are the sites' fresh weights with no constraint, if the method makes them."""
+        self._learner, self._risks = learner, risks
+        carrier = Carrier(next(iter(earlier.values())).model, learner.model)
+        self._earlier = {
+            position: carrier.carried(earlier[site.name])
+            for position, site in enumerate(learner.sites.sites)
+            if site.name in earlier
+        }
+
+    def before_repair(self, fresh: np.ndarray) -> np.ndarray:
+        """Every site's weights."""
+        weights = np.array(fresh)
+        for position, earlier in self._earlier.items():
+            if not self._repairs_by_group(position):
+                start = FittedModel(earlier.model, earlier.parameters, earlier.threshold)
+                end = self._learner.as_trained(position, fresh[position], shifted=False)
+                chosen = self._path(position, start, end).choose(is_final=False)
+                weights[position] = pack(chosen.parameters)
+        return self._learner.model.project(weights)
+
+    def after_repair(self, position: int, fresh: FittedModel) -> FittedModel:
+        """A threshold for each group is chosen afresh in the repair, so such a site moves last."""
+        earlier = self._earlier.get(position)
+        if (
+            earlier is None
+            or earlier.groups != fresh.groups
+            or not self._repairs_by_group(position)
+        ):
+            return fresh
+        return self._path(position, earlier, fresh).choose(is_final=True)
+
+    def _repairs_by_group(self, position: int) -> bool:
+        learner = self._learner
+        has_constraint = learner.problem.constraints[position] is not None
+        reads_group = learner.mitigation_at(position).reads_group
+        return has_constraint and reads_group and not learner.shifts_features(position)
+
+    def _path(self, position: int, start: FittedModel, end: FittedModel) -> "_Path":
+        risk = None if self._risks is None else self._risks[position]
+        return _Path(self._learner, position, start, end, risk)
 
 
 class _Path:
-    """From one site's earlier weights to its fresh ones, judged on its training rows."""
+    """From one site's earlier model to its fresh one, judged on its training rows."""
 
     def __init__(
         self,
         learner: Learner,
         position: int,
-        start: np.ndarray,
-        end: np.ndarray,
+        start: FittedModel,
+        end: FittedModel,
         risk: np.ndarray | None,
     ) -> None:
-        self._model, self._site = learner.model, learner.sites.sites[position]
-        self._design = self._model.design(learner.sites.site_design(position))
+        model, sites = learner.model, learner.sites
+        self._site, self._groups = sites.sites[position], sites.rows[position].joint.codes
+        self._design = model.design(sites.site_design(position))
         self._constraints = learner.problem.constraints[position]
         self._start, self._end = start, end
-        self._first, self._last = self._logits(start), self._logits(end)
-        self._risk = None if risk is None or self._constraints is None else self._logits(risk)
+        self._first, self._last = (each.logits(self._design, self._groups) for each in (start, end))
+        self._risk = None
+        if risk is not None and self._constraints is not None:
+            self._risk = model.apply(model.unpack(risk), self._design)
 
-    def step(self) -> float:
-        """The longest that changes few decisions and is as good, or else the least that is."""
+    def choose(self, *, is_final: bool) -> FittedModel:
+        """The longest step that is as good and changes few decisions, or else changes fewest.
+
+        No repair follows a final model, so it must meet the constraints as it is.
+        """
         before, best = self._decisions(self._first), (np.inf, 1.0)
         for step in _STEPS.tolist():
             logits = self._logits_at(step)
             decisions = self._decisions(logits)
+            if is_final and not (self._past_bounds(decisions)[0] < -_ROUNDING).all():
+                continue
             if self._loses_little(logits, self._last) or self._is_as_fair(logits, decisions):
                 best = min(best, (float(np.mean(decisions != before)), step))
                 if best[0] <= _FEW_DECISIONS:
                     break
-        return best[1]
+        return self._end if best[1] == 1 else self._model_at(best[1])
 
     def _loses_little(self, logits: np.ndarray, truth: np.ndarray) -> bool:
         """Against the fresh model, were the labels drawn from the logits `truth`."""
@@ -106,14 +146,26 @@ class _Path:
         errors = np.sqrt(2 * np.minimum.reduceat(variances, first))
         return constraints.scale * largest - smallest - constraints.slack, errors
 
-    def _logits_at(self, step: float) -> np.ndarray:
-        if self._model.is_additive:
-            logits: np.ndarray = self._first + step * (self._last - self._first)
-            return logits
-        return self._logits(self._start + step * (self._end - self._start))
+    def _model_at(self, step: float) -> FittedModel:
+        between = self._between(step)
+        logits = between.logits(self._design, self._groups)
+        return replace(between, threshold=operating_point.threshold(self._site, logits))
 
-    def _logits(self, weights: np.ndarray) -> np.ndarray:
-        return self._model.apply(self._model.unpack(weights), self._design)
+    def _between(self, step: float) -> FittedModel:
+        def blend(first: np.ndarray, last: np.ndarray) -> np.ndarray:
+            blended: np.ndarray = (1 - step) * first + step * last
+            return blended
+
+        start, end = self._start, self._end
+        parameters = Parameters(*map(blend, start.parameters, end.parameters))
+        offsets = blend(start.group_offsets, end.group_offsets)
+        return replace(end, parameters=parameters, group_offsets=offsets)
+
+    def _logits_at(self, step: float) -> np.ndarray:
+        if not self._end.model.is_additive:
+            return self._between(step).logits(self._design, self._groups)
+        logits: np.ndarray = self._first + step * (self._last - self._first)
+        return logits
 
     def _decisions(self, logits: np.ndarray) -> np.ndarray:
         decisions: np.ndarray = logits > operating_point.threshold(self._site, logits)
