@@ -1,5 +1,7 @@
 """Sites that lack columns, have reversed labels, or hold a column in other units."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -92,6 +94,8 @@ def test_a_site_that_drops_a_column_is_served_without_it_just_as_it_was_judged(k
     assert auc(run, "a", test.drop("skill")) == pytest.approx(run.results["sites"]["a"]["auc"])
     assert "skill" in run.model("b").feature_names_in_
     assert not told(run, "lacks")
+    effects = json.loads((tmp_path / "details.json").read_text())["sites"]["a"]["effects"]
+    assert "skill" not in str(effects)
 
 
 @pytest.mark.parametrize("method", ["fhn", "fedavg-finish"])

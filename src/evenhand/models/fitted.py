@@ -53,9 +53,7 @@ class FittedModel:
         strength = np.abs(effects - means).mean(axis=0)
         rows_by_slot = np.bincount(design.index.ravel(), minlength=model.slots)
         strongest = np.argsort(-strength, kind="stable")
-        filled = np.bincount(design.index.ravel(), design.value.ravel() != 0, model.slots)
-        is_lacked = [not filled[model.term_slots[position]].any() for position in strongest]
-        strongest = strongest[np.logical_not(is_lacked)]
+        strongest = strongest[model.has_entries(design)[strongest]]
         is_pair = strongest >= len(model.encoding.features)
         shapes = {}
         for position in (*strongest[~is_pair][:most], *strongest[is_pair][:most_pairs]):

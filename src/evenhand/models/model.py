@@ -87,6 +87,10 @@ class Model:
         has_both: np.ndarray = (lacked[..., first] == 0) & (lacked[..., last] == 0)
         return has_both
 
+    def has_entries(self, design: Design) -> np.ndarray:
+        """By term: false where these rows' site lacks it. `design` is from `Model.design`."""
+        return np.logical_or.reduceat(design.value.any(axis=0), self._first_entries)
+
     def unpack(self, weights: np.ndarray) -> Parameters:
         return layout.unpack(weights, self.slots)
 
