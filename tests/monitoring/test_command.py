@@ -1,6 +1,5 @@
 """The command, its files and its page."""
 
-import html
 import json
 import re
 
@@ -8,20 +7,9 @@ import polars as pl
 import pytest
 
 import evenhand
+from tests.browser import needs_chromium, screens
 from tests.monitoring.years import changed, year
-from tests.report.test_browser import CHROMIUM, chromium
 from tests.support import cli, federation, people, refusal
-
-PROBE = """<iframe src="monitor.html" width="1200"></iframe>
-<iframe src="monitor.html" width="390"></iframe><pre></pre>
-<script>onload = () => document.querySelector("pre").textContent = JSON.stringify(
-  Array.from(frames, ({document: page, performance}) => ({
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    fetched: performance.getEntriesByType("resource").length,
-    charts: Array.from(page.querySelectorAll("svg.chart"), svg => svg.clientWidth),
-    injected: page.querySelectorAll("img, script").length,
-    firstAlarmTop: page.querySelector(".card").offsetTop,
-  })))</script>"""
 
 
 @pytest.fixture
@@ -81,7 +69,7 @@ def test_a_single_row_gives_a_page_and_no_nan(command, tmp_path):
         assert not re.search(r"\b(nan|inf|infinity)\b", (tmp_path / "out" / name).read_text(), re.I)
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
+@needs_chromium
 def test_the_page_fits_a_phone_and_keeps_users_text_as_text(tmp_path):
     name = "<img src=x onerror=alert(1)>" + "Llanfair" * 6
 
@@ -92,8 +80,6 @@ def test_the_page_fits_a_phone_and_keeps_users_text_as_text(tmp_path):
     rows = changed(year(100, months=24), "income", pl.col("income") * 2)
     rows = renamed(rows).with_columns(month=pl.format("<script>{}", "month"))
     evenhand.monitor(run, rows, tmp_path, by="month", against=run)
-    (tmp_path / "probe.html").write_text(PROBE)
-    dom = chromium(tmp_path, "--dump-dom", (tmp_path / "probe.html").as_uri())
-    for screen in json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom)[1])):
+    for screen in screens(tmp_path / "monitor.html", (1200, 390), charts="svg.chart"):
         assert (screen["overflow"], screen["fetched"], screen["injected"]) == (0, 0, 0)
-        assert screen["firstAlarmTop"] < 450 and min(screen["charts"]) > 200
+        assert screen["firstCardTop"] < 450 and min(screen["charts"]) > 200

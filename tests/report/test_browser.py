@@ -1,52 +1,16 @@
 """The report as headless Chromium lays it out and prints it."""
 
-import html
-import json
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 
 from evenhand.evidence.build_details import build_details
 from evenhand.evidence.build_results import build_results
 from evenhand.report.html import render
+from tests.browser import chromium, needs_chromium, screens
 from tests.evidence.builders import Site, build
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on PATH")
-
-# The report runs no script, so an outer page frames it at two widths and measures it.
-PROBE = """<iframe src="report.html" width="1200"></iframe>
-<iframe src="report.html" width="420"></iframe><pre></pre>
-<script>onload = () => document.querySelector("pre").textContent = JSON.stringify(
-  Array.from(frames, ({document: page, performance}) => ({
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-    fetched: performance.getEntriesByType("resource").length,
-    charts: Array.from(page.querySelectorAll("svg[role=img]"), svg => svg.clientWidth),
-    injected: page.querySelectorAll("img, script").length,
-    firstVerdictTop: page.querySelector(".card").offsetTop,
-  })))</script>"""
-
-
-def chromium(folder, *arguments):
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        "--allow-file-access-from-files",
-        f"--user-data-dir={folder / 'profile'}",
-    ]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags.append("--no-sandbox")
-    command = [CHROMIUM, *flags, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=240).stdout
+pytestmark = needs_chromium
 
 
 def write_report(folder, count):
@@ -60,11 +24,8 @@ def write_report(folder, count):
 
 @pytest.mark.parametrize("sites", [3, 1000])
 def test_it_fits_wide_and_narrow_screens_and_fetches_nothing(tmp_path, sites):
-    write_report(tmp_path, sites)
-    (tmp_path / "probe.html").write_text(PROBE)
-    dom = chromium(tmp_path, "--dump-dom", (tmp_path / "probe.html").as_uri())
-    wide, narrow = json.loads(html.unescape(re.search("<pre>(.*?)</pre>", dom)[1]))
-    assert wide["firstVerdictTop"] < 650
+    wide, narrow = screens(write_report(tmp_path, sites), (1200, 420), charts="svg[role=img]")
+    assert wide["firstCardTop"] < 650
     for screen in (wide, narrow):
         assert (screen["overflow"], screen["fetched"], screen["injected"]) == (0, 0, 0)
         assert min(screen["charts"]) > 90

@@ -46,6 +46,12 @@ DecimalMark = Annotated[
 Favourable = Annotated[
     str | None, typer.Option(metavar="VALUE", help="The label that is good for the person.")
 ]
+FailOnViolation = Annotated[
+    bool, typer.Option("--fail-on-violation", help="Exit with 1 if a verdict is violated.")
+]
+FailUnlessMet = Annotated[
+    bool, typer.Option("--fail-unless-met", help="Exit with 1 unless every verdict is met.")
+]
 Fairness = Annotated[
     list[str] | None,
     typer.Option(

@@ -27,6 +27,11 @@ def entry_for(name: str, table: Mapping[str, Entry]) -> Entry | None:
     return next((entry for key, entry in table.items() if name_key(key) == name_key(name)), None)
 
 
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """Each name once, however many ways it is spelt."""
+    return list({name_key(name): name for name in names}.values())
+
+
 def is_utf8(name: str) -> bool:
     """False for a file's name or an argument that was written in another encoding."""
     return name.encode(errors="replace").decode() == name

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
+from evenhand.config.mistakes import validated
 from evenhand.config.names import entry_for, name_key, quoted
 from evenhand.config.values import (
     Number,
@@ -78,6 +79,12 @@ class Reading(Table):
                     "are multiplied by, or list the column under `drop`"
                 )
         return scale
+
+    def with_options(self, options: Mapping[str, object]) -> "Reading":
+        """`options` replace these keys, except where they are None."""
+        given = {key: value for key, value in options.items() if value is not None}
+        own = self.model_dump(include=set(Reading.model_fields))
+        return validated(Reading, own | given, "options")
 
     def agreed_name(self, own: str) -> str | None:
         """None for a column whose name `rename` gives to another, and which gets no new one."""

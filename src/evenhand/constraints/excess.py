@@ -90,9 +90,11 @@ class Constraints:
         return self.excess_of(self.rates(positives))
 
     def excess_of(self, rates: np.ndarray) -> np.ndarray:
-        largest = np.maximum.reduceat(rates, self.first_rate, axis=-1)
-        smallest = np.minimum.reduceat(rates, self.first_rate, axis=-1)
-        return self._excess_between(largest, smallest)
+        return self._excess_between(*self._extremes(rates))
+
+    def past_bounds(self, rates: np.ndarray) -> np.ndarray:
+        """By family, like the excess, but negative inside a bound."""
+        return self._past_bounds_between(*self._extremes(rates))
 
     def excess_along(
         self, positives: np.ndarray, strata: np.ndarray, signs: np.ndarray
@@ -133,8 +135,16 @@ class Constraints:
         higher, lower = np.nonzero(same_family)
         return higher, lower
 
+    def _extremes(self, rates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        largest = np.maximum.reduceat(rates, self.first_rate, axis=-1)
+        return largest, np.minimum.reduceat(rates, self.first_rate, axis=-1)
+
+    def _past_bounds_between(self, largest: np.ndarray, smallest: np.ndarray) -> np.ndarray:
+        past_bound: np.ndarray = self.scale * largest - smallest - self.slack
+        return past_bound
+
     def _excess_between(self, largest: np.ndarray, smallest: np.ndarray) -> np.ndarray:
-        past_bound = self.scale * largest - smallest - self.slack
+        past_bound = self._past_bounds_between(largest, smallest)
         is_broken = (past_bound > -_ROUNDING) & (largest > smallest)
         excess = np.where(is_broken, past_bound + _ROUNDING, 0)
         return np.where(np.isnan(largest), 1, excess)

@@ -10,7 +10,7 @@ from evenhand.config.names import name_key, name_words, quoted
 from evenhand.dataset.holdings import Holdings, SiteData
 from evenhand.drafting.likeness import RARER_FACTORS, USUAL_FACTORS, WORDS_OF_UNITS
 from evenhand.drafting.suggestions import Suggestion
-from evenhand.encoding.units import OtherUnits, other_units, size_votes, usual_sizes
+from evenhand.encoding.units import OtherUnits, other_units, ratio_in_words, size_votes, usual_sizes
 from evenhand.tables import cells
 
 # All of these are natural logarithms of a ratio. Sites' people differ, so a factor may be this far
@@ -45,10 +45,9 @@ def suggest_scales(holdings: Holdings, sensitive: Collection[str]) -> list[Sugge
             continue
         words = {*name_words(column.name), *name_words(site.settings.own_name(column.name))}
         factor = _factor(ratio, numbers[own_rows], numbers[others], words)
-        shown = f"{float(f'{max(ratio, 1 / ratio):.2g}'):,g}"
         why = (
-            f"{quoted(column.name)} seems to be in other units: its numbers are about {shown} "
-            f"times {'larger' if ratio > 1 else 'smaller'} than elsewhere."
+            f"{quoted(column.name)} seems to be in other units: its numbers are "
+            f"{ratio_in_words(ratio)} than elsewhere."
         )
         found.append(Suggestion(name, "scale", column.name, factor, why, key in sensitive))
     return found

@@ -44,8 +44,10 @@ def shared_columns(offers: Sequence[Columns]) -> tuple[dict[str, str], list[str]
 
 def check_same_positive(offers: Sequence[Columns]) -> None:
     """Sites may have other words for the classes, but no word may mean both."""
+    words = [word for offer in offers for word in (offer.positive, offer.negative)]
+    key_of = dict(zip(words, cells.value_keys(words), strict=True))
     for first, second in permutations(offers, 2):
-        if len({*cells.value_keys([first.positive, second.negative])}) == 1:
+        if key_of[first.positive] == key_of[second.negative]:
             raise EvenhandError(
                 f"The label {quoted(first.positive)} is positive at site "
                 f"{quoted(min(first.present))}, but negative at {quoted(min(second.present))}. "

@@ -17,6 +17,7 @@ from evenhand.encoding.features import UsualSize
 from evenhand.encoding.messages import SizeVotes
 from evenhand.encoding.training_columns import TrainingRows
 from evenhand.tables import cells
+from evenhand.tables.columns import column_named
 
 # Sizes are in doublings: the base-2 logarithm of a number's absolute value. Zeros have none.
 _GRID = np.arange(-24, 40, 1 / 8)
@@ -110,9 +111,9 @@ def other_units(holdings: Holdings, usual: Sequence[UsualSize] | None = None) ->
 
 def without_other_units(holdings: Holdings, usual: Sequence[UsualSize]) -> Holdings:
     """Each site goes without the columns that it has in other units, and is told why."""
-    sites = {site.name: site for site in holdings.sites}
     if not (found := other_units(holdings, usual)):
         return holdings
+    sites = {site.name: site for site in holdings.sites}
     columns = {name_key(column.name): column for column in holdings.features}
     for name, key, ratio in found:
         site = sites[name]
@@ -123,18 +124,23 @@ def without_other_units(holdings: Holdings, usual: Sequence[UsualSize]) -> Holdi
     return replace(holdings, sites=tuple(sites.values()), features=features)
 
 
+def ratio_in_words(ratio: float) -> str:
+    """Such as "about 24 times larger"."""
+    factor = float(f"{max(ratio, 1 / ratio):.2g}")
+    return f"about {factor:,g} times {'larger' if ratio > 1 else 'smaller'}"
+
+
 def _warning(column: str, ratio: float) -> str:
-    factor = f"{float(f'{max(ratio, 1 / ratio):.2g}'):,g}"
     return (
-        f"{quoted(column)} seems to be in other units here: its numbers are about {factor} times "
-        f"{'larger' if ratio > 1 else 'smaller'} than at most sites. This site's model goes "
-        "without it, and the other sites' take nothing from it. Convert it with `scale`, or give "
-        "it a `scale` of 1 if its units are right."
+        f"{quoted(column)} seems to be in other units here: its numbers are "
+        f"{ratio_in_words(ratio)} than at most sites. This site's model goes without it, and the "
+        "other sites' take nothing from it. Convert it with `scale`, or give it a `scale` of 1 if "
+        "its units are right."
     )
 
 
 def _sizes(holdings: Holdings, rows: TrainingRows, key: str) -> _Sizes:
-    if (column := holdings.features.get_column(_spelling(holdings, key), default=None)) is None:
+    if (column := column_named(holdings.features, key)) is None:
         return _Sizes(*np.zeros((3, rows.site_count)))
     numbers = np.abs(cells.numbers(column)[rows.source])
     site, sizes = rows.site[numbers > 0], np.log2(numbers[numbers > 0])
@@ -151,10 +157,6 @@ def _sizes(holdings: Holdings, rows: TrainingRows, key: str) -> _Sizes:
     widest = np.log2(_PLAIN_FACTOR) / _DEVIATIONS_APART
     deviation = np.where(is_coarse & (deviation > 1e-6), np.maximum(deviation, widest), deviation)
     return _Sizes(count, mean.clip(_GRID[0], _GRID[-1]), deviation)
-
-
-def _spelling(holdings: Holdings, key: str) -> str:
-    return next((name for name in holdings.features.columns if name_key(name) == key), key)
 
 
 def _scatter(differences: np.ndarray) -> float:

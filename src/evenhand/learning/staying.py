@@ -9,6 +9,7 @@ goes further while that changes few decisions.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -109,7 +110,7 @@ class _Path:
         for step in _STEPS.tolist():
             logits = self._logits_at(step)
             decisions = self._decisions(logits)
-            if is_final and not (self._past_bounds(decisions)[0] < -_ROUNDING).all():
+            if is_final and not (self._past_bounds(decisions) < -_ROUNDING).all():
                 continue
             if self._loses_little(logits, self._last) or self._is_as_fair(logits, decisions):
                 best = min(best, (float(np.mean(decisions != before)), step))
@@ -131,20 +132,24 @@ class _Path:
         """
         if self._risk is None or not self._loses_little(logits, self._risk):
             return False
-        fresh, errors = self._past_bounds(self._decisions(self._last))
-        allowed = fresh + _ERRORS_OF_A_GAP * errors
-        return bool((self._past_bounds(decisions)[0] <= allowed).all())
+        return bool((self._past_bounds(decisions) <= self._allowed_past_bounds).all())
 
-    def _past_bounds(self, decisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """By family of rates, and negative inside a bound. With the least standard errors."""
+    def _past_bounds(self, decisions: np.ndarray) -> np.ndarray:
         constraints = self._constraints
         assert constraints is not None
-        positives, first = constraints.positives(decisions), constraints.first_rate
+        return constraints.past_bounds(constraints.rates(constraints.positives(decisions)))
+
+    @cached_property
+    def _allowed_past_bounds(self) -> np.ndarray:
+        """By family of rates: the fresh model's, and a part of its least standard error."""
+        constraints = self._constraints
+        assert constraints is not None
+        positives = constraints.positives(self._decisions(self._last))
         rates, rows = constraints.rates(positives), constraints.denominator.at(positives)
         variances = aim.rate_variance(rates, np.maximum(rows, 1))
-        largest, smallest = np.maximum.reduceat(rates, first), np.minimum.reduceat(rates, first)
-        errors = np.sqrt(2 * np.minimum.reduceat(variances, first))
-        return constraints.scale * largest - smallest - constraints.slack, errors
+        errors = np.sqrt(2 * np.minimum.reduceat(variances, constraints.first_rate))
+        allowed: np.ndarray = constraints.past_bounds(rates) + _ERRORS_OF_A_GAP * errors
+        return allowed
 
     def _model_at(self, step: float) -> FittedModel:
         between = self._between(step)

@@ -14,10 +14,11 @@ from evenhand.monitoring.findings import Watch
 from evenhand.monitoring.groups import GroupReader
 from evenhand.monitoring.performance import judge_performance
 from evenhand.monitoring.results import FORMAT, HeldOut, Monitoring, Period
-from evenhand.monitoring.rows import NewRows, Source, column_named, read_rows
+from evenhand.monitoring.rows import NewRows, Source, read_rows
 from evenhand.monitoring.scores import judge_scores
 from evenhand.monitoring.subject import Subject
 from evenhand.monitoring.windows import Windows
+from evenhand.tables.columns import column_named
 
 # Outcomes that arrive this much more often after one decision than the other get a warning.
 _UNEVEN_ARRIVAL = 0.25

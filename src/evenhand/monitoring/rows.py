@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from evenhand.config import Reading, validated
-from evenhand.config.names import counted, listed, name_key, quoted
+from evenhand.config.names import counted, distinct_names, listed, quoted
 from evenhand.dataset.groups import GroupFinder
 from evenhand.dataset.splits import unit_codes
 from evenhand.encoding.design import Design
@@ -15,6 +14,7 @@ from evenhand.errors import EvenhandError
 from evenhand.limits import check_limit, check_size
 from evenhand.monitoring.subject import ServedModel, Subject
 from evenhand.tables import cells
+from evenhand.tables.columns import column_named
 from evenhand.tables.reader import describe, read_batches
 from evenhand.tables.times import read_periods
 
@@ -33,14 +33,9 @@ class Source:
     def where(self) -> str:
         return describe(self.table)
 
-    def reading_of(self, model: ServedModel) -> Reading:
-        given = {key: value for key, value in self.reading.items() if value is not None}
-        trained_with = model.settings.model_dump(include=set(Reading.model_fields))
-        return validated(Reading, trained_with | given, "options")
-
     def agreed_name(self, model: ServedModel, typed: str) -> str:
         """A user may call a column as the site's tables do, or as the federation does."""
-        return self.reading_of(model).agreed_name(typed) or typed
+        return model.settings.with_options(self.reading).agreed_name(typed) or typed
 
     def read(
         self, model: ServedModel, needed: Sequence[str], optional: Sequence[str], warn: Warn
@@ -48,8 +43,8 @@ class Source:
         """The model's columns and these others, as its site reads them."""
         batches = read_batches(
             self.table,
-            self.reading_of(model),
-            expect=list({name_key(name): name for name in (*model.columns, *needed)}.values()),
+            model.settings.with_options(self.reading),
+            expect=distinct_names([*model.columns, *needed]),
             optional=optional,
             only_for="`monitor`",
             on_warning=warn,
@@ -112,11 +107,6 @@ def read_rows(subject: Subject, source: Source, by: str | None, warn: Warn) -> N
         decided=logits > model.fitted.threshold,
         risk_logits=None if model.risk is None else model.risk.logits(design),
     )
-
-
-def column_named(frame: pl.DataFrame, name: str | None) -> pl.Series | None:
-    key = None if name is None else name_key(name)
-    return next((column for column in frame if name_key(column.name) == key), None)
 
 
 def _of_the_site(subject: Subject, table: pl.DataFrame, where: str, warn: Warn) -> np.ndarray:

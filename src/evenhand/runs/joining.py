@@ -13,7 +13,9 @@ from evenhand.errors import EvenhandError
 from evenhand.runs.finished import FinishedRun, FreshRun
 from evenhand.runs.record import Record
 from evenhand.runs.stored import StoredRun
+from evenhand.store.manifest import describe
 from evenhand.tables import cells
+from evenhand.tables.columns import column_named
 from evenhand.tables.reader import read_table
 
 _KEYS_OF_THE_SHARED_TABLE = ("data", "test", "site_column")
@@ -54,7 +56,8 @@ def _record_with_site(run: FinishedRun, site: str, keys: Mapping[str, Any], forc
 
     with one_blas_thread():
         trained = join_sites(run.plan, run.checkpoint, holdings)
-    record = run.record.merged(Record.of(federation, run.plan, holdings, trained))
+    manifest = describe(federation, run.plan, holdings)
+    record = run.record.merged(Record.of(manifest, run.plan, holdings, trained))
     settings = newcomer.settings.model_dump(mode="json", exclude_unset=True)
     return record.noting(joined=run.manifest["joined"] | {site: settings})
 
@@ -105,10 +108,8 @@ def _holds_several_sites(federation: Federation, site: str, site_column: str) ->
         ignore=federation.site(site).drop,
         on_warning=lambda _: None,  # Preparing the rows reads them again, and warns then.
     )
-    for column in table:
-        if name_key(column.name) == name_key(site_column):
-            return len(cells.categories(column).keys) > 1
-    return False
+    column = column_named(table, site_column)
+    return column is not None and len(cells.categories(column).keys) > 1
 
 
 def _check_dropped(federation: Federation, holdings: Holdings, features: Sequence[str]) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from evenhand.config import Federation
 from evenhand.config.names import quoted
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
@@ -22,7 +21,7 @@ from evenhand.store import folder as files
 from evenhand.store.checkpoints import checkpoint_bytes
 from evenhand.store.digests import DIGESTS, compact_json, digest
 from evenhand.store.folder import FORMAT, RunFolder
-from evenhand.store.manifest import Manifest, describe
+from evenhand.store.manifest import Manifest
 from evenhand.store.models import Models
 from evenhand.store.seen_rows import seen_rows_bytes
 
@@ -40,11 +39,11 @@ class Record:
 
     @classmethod
     def of(
-        cls, federation: Federation, plan: Plan, holdings: Holdings, trained: TrainedFederation
+        cls, manifest: Manifest, plan: Plan, holdings: Holdings, trained: TrainedFederation
     ) -> Self:
         hashes = design_hashes(trained.design)
         record = cls(
-            describe(federation, plan, holdings),
+            manifest,
             build_results(plan, holdings, trained),
             build_details(plan, holdings, trained),
             Models.of(trained, holdings.features),
@@ -52,7 +51,8 @@ class Record:
         )
         for site in trained.sites:
             if site.is_reversed:
-                record = record.with_site_warning(site.data.name, _reversal(federation.label, plan))
+                warning = _reversal(manifest["settings"]["label"], plan)
+                record = record.with_site_warning(site.data.name, warning)
         return record
 
     def with_site_warning(self, site: str, text: str) -> Self:

@@ -30,7 +30,7 @@ def train_in_memory(
 ) -> FinishedRun:
     start = starting_point(federation, plan, prepare(federation, plan.seed), from_run)
     trained, checkpoint = _simulate(plan, start, progress)
-    record = Record.of(federation, plan, start.holdings, trained).noting(**start.manifest)
+    record = Record.of(start.manifest, plan, start.holdings, trained)
     return FreshRun(record, checkpoint)
 
 
@@ -56,7 +56,7 @@ def train_in_folder(
 
     with Checkpointing(save) as checkpointing:
         trained, checkpoint = _simulate(plan, start, progress, saved, checkpointing)
-    record = Record.of(federation, plan, start.holdings, trained).noting(**manifest)
+    record = Record.of(manifest, plan, start.holdings, trained)
     stages.begin("Writing the report")
     return FreshRun(record.supplant(folder, checkpoint), checkpoint, folder)
 

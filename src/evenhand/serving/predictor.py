@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.config import Reading, validated
-from evenhand.config.names import name_key
+from evenhand.config import Reading
+from evenhand.config.names import distinct_names, name_key
 from evenhand.dataset.groups import GroupFinder
 from evenhand.encoding.design import Design
 from evenhand.errors import EvenhandError
@@ -43,7 +43,7 @@ class Predictor:
         if risk and not any(model.risk for model in models):
             models[0].risk_model()  # Refuses now, even if the table has no rows.
         self._models, self._reading, self._site_column = models, reading, site_column
-        self._keep, self._explain, self._risk = _distinct(keep), explain, risk
+        self._keep, self._explain, self._risk = distinct_names(keep), explain, risk
         self._alike = sites_by_encoding(models)
         self._kind_of_site = {
             site: kind for kind, sites in enumerate(self._alike) for site in sites
@@ -56,10 +56,8 @@ class Predictor:
 
     def decide(self, table: Any, reading_keys: Mapping[str, object]) -> Iterator[pl.DataFrame]:
         """The output, in batches. `reading_keys` replace the site's, except where they are None."""
-        given = {key: value for key, value in reading_keys.items() if value is not None}
-        trained_with = self._reading.model_dump(include=set(Reading.model_fields))
-        reading = validated(Reading, trained_with | given, "options")
-        by_site = self._site_readings(reading, given)
+        reading = self._reading.with_options(reading_keys)
+        by_site = self._site_readings(reading, reading_keys)
         self._reading_at = by_site.readings if by_site else {}
         needed, optional = self._columns()
         batches = read_batches(
@@ -71,7 +69,7 @@ class Predictor:
             by_site=by_site,
             only_for="`predict`",
             on_warning=self._reading_warnings.append,
-            any_sheet="sheet" not in given,
+            any_sheet=reading_keys.get("sheet") is None,
         )
         return (self._decide_batch(batch, reading, describe(table)) for batch in batches)
 
@@ -79,11 +77,11 @@ class Predictor:
         """What the rows so far held that the user may not expect."""
         return [*self._reading_warnings, *self._router.warnings(), *input_warnings(self._counts)]
 
-    def _site_readings(self, reading: Reading, given: Mapping[str, object]) -> SiteReadings | None:
+    def _site_readings(self, reading: Reading, keys: Mapping[str, object]) -> SiteReadings | None:
         """Of the sites that map their rows otherwise than `reading` says."""
         if self._site_column is None:
             return None
-        own_keys = [key for key in ("scale", "recode") if key not in given]
+        own_keys = [key for key in ("scale", "recode") if keys.get(key) is None]
         readings = {}
         for model in self._models:
             own = {key: getattr(model.settings, key) for key in own_keys}
@@ -99,7 +97,8 @@ class Predictor:
         site_column = [self._site_column] if self._site_column else []
         # These point out the rows that training would have left out.
         excluding = {name for model in self._models for name in model.settings.exclude}
-        return _distinct([*in_all, *group_columns, *site_column]), sorted(excluding.union(*names))
+        needed = distinct_names([*in_all, *group_columns, *site_column])
+        return needed, sorted(excluding.union(*names))
 
     def _decide_batch(self, batch: Batch, reading: Reading, where: str) -> pl.DataFrame:
         height = batch.cells.height
@@ -198,10 +197,6 @@ def _risks(design: Design, parts: Sequence[SiteRows]) -> pl.Series:
     for part in parts:
         logits[part.rows] = part.model.risk_model().logits(design.take(part.rows))
     return pl.Series("risk", scores(logits))
-
-
-def _distinct(names: Iterable[str]) -> list[str]:
-    return list({name_key(name): name for name in names}.values())
 
 
 def _as_written(batch: Batch, names: Sequence[str], where: str) -> list[pl.Series]:

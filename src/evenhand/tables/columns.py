@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+import polars as pl
+
 from evenhand.config.names import listed, name_key, nearest, quoted, suggestion
 from evenhand.errors import EvenhandError
 
@@ -32,6 +34,12 @@ def find_columns(
 
 def find_column(present: Sequence[str], wanted: str, where: str, purpose: str) -> str:
     return find_columns(present, [wanted], where, purpose)[0]
+
+
+def column_named(frame: pl.DataFrame, name: str | None) -> pl.Series | None:
+    """For a column that the table may lack, or that the settings may not name."""
+    key = None if name is None else name_key(name)
+    return next((frame[own] for own in frame.columns if name_key(own) == key), None)
 
 
 def named_like_identifier(name: str) -> bool:

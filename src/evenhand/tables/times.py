@@ -71,8 +71,7 @@ _MONTH_NAMES = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "
 
 def read_times(column: pl.Series, where: str) -> np.ndarray:
     """A number for each row that rises with time, and NaN where the cell is missing."""
-    if column.dtype == pl.String and column.str.contains(_DOTTED_MONTH).all():
-        column = column.str.replace(".", "/", literal=True)  # 04.2020 is no number.
+    column = _without_dotted_months(column)
     if not cells.unreadable(column).any():
         return cells.numbers(column)
     dates = cells.categories(column).without_keys(cells.MISSING_NUMBER)
@@ -92,9 +91,7 @@ def read_periods(column: pl.Series, where: str) -> tuple[list[str], np.ndarray]:
     A day stands for its month. Any other value is a period, under its own name.
     """
     where = f"{where}, column {quoted(column.name)}"
-    if column.dtype == pl.String and column.str.contains(_DOTTED_MONTH).all():
-        column = column.str.replace(".", "/", literal=True)
-    values = cells.categories(column).without_keys(cells.MISSING_NUMBER)
+    values = cells.categories(_without_dotted_months(column)).without_keys(cells.MISSING_NUMBER)
     keys, names = values.keys, values.spellings
     if not len(keys):
         return [], values.codes
@@ -117,6 +114,13 @@ def read_periods(column: pl.Series, where: str) -> tuple[list[str], np.ndarray]:
         times, names = _as_periods(_months(_read_dates(days, names, where, _has_other_months)))
     _, first, positions = np.unique(times, return_index=True, return_inverse=True)
     return names.gather(first).to_list(), values.for_rows(positions.astype(np.int32), missing=-1)
+
+
+def _without_dotted_months(column: pl.Series) -> pl.Series:
+    """04.2020 becomes 04/2020, since it is no number."""
+    if column.dtype == pl.String and column.str.contains(_DOTTED_MONTH).all():
+        return column.str.replace(".", "/", literal=True)
+    return column
 
 
 def _order_of_words(values: cells.Categories) -> np.ndarray:

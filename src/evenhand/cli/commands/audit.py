@@ -9,6 +9,8 @@ import typer
 from evenhand.cli.console import note
 from evenhand.cli.options import (
     DecimalMark,
+    FailOnViolation,
+    FailUnlessMet,
     Fairness,
     Sheet,
     TableArgument,
@@ -63,12 +65,8 @@ def audit(
     sheet: Sheet = None,
     decimal: DecimalMark = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
-    fail_on_violation: Annotated[
-        bool, typer.Option("--fail-on-violation", help="Exit with 1 if a verdict is violated.")
-    ] = False,
-    fail_unless_met: Annotated[
-        bool, typer.Option("--fail-unless-met", help="Exit with 1 unless every verdict is met.")
-    ] = False,
+    fail_on_violation: FailOnViolation = False,
+    fail_unless_met: FailUnlessMet = False,
 ) -> None:
     """Judge any model's decisions for fairness."""
     from evenhand.cli.results_table import show

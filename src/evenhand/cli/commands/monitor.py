@@ -9,6 +9,8 @@ from evenhand.cli.console import note, say, visible, warn, wrote
 from evenhand.cli.options import (
     ColumnNames,
     DecimalMark,
+    FailOnViolation,
+    FailUnlessMet,
     ForceFiles,
     RunArgument,
     Sheet,
@@ -53,12 +55,8 @@ def monitor(
         bool,
         typer.Option("--fail-on-alarm", help="Exit with 1 if anything has drifted or worsened."),
     ] = False,
-    fail_on_violation: Annotated[
-        bool, typer.Option("--fail-on-violation", help="Exit with 1 if a verdict is violated.")
-    ] = False,
-    fail_unless_met: Annotated[
-        bool, typer.Option("--fail-unless-met", help="Exit with 1 unless every verdict is met.")
-    ] = False,
+    fail_on_violation: FailOnViolation = False,
+    fail_unless_met: FailUnlessMet = False,
 ) -> None:
     """Watch a site's model on new rows: drift, performance and fairness."""
     from evenhand.api.monitor import monitored

@@ -84,13 +84,11 @@ class Coordinator:
         report = new_report(name, order.label, plan, cohort, patience)
         report["terms"], report["from_run"] = order.terms, order.from_run
         if order.from_run is not None:
-            self._check_can_retrain(self._stored_runs.find(order.from_run), order.label, plan)
+            self._check_can_retrain(self._finished_run(order.from_run), order.label, plan)
         return self._start_training(report)
 
     def _check_can_retrain(self, earlier: RunReport, label: str, plan: Plan) -> None:
         name, before = quoted(earlier["name"]), Plan.model_validate(earlier["plan"])
-        if earlier["state"] != "finished":
-            raise EvenhandError(f"Run {name} is not finished. Use `deploy train --resume`.")
         task = name_key(label), plan.model, plan.hidden
         if task != (name_key(earlier["label"]), before.model, before.hidden):
             raise EvenhandError(f"Run {name} has another `label` or `model`. Train without --from.")
@@ -106,15 +104,21 @@ class Coordinator:
 
     def _join(self, order: orders.Join) -> orders.Started:
         self._require_idle()
-        report = self._stored_runs.find(order.run or self._stored_runs.latest_finished())
+        report = self._finished_run(order.run or self._stored_runs.latest_finished())
         name = quoted(report["name"])
-        if report["state"] != "finished":
-            raise EvenhandError(f"Run {name} is not finished. Use `deploy train --resume`.")
         if order.site in report["cohort"] + report["joined"]:
             raise EvenhandError(f"Site {quoted(order.site)} is already in run {name}.")
         run = CoordinatedRun(self._kit, report, self._transport)
         patience = Patience(quorum=1, timeout=order.timeout, wait=order.wait)
         return self._start(run, partial(run.join, order.site, patience))
+
+    def _finished_run(self, name: str | None) -> RunReport:
+        report = self._stored_runs.find(name)
+        if report["state"] != "finished":
+            raise EvenhandError(
+                f"Run {quoted(report['name'])} is not finished. Use `deploy train --resume`."
+            )
+        return report
 
     def _progress(self, name: str) -> orders.RunProgress:
         run = self._run

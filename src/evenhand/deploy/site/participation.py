@@ -135,12 +135,11 @@ class Participation:
     def _check_unchanged(self) -> None:
         """Holds the run to the data, settings and cohort with which the site first opened it."""
         path = self._state_folder / MANIFEST
-        now = self._manifest
         if not path.exists():
-            write_json(path, now | {"cohort": self._cohort})
+            write_json(path, self._manifest | {"cohort": self._cohort})
             return
         at_start = read_json(path)
-        if reasons := "; ".join(changes(at_start, now)):
+        if reasons := "; ".join(changes(at_start, self._manifest)):
             raise wire.Refused("changed", f"Cannot go on with {self.run_name}: {reasons}.")
         if at_start["cohort"] != self._cohort:
             raise wire.Refused("unsafe")
@@ -178,7 +177,7 @@ class Participation:
 
     @one_blas_thread()
     def _write_run(self, asked: wire.CloseRun) -> None:
-        record = Record.of(self._federation, self._plan, self._holdings, self._host.trained())
+        record = Record.of(self._manifest, self._plan, self._holdings, self._host.trained())
         absence = [own_absence(asked.missed, asked.rounds_done)] if asked.missed else []
         for warning in (*self._warnings, *absence):
             record = record.with_site_warning(self._site, warning)
@@ -187,7 +186,7 @@ class Participation:
         options = f"--run {self.run_name} --method {self._plan.method} --seed {self._plan.seed}"
         if self._from_run is not None:
             options += f" --from {self._from_run}"
-        record = record.noting(**self._manifest).noting(
+        record = record.noting(
             command=f"evenhand deploy train OPERATOR_KIT {options}",
             deployment={"identity": self._identity, "cohort": self._cohort},
         )
