@@ -1,12 +1,14 @@
 """What a site has agreed to, and the results that it lets the coordinator see."""
 
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field, StrictBool
 
 from evenhand.config import validated
 from evenhand.config.federation import read_toml
 from evenhand.config.plan import MethodName
-from evenhand.config.values import Table
+from evenhand.config.values import Number, Table
 from evenhand.evidence.results import SiteResults
 from evenhand.fairness.verdicts import VERDICTS
 
@@ -18,12 +20,24 @@ CONSENT_TEMPLATE = """\
 #   "totals"    the site's own contributions to sums, where too few sites would hide them
 share = []
 
-# The methods that the site takes part in; all of them if this is left out. Under fhn and
-# fhn-paper the coordinator sees the site's trained weights.
+# The methods that the site takes part in; all of them if this is left out. Under fhn-paper the
+# coordinator sees the site's trained weights.
 # methods = ["fairfed", "fedavg-finish"]
+
+# The most epsilon for one run, and over all runs. With either, a run with no noise is refused.
+# max_epsilon = 1.0
+# total_epsilon = 4.0
+
+# The fewest people behind a category's name that leaves. It can only raise the run's own floor.
+# floor = 20
+
+# Whether each run waits until somebody at the site has approved it.
+# approve = true
 """
 
 _ACCURACY_FIGURES = ("accuracy", "majority_accuracy", "auc")
+
+_Epsilon = Annotated[Number, Field(gt=0)]
 
 
 class Consent(Table):
@@ -31,6 +45,10 @@ class Consent(Table):
 
     share: tuple[Literal["accuracy", "verdict", "totals"], ...] = ()
     methods: tuple[MethodName, ...] = get_args(MethodName)
+    max_epsilon: _Epsilon | None = None
+    total_epsilon: _Epsilon | None = None
+    floor: Annotated[int, Field(strict=True, ge=1)] | None = None
+    approve: StrictBool = False
 
     @property
     def shares_totals(self) -> bool:

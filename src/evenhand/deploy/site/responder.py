@@ -34,24 +34,18 @@ class Site:
 
     def answer(self, payload: bytes) -> bytes:
         """Every message that leaves the site passes through here."""
-        context: dict[str, object] = {}
+        request = None
+        open_before = self._participation
         try:
             request = wire.received(payload)
-            context = self._ledger_context(request)
             reply = self._reply(request)
         except Exception as error:
             reply = _refusal(error)
         sent = encode(reply)
+        # Made after the reply, so that it counts what the reply spends.
+        context = _ledger_context(request, open_before, self._participation)
         record_reply(self._kit.folder / LEDGER, reply, len(sent), **context)
         return sent
-
-    def _ledger_context(self, request: Message) -> dict[str, object]:
-        if not isinstance(request, wire.InRun):
-            return {}
-        run_name = self._participation.run_name if self._participation else None
-        if isinstance(request, wire.OpenRun):
-            run_name = request.run
-        return {"run": run_name, "rounds_done": max(request.rounds_done, 0)}
 
     def _reply(self, request: Message) -> Message:
         match request:
@@ -103,6 +97,21 @@ class Site:
                 log.info("The site's model and report are in %s.", run_folder)
                 return shared
         raise ValueError(f"{type(request).__name__} is no request")
+
+
+def _ledger_context(request: Message | None, *open_runs: Participation | None) -> dict[str, object]:
+    """`open_runs` are those before and after the reply, which may have opened or closed one."""
+    if not isinstance(request, wire.InRun):
+        return {}
+    context: dict[str, object] = {
+        "run": request.run if isinstance(request, wire.OpenRun) else None,
+        "rounds_done": max(request.rounds_done, 0),
+    }
+    for participation in open_runs:
+        if participation is not None and participation.session == request.session:
+            facts: dict[str, object] = getattr(participation, "ledger_facts", dict)()
+            context |= {"run": participation.run_name, **facts}
+    return context
 
 
 def _refusal(error: Exception) -> wire.Refusal:
