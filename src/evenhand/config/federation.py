@@ -13,6 +13,7 @@ from evenhand.config.dictionary import Dictionary
 from evenhand.config.mistakes import validated
 from evenhand.config.names import is_utf8, name_key, quoted
 from evenhand.config.plan import MethodName, ModelName, Plan, Training
+from evenhand.config.privacy import Privacy
 from evenhand.config.reading import Reading
 from evenhand.config.settings import DefinitionName, SiteKeys, SiteSettings
 from evenhand.config.terms import Interactions, Monotone, check_model_takes_pairs
@@ -59,6 +60,7 @@ class Federation(SiteEntry):
     interactions: Interactions = "auto"
     track: DefinitionName | None = None
     training: Training = Training.model_validate({})
+    privacy: Privacy = Privacy()
     dictionary: Dictionary = Field(default_factory=dict)
     site_column: str | None = None
     sites: dict[str, SiteEntry] = Field(default_factory=dict)
@@ -98,6 +100,7 @@ class Federation(SiteEntry):
             "training": self.training,
             "monotone": self.monotone,
             "interactions": self.interactions,
+            "privacy": self.privacy,
         }
         return validated(Plan, given, "options")
 

@@ -11,6 +11,7 @@ from pydantic import (
     model_validator,
 )
 
+from evenhand.config.privacy import Privacy
 from evenhand.config.terms import Interactions, Monotone, check_model_takes_pairs
 
 MethodName = Literal[
@@ -60,6 +61,7 @@ class Plan(BaseModel):
     training: Training = Training()
     monotone: Monotone = {}
     interactions: Interactions = "auto"
+    privacy: Privacy = Privacy()
 
     @model_validator(mode="after")
     def _takes_pairs(self) -> Self:
@@ -68,9 +70,18 @@ class Plan(BaseModel):
 
     @model_serializer(mode="wrap")
     def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Earlier releases stored neither key, and a resumed run's plan must equal theirs."""
-        unused = {"monotone": not self.monotone, "interactions": self.interactions == "auto"}
+        """Earlier releases stored none of these keys, and a resumed run's plan must equal theirs."""
+        unused = {
+            "monotone": not self.monotone,
+            "interactions": self.interactions == "auto",
+            "privacy": self.privacy == Privacy(),
+        }
         return {key: value for key, value in dump(self).items() if not unused.get(key)}
+
+    @property
+    def is_private(self) -> bool:
+        """Whether all that leaves a site is differentially private."""
+        return self.privacy.epsilon is not None
 
     @property
     def hidden(self) -> int:

@@ -77,6 +77,9 @@ class Participation:
         self._rounds_done = asked.rounds_done
         self._answers_this_round: dict[bytes, Message] = {}
 
+    def ledger_facts(self) -> dict[str, object]:
+        return {"method": self._plan.method}
+
     def relay(self, asked: wire.Relay) -> Message:
         request = self._unpack(asked)
         would_show_contribution = isinstance(request, SumRequest) and not asked.silent
