@@ -14,7 +14,7 @@ from evenhand.deploy.site.ledger import LEDGER
 from evenhand.deploy.site.responder import Site
 from evenhand.protocol.messages import Message, decode, encode
 from evenhand.store.folder import MODELS, REPORT, RESULTS
-from tests.support import people, write_federation
+from tests.support import cli, people, write_federation
 
 SITES = ("east", "north", "south", "west")
 ROUNDS = 5
@@ -45,6 +45,20 @@ def edit(path, old, new):
     text = path.read_text()
     assert old in text
     path.write_text(text.replace(old, new))
+
+
+def requested(kit, *options):
+    """The request's file, and the options for `certify` that its holder reads out."""
+    told = cli("deploy", "request", kit.folder, *options).stdout.splitlines()[-1].split()
+    return kit.folder / f"{told[1]}.csr", *told
+
+
+def make_own_key(kits, kit, *options):
+    """Returns the file of the certificate, which is installed."""
+    file, *told = requested(kit, *options)
+    assert cli("deploy", "certify", kits, file, *told).returncode == 0
+    assert cli("deploy", "install", kit.folder, file.with_suffix(".crt")).returncode == 0
+    return file.with_suffix(".crt")
 
 
 class Crash(Exception):

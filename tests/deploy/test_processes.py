@@ -19,7 +19,7 @@ from evenhand.deploy.run_summary import own_absence
 from evenhand.deploy.wire import own_version
 from evenhand.store.folder import MODELS
 from tests.deploy import markers
-from tests.deploy.harness import PATIENCE, SITES, ledger, until
+from tests.deploy.harness import PATIENCE, SITES, ledger, make_own_key, until
 from tests.support import cli, refusal
 
 ROUNDS = 25
@@ -34,6 +34,11 @@ def file(tmp_path_factory):
 @pytest.fixture(scope="module")
 def cluster(file):
     with Cluster(load_federation(file), file.parent.with_name("kits")) as cluster:
+        # The other sites keep the keys that provisioning made.
+        kits = cluster.operator.folder.parent
+        make_own_key(kits, cluster.coordinator)
+        make_own_key(kits, cluster.operator, "--name", "ann@example.org")
+        make_own_key(kits, cluster.sites["north"])
         cluster.start_all()
         trained = deploy("train", cluster.operator.folder, "--run", "unbroken")
         assert f"finished: fairfed, {ROUNDS}/{ROUNDS} rounds, quorum 3 of 4" in trained

@@ -138,7 +138,7 @@ def test_a_site_s_certificate_gives_no_orders(name, error, cluster, login, tmp_p
     kit = replace(cluster.operator, folder=shutil.copytree(cluster.operator.folder, tmp_path / "k"))
     for file in ("startup/client.crt", "startup/client.key"):
         shutil.copy(cluster.sites["east"].folder / file, kit.folder / file)
-    monkeypatch.setattr("evenhand.deploy.flare.login.OPERATOR", name)
+    monkeypatch.setattr("evenhand.deploy.flare.login._certified_name", lambda kit: name)
     with pytest.raises(ConnectionError, match=error), closing(Login(kit)) as site:
         site.order({"site": "east"})
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from evenhand.cli.commands import deploy_keys
 from evenhand.cli.console import note, say, warn
 from evenhand.cli.options import Method
 from evenhand.errors import EvenhandError
@@ -14,6 +15,7 @@ group = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
+deploy_keys.register(group)
 
 # Longer suits slower sites, and holds up a round for longer when one stalls.
 _TIMEOUT_SECONDS = 120.0
@@ -22,7 +24,6 @@ _WAIT_SECONDS = 600.0
 # About four months. It keeps out infinity, and waits that are too long for the system's timers.
 _LONGEST_SECONDS = 1e7
 
-Kits = Annotated[Path, typer.Argument(metavar="KITS", help="The folder that `provision` made.")]
 SiteKit = Annotated[Path, typer.Argument(metavar="KIT", help="The site's kit.")]
 OperatorKit = Annotated[Path, typer.Argument(metavar="KIT", help="The operator's kit.")]
 EndWithInput = Annotated[bool, typer.Option("--end-with-input", hidden=True)]
@@ -45,29 +46,6 @@ Wait = Annotated[
 
 def register(app: typer.Typer) -> None:
     app.add_typer(group, name="deploy")
-
-
-@group.command()
-def provision(
-    federation: Annotated[
-        Path,
-        typer.Argument(metavar="FEDERATION", help="A federation file; its sites may be empty."),
-    ],
-    out: Annotated[Path, typer.Option(metavar="KITS", help="The folder to make.")],
-    host: Annotated[str, typer.Option(help="Where the sites reach the coordinator.")],
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The one port to open.")] = 8002,
-) -> None:
-    """Make a kit for the coordinator, the operator and each site."""
-    from evenhand.config import load_federation
-
-    settings = load_federation(federation, needs_data=False)
-
-    from evenhand.deploy.kits import provisioning
-
-    for kit in provisioning.provision(settings, out, host, port):
-        say(f"{out / kit.folder.name}: for the {kit.role} {kit.site}".rstrip())
-    say(f"{out / 'authority'}: signs certificates; keep it to yourself")
-    say("A kit holds a private key, so send it by a channel that you trust.")
 
 
 @group.command()
@@ -181,18 +159,6 @@ def status(
         show_status(answer)
 
 
-@group.command("add-site")
-def add_site(
-    kits: Kits, site: Annotated[str, typer.Option(metavar="NAME", help="The new site.")]
-) -> None:
-    """Make a kit for one more site. Nothing has to restart."""
-    from evenhand.deploy.kits import provisioning
-
-    kit = provisioning.add_site(kits, site)
-    say(f"{kits / kit.folder.name}: for the site {kit.site}")
-    say("Once it runs, `evenhand deploy join` gives it a model from a finished run.")
-
-
 @group.command()
 def join(
     kit: OperatorKit,
@@ -250,13 +216,3 @@ def _stop_every_process(operator_kit: Path) -> None:
     for name in unreached:
         note(f"Warning: site {name} did not answer, so it may still be running.")
     say("Stopped.")
-
-
-@group.command()
-def renew(kits: Kits) -> None:
-    """Issue new certificates, good for 360 days, to every participant."""
-    from evenhand.deploy.kits import provisioning
-
-    for kit in provisioning.renew(kits):
-        say(str(kits / kit.folder.name / "startup"))
-    say("Put each in its kit in place of the old one. Restart the coordinator, then every site.")

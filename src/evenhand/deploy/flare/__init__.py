@@ -15,7 +15,7 @@ CHANNEL = "evenhand"
 TOPIC = "message"
 # The one command of FLARE's console, which carries all of the operator's orders.
 COMMAND = "evenhand"
-# Names in certificates.
+# Names in certificates. An operator may have a name of their own.
 OPERATOR = "operator@evenhand.invalid"
 ORGANISATION = "evenhand"
 

@@ -11,9 +11,10 @@ from nvflare.fuel.flare_api import api_spec
 from nvflare.fuel.flare_api.flare_api import Session
 from nvflare.fuel.hci.client import api as admin_api
 
-from evenhand.deploy.flare import COMMAND, OPERATOR
+from evenhand.deploy.flare import COMMAND
 from evenhand.deploy.flare.gate import AT_OPERATOR, gated_cell
 from evenhand.deploy.flare.internals import substitute
+from evenhand.deploy.kits.credentials import name_in, read_certificate
 from evenhand.deploy.kits.kit import Kit
 
 _LOGIN_SECONDS = 20.0  # for the whole login: twice the time of one of its messages
@@ -37,7 +38,7 @@ class Login:
     """Raises ConnectionError when the coordinator does not answer."""
 
     def __init__(self, kit: Kit) -> None:
-        self._session = Session(OPERATOR, str(kit.folder))
+        self._session = Session(_certified_name(kit), str(kit.folder))
         self._session.api.authenticate_msg_timeout = _LOGIN_MESSAGE_SECONDS
         chatter = io.StringIO()  # FLARE prints while it connects.
         try:
@@ -62,3 +63,7 @@ class Login:
 
     def close(self) -> None:
         self._session.api.close()
+
+
+def _certified_name(kit: Kit) -> str:
+    return name_in(read_certificate(kit.certificate_file))

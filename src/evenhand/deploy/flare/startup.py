@@ -1,4 +1,4 @@
-"""Makes FLARE's part of each kit: certificates in `startup/`, hardened settings in `local/`."""
+"""Makes FLARE's part of each kit: addresses in `startup/`, hardened settings in `local/`."""
 
 import json
 import logging
@@ -7,22 +7,17 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from nvflare.lighter.constants import CtxKey, PropKey
 from nvflare.lighter.entity import Participant, Project
-from nvflare.lighter.impl.cert import MAX_CN_LENGTH, CertBuilder
 from nvflare.lighter.impl.static_file import StaticFileBuilder
 from nvflare.lighter.impl.workspace import WorkspaceBuilder
 from nvflare.lighter.provisioner import Provisioner
-from nvflare.lighter.utils import serialize_cert, serialize_pri_key
 
 from evenhand.deploy.flare import COMMAND, OPERATOR, ORGANISATION
+from evenhand.deploy.flare.certificates import OPERATOR_ROLE, usual_name
+from evenhand.deploy.kits.authority import kit_beside
 from evenhand.deploy.kits.kit import MAX_DEPLOYED_SITES, Kit
 
-# Long, since a new root means new kits for everyone. Other certificates are renewed under it.
-_ROOT_DAYS = 3650
-_ROOT_CERTIFICATE = "rootCA.pem"
-_ROOT_KEY = "rootCA.key"
 # No job may run, so the list names one class that no job can be built from.
 _ALLOWED_CLASSES = ["evenhand.deploy.flare.server.OperatorCommands"]
 _NO_RIGHTS = dict.fromkeys(
@@ -46,57 +41,39 @@ _LOGGING = {
 }
 
 
-def issue(authority: Kit, kits: Sequence[Kit], *, with_settings: bool) -> None:
-    """Writes new certificates into each kit, under the authority's root, made at first use."""
+def lay_out(authority: Kit, kits: Sequence[Kit], *, with_settings: bool) -> None:
+    """Writes all of FLARE's files into each kit, but for its own key and certificate."""
     with tempfile.TemporaryDirectory(dir=authority.folder) as scratch:
         built = _provision(authority, [kit for kit in kits if kit.role == "site"], scratch)
         for kit in kits:
-            source = built / _certificate_name(kit)
+            source = built / usual_name(kit)
             # FLARE's scripts would start it without Evenhand's guards.
             scripts = shutil.ignore_patterns("*.sh", "readme.txt", "*.ipynb")
             shutil.copytree(
                 source / "startup", kit.folder / "startup", ignore=scripts, dirs_exist_ok=True
             )
+            shutil.copy(authority.root_file, kit.root_file)
             if with_settings:
                 _harden(source / "local", kit.folder / "local", kit)
 
 
-def _certificate_name(kit: Kit) -> str:
-    if kit.role == "coordinator":
-        return _coordinator_name(kit.host)
-    return OPERATOR if kit.role == "operator" else kit.address
-
-
-def _coordinator_name(host: str) -> str:
-    """The name in its certificate, which has room for 64 characters."""
-    return host if len(host) <= MAX_CN_LENGTH else "coordinator.evenhand.invalid"
-
-
 def _provision(authority: Kit, sites: list[Kit], scratch: str) -> Path:
     """Runs FLARE's provisioner. Returns the folder in which it made one for each participant."""
-    certificate = authority.folder / _ROOT_CERTIFICATE
-    key = authority.folder / _ROOT_KEY
-    has_root = key.exists()
     address = {PropKey.DEFAULT_HOST: authority.host, PropKey.FED_LEARN_PORT: authority.port}
+    coordinator = usual_name(kit_beside(authority, "coordinator"))
     project = Project(
         "evenhand",
         description="",
         participants=[
-            Participant("server", _coordinator_name(authority.host), ORGANISATION, address),
-            Participant("admin", OPERATOR, ORGANISATION, {"role": "project_admin"}),
+            Participant("server", coordinator, ORGANISATION, address),
+            Participant("admin", OPERATOR, ORGANISATION, {"role": OPERATOR_ROLE}),
             *(Participant("client", site.address, ORGANISATION) for site in sites),
         ],
-        serialized_root_cert=certificate.read_bytes() if has_root else None,
-        root_private_key=load_pem_private_key(key.read_bytes(), None) if has_root else None,
     )
-    builders = [WorkspaceBuilder(), StaticFileBuilder("config"), CertBuilder(_ROOT_DAYS)]
+    builders = [WorkspaceBuilder(), StaticFileBuilder("config")]
     context = Provisioner(scratch, builders).provision(project, logger=logging.getLogger(__name__))
     if context.get(CtxKey.BUILD_ERROR):
-        raise OSError(f"{authority.folder}: FLARE could not issue certificates.")
-    if not has_root:
-        certificate.write_bytes(serialize_cert(context[CtxKey.ROOT_CERT]))
-        key.touch(mode=0o600)
-        key.write_bytes(serialize_pri_key(context[CtxKey.ROOT_PRI_KEY]))
+        raise OSError(f"{authority.folder}: FLARE could not write its settings.")
     return Path(context[CtxKey.CURRENT_PROD_DIR])
 
 
@@ -107,7 +84,7 @@ def _harden(defaults: Path, local: Path, kit: Kit) -> None:
     if kit.role != "operator":
         # Gone with the components: the job launcher, the job store and the streaming of logs.
         resources |= {"class_allow_list": _ALLOWED_CLASSES, "components": []}
-        rights = {"project_admin": _NO_RIGHTS | {COMMAND: "any"}}
+        rights = {OPERATOR_ROLE: _NO_RIGHTS | {COMMAND: "any"}}
         files["authorization.json"] = {"format_version": "1.0", "permissions": rights}
         files["log_config.json"] = _LOGGING
     if kit.role == "site":

@@ -63,6 +63,24 @@ class Kit:
         return address_of(self.site)
 
     @property
+    def holder(self) -> str:
+        """Whose kit it is, which is also the name that provisioning gives its folder."""
+        return self.address if self.role == "site" else self.role
+
+    @property
+    def root_file(self) -> Path:
+        """The authority's certificate."""
+        return self.folder / ("rootCA.pem" if self.role == "authority" else "startup/rootCA.pem")
+
+    @property
+    def certificate_file(self) -> Path:
+        return self._credential("crt")
+
+    @property
+    def key_file(self) -> Path:
+        return self.folder / "rootCA.key" if self.role == "authority" else self._credential("key")
+
+    @property
     def federation_file(self) -> Path:
         return self.folder / "federation.toml"
 
@@ -77,9 +95,9 @@ class Kit:
 
     def certificate_warning(self) -> str | None:
         """A warning if the certificate expires soon. Raises if it has expired, or is another's."""
-        fix = "Ask for a new `startup` folder from `evenhand deploy renew`."
+        fix = "Get one with `evenhand deploy request`, or from the authority's `deploy renew`."
         try:
-            certificate = x509.load_pem_x509_certificate(self._credential("crt").read_bytes())
+            certificate = x509.load_pem_x509_certificate(self.certificate_file.read_bytes())
         except (FileNotFoundError, ValueError):
             raise EvenhandError(f"{self.folder} holds no certificate. {fix}") from None
         (name,) = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
@@ -97,9 +115,9 @@ class Kit:
 
     def reaches_coordinator(self) -> bool:
         """Whether the coordinator is listening. Raises if it is another federation's."""
-        context = ssl.create_default_context(cafile=self.folder / "startup" / "rootCA.pem")
+        context = ssl.create_default_context(cafile=self.root_file)
         context.check_hostname = False  # FLARE checks the certificate's name at login.
-        context.load_cert_chain(self._credential("crt"), self._credential("key"))
+        context.load_cert_chain(self.certificate_file, self.key_file)
         try:
             with (
                 socket.create_connection((self.host, self.port), _CONNECT_SECONDS) as connection,

@@ -3,17 +3,18 @@
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from evenhand.config import Federation, load_federation
+from evenhand.config import Federation
 from evenhand.config.federation import read_toml
 from evenhand.config.names import is_utf8, name_key, quoted
-from evenhand.deploy.flare import startup
+from evenhand.deploy.flare import certificates, startup
+from evenhand.deploy.kits import credentials
+from evenhand.deploy.kits.authority import kit_beside, makes_own_key, note_own_keys, participants
 from evenhand.deploy.kits.consent import CONSENT_FILE, CONSENT_TEMPLATE
 from evenhand.deploy.kits.hosts import check_host
-from evenhand.deploy.kits.kit import MAX_DEPLOYED_SITES, Kit, Role, address_of, open_kit
+from evenhand.deploy.kits.kit import MAX_DEPLOYED_SITES, Kit, open_kit
 from evenhand.deploy.study_terms import StudyTerms
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_limit
@@ -40,10 +41,13 @@ _SITE_HEADING = (
 )
 
 
-def provision(federation: Federation, out: Path, host: str, port: int) -> list[Kit]:
+def provision(
+    federation: Federation, out: Path, host: str, port: int, *, own_keys: bool = False
+) -> list[Kit]:
     """Makes the kits, and returns the coordinator's, the operator's and then the sites'.
 
-    Each site's kit gets the keys at the top of the file and its own table, and no other's.
+    Each site's kit gets the keys at the top of the file and its own table, and no other's. With
+    `own_keys` no kit gets a private key.
     """
     if federation.site_column is not None or federation.data is not None or not federation.sites:
         raise EvenhandError(
@@ -60,49 +64,64 @@ def provision(federation: Federation, out: Path, host: str, port: int) -> list[K
         out.mkdir(mode=0o700, parents=True)
         authority = Kit(out.resolve() / "authority", "authority", host, port)
         authority.save()
+        certificates.make_root(authority)
         write_file(authority.federation_file, settings_text(defaults) + _listing(federation.sites))
-        coordinator = _kit_beside(authority, "coordinator")
+        coordinator = kit_beside(authority, "coordinator")
         coordinator.save()
         kits = [coordinator, _make_operator_kit(authority, federation, defaults)]
         for site, table in _site_tables(federation).items():
             kits.append(_make_site_kit(authority, defaults, site, table))
-        startup.issue(authority, kits, with_settings=True)
+        _equip(authority, kits, own_keys=own_keys)
     return kits
 
 
-def add_site(kits: Path, name: str) -> Kit:
+def add_site(kits: Path, name: str, *, own_keys: bool = False) -> Kit:
     """Nothing changes for the coordinator or the other sites, which can stay running."""
     authority = open_kit(kits / "authority", "authority")
+    # Where every site makes its own key, a forgotten flag must not make one travel.
+    own_keys = own_keys or all(
+        makes_own_key(authority, kit) for kit in participants(authority) if kit.role == "site"
+    )
     defaults = read_toml(authority.federation_file)
     sites = defaults.pop("sites")
     _check_new_name(name, sites, kits)
     _check_count(str(kits), len(sites) + 1)
     kit = _make_site_kit(authority, defaults, name, {})
     with _removed_on_failure(kit.folder):
-        startup.issue(authority, [kit], with_settings=True)
-        for file in (authority.federation_file, _kit_beside(authority, "operator").federation_file):
+        _equip(authority, [kit], own_keys=own_keys)
+        for file in (authority.federation_file, kit_beside(authority, "operator").federation_file):
             if file.exists():  # The operator's kit may have been handed out.
                 write_file(file, file.read_text(encoding="utf-8") + _listing([name]))
     return kit
 
 
 def renew(kits: Path) -> list[Kit]:
-    """Writes a new `startup` folder for every participant, under the same root."""
+    """Writes a new `startup` folder for each participant that does not make its own key."""
     authority = open_kit(kits / "authority", "authority")
-    sites = load_federation(authority.federation_file, needs_data=False).sites
-    renewed = [_kit_beside(authority, "coordinator"), _kit_beside(authority, "operator")]
-    renewed += [_kit_beside(authority, "site", name) for name in sites]
-    startup.issue(authority, renewed, with_settings=False)
+    renewed = [kit for kit in participants(authority) if not makes_own_key(authority, kit)]
+    startup.lay_out(authority, renewed, with_settings=False)
+    _make_keys(authority, renewed)
     return renewed
 
 
-def _kit_beside(authority: Kit, role: Role, site: str = "") -> Kit:
-    folder = authority.folder.with_name(address_of(site) if role == "site" else role)
-    return replace(authority, folder=folder, role=role, site=site)
+def _equip(authority: Kit, kits: list[Kit], *, own_keys: bool) -> None:
+    startup.lay_out(authority, kits, with_settings=True)
+    if own_keys:
+        note_own_keys(authority, kits)
+    else:
+        _make_keys(authority, kits)
+
+
+def _make_keys(authority: Kit, kits: list[Kit]) -> None:
+    for kit in kits:
+        key, name = certificates.new_key(), certificates.usual_name(kit)
+        certificate = certificates.issue(authority, kit, name, key.public_key())
+        credentials.write_key(kit.key_file, key)
+        credentials.write_certificate(kit.certificate_file, certificate)
 
 
 def _make_operator_kit(authority: Kit, federation: Federation, defaults: dict[str, Any]) -> Kit:
-    kit = _kit_beside(authority, "operator")
+    kit = kit_beside(authority, "operator")
     kit.save()
     public = {key: defaults[key] for key in _OPERATOR_KEYS if key in defaults}
     # Only a method that steers by `track` needs the coordinator to know it.
@@ -116,7 +135,7 @@ def _make_operator_kit(authority: Kit, federation: Federation, defaults: dict[st
 def _make_site_kit(
     authority: Kit, defaults: dict[str, Any], name: str, table: dict[str, Any]
 ) -> Kit:
-    kit = _kit_beside(authority, "site", name)
+    kit = kit_beside(authority, "site", name)
     if kit.address == kit.host:
         raise EvenhandError(
             f"Site {quoted(name)} and the host {quoted(kit.host)} would have the same name in "
