@@ -4,6 +4,11 @@ from typing import Any
 
 from evenhand.evidence.shared import SharedRun, SharedSite
 
+ALONE = (
+    "Each site made its own encoding from its own rows, since sums over this run's sites could "
+    "have shown one site's totals."
+)
+
 
 def site_notes(report: dict[str, Any], site: str) -> list[str]:
     """What an operator has to know of one site: its absences, and whether it has a model."""

@@ -31,6 +31,9 @@ REFUSALS = {
     "epsilon": "allows only runs with an epsilon, up to the `max_epsilon` in its consent.toml",
     "budget": "would pass the `total_epsilon` in its consent.toml",
     "noise": "lacks Evenhand's `privacy` extra, which draws the noise",
+    "approval": "has yet to approve this run, with `evenhand deploy approve`",
+    "declined": "has declined this run",
+    "withdrawn": "has withdrawn from the federation",
     "label": "has another `label` or `use_sensitive` than the operator's federation file",
     "positive": "has another `positive` than the operator's federation file; its own log says how",
     "dictionary": "lacks or contradicts an entry of the operator's dictionary; its log says which",
@@ -39,6 +42,7 @@ REFUSALS = {
     "changed": "has changed its data or settings since this run began",
     "exists": "already holds another run of this name",
     "unsafe": "refused a step that could expose a site's contribution to a sum",
+    "signature": "was handed a key for secure sums that the other site had not signed",
     "range": "has a contribution that is not finite or is too large to sum",
     "failed": "could not answer; its own log says why",
 }
@@ -101,14 +105,17 @@ class OpenRun(InRun):
     joining: bool = False
     terms: dict[str, Any] = field(default_factory=dict)  # a `StudyTerms`
     from_run: str | None = None
+    alone: bool = False  # Under `local`: the site makes its own encoding, and sends nothing for it.
 
 
 @dataclass(frozen=True)
 class OpenedRun(Message):
-    """A public key for secure sums, and whether the site lets its own contributions be known."""
+    """A signed public key for secure sums, and whether the site lets its own totals be known."""
 
     key: np.ndarray
     shares_totals: bool
+    signature: str
+    certificate: str
 
 
 @dataclass(frozen=True)
@@ -125,6 +132,8 @@ class DealShares(InRun):
 
     members: list[str]
     keys: np.ndarray  # each member's public key
+    signatures: list[str]
+    certificates: list[str]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
+from cryptography import x509
+
 from evenhand.config.names import counted, quoted
-from evenhand.deploy import wire
+from evenhand.deploy import signatures, wire
 from evenhand.deploy.coordinator.greetings import Greeter
 from evenhand.deploy.coordinator.transport import Transport
 from evenhand.deploy.key_arrays import read_key
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 _FAILURES_PER_STEP = 2
 # How soon a busy site is tried again. Each try adds lines to its ledger and its log.
 _BUSY_SECONDS = 2.0
+# The same for a site at which somebody has yet to approve the run.
+_APPROVAL_SECONDS = 5.0
 # Between looks at who is present. Every run waits out a few of these at its start.
 _POLL_SECONDS = 0.05
 _NO_ANSWER = "did not answer"
@@ -66,6 +70,7 @@ class Presence:
         patience: Patience,
         attendance: Attendance,
         cancelled: threading.Event,
+        root: x509.Certificate,
     ) -> None:
         self.cohort = tuple(open_run.cohort)
         self.quorum = patience["quorum"]
@@ -75,12 +80,14 @@ class Presence:
         self.catch_up: list[Mapping[str, Message]] = []
         # What each site said when it last opened the run.
         self.public_keys: dict[str, bytes] = {}
+        self.signed_keys: dict[str, signatures.Signed] = {}
         self.shares_totals: dict[str, bool] = {}
         # The sites that the run is waiting for, to show the operator.
         self.awaited: tuple[str, ...] = ()
 
         self._transport = transport
         self._open_run = open_run
+        self._root = root
         self._timeout = patience["timeout"]
         self._wait = patience["wait"]
         self._cancelled = cancelled
@@ -246,7 +253,14 @@ class Presence:
         return True
 
     def _note_opened(self, site: str, opened: wire.OpenedRun) -> None:
-        self.public_keys[site] = read_key(opened.key)
+        key, signed = read_key(opened.key), signatures.Signed(opened.signature, opened.certificate)
+        try:
+            statement = signatures.about_masking_key(self._open_run, site, key)
+            signatures.verify(self._root, site, statement, signed)
+        except signatures.NotGenuine as fault:
+            # Passed on, it would have every other site refuse the sum.
+            raise Rejected(f"sent a key for secure sums that {fault}") from None
+        self.public_keys[site], self.signed_keys[site] = key, signed
         self.shares_totals[site] = opened.shares_totals
 
     def _send(self, site: str, request: wire.InRun) -> Future[bytes | None]:
@@ -257,6 +271,8 @@ class Presence:
         self._end_session(site, wire.REFUSALS[reason])
         if reason == "busy":
             self._greeter.postpone(site, _BUSY_SECONDS)
+        elif reason == "approval":
+            self._greeter.postpone(site, min(_APPROVAL_SECONDS, self._timeout))
         elif reason == "closed":  # which only means that the site has restarted
             self._failures[site] += 1
         else:

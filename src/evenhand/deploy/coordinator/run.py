@@ -16,6 +16,7 @@ from evenhand.deploy.coordinator.remote_sites import RemoteSites
 from evenhand.deploy.coordinator.stored_runs import REPORT_FILE
 from evenhand.deploy.coordinator.sum_history import enter_cohort
 from evenhand.deploy.coordinator.transport import Transport
+from evenhand.deploy.kits.credentials import read_certificate
 from evenhand.deploy.kits.kit import Kit
 from evenhand.deploy.run_report import Patience, RunReport, sites_without_model
 from evenhand.deploy.run_summary import as_results
@@ -120,7 +121,10 @@ class CoordinatedRun:
             rounds_done=resume.round if resume else wire.BEFORE_TRAINING,
         )
         attendance = Attendance(report["missed"], report["problems"])
-        self._presence = Presence(self._transport, open_run, patience, attendance, self.cancelled)
+        root = read_certificate(self._kit.root_file)
+        self._presence = Presence(
+            self._transport, open_run, patience, attendance, self.cancelled, root
+        )
         with closing(self._presence) as presence:
             yield presence
 

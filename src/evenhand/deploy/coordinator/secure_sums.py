@@ -107,7 +107,14 @@ class SecureSums:
         if keys == self._dealt_to and dealings.keys() == keys.keys():
             return dealings
         self._dealt_to = keys
-        requests = dict.fromkeys(sites, wire.DealShares(sites, as_rows(keys.values())))
+        signed = [self._presence.signed_keys[site] for site in sites]
+        request = wire.DealShares(
+            members=sites,
+            keys=as_rows(keys.values()),
+            signatures=[each.signature for each in signed],
+            certificates=[each.certificate for each in signed],
+        )
+        requests = dict.fromkeys(sites, request)
         return self._presence.call(requests, wire.DealtShares, self._read_dealing)
 
     def _read_dealing(self, site: str, reply: wire.DealtShares) -> Dealing:

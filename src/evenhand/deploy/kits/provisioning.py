@@ -33,6 +33,7 @@ _OPERATOR_KEYS = (
     "use_sensitive",
     "track",
     "training",
+    "privacy",
 )
 _OPERATOR_HEADING = "# What the coordinator is told, and the sites that a run includes.\n"
 _SITE_HEADING = (

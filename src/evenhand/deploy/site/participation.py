@@ -9,7 +9,8 @@ from evenhand.dataset.prepare import prepare
 from evenhand.deploy import wire
 from evenhand.deploy.kits.consent import Consent
 from evenhand.deploy.kits.kit import Kit, checked_run_name
-from evenhand.deploy.run_summary import own_absence
+from evenhand.deploy.run_summary import ALONE, own_absence
+from evenhand.deploy.site.alone import trained_alone
 from evenhand.deploy.site.contributions import Contributions
 from evenhand.deploy.site.saved_rounds import SavedRounds
 from evenhand.deploy.state_files import read_json, write_json
@@ -70,6 +71,7 @@ class Participation:
             needs_company=not consent.shares_totals,
             earlier=start.earlier,
         )
+        self._is_alone, self._earlier = asked.alone, start.earlier
         self._saved_rounds = SavedRounds(self._state_folder)
         if (state := self._saved_rounds.state_before(asked.rounds_done)) is not None:
             self._host.restore(state)
@@ -97,6 +99,9 @@ class Participation:
     def close(self, asked: wire.CloseRun) -> wire.SharedResults:
         # A resume reaches every site, and must not replace a model that may be in use.
         if self._is_joining or not self._run_folder.finished:
+            if self._is_alone:
+                self._host = trained_alone(self._plan, self._holdings, self._earlier)
+                self._warnings.append(ALONE)
             self._write_run(asked)
         with self._run_folder.parsing(RESULTS):
             results = from_json(Results, self._run_folder.read(RESULTS))

@@ -8,7 +8,9 @@ from evenhand.config.names import quoted
 from evenhand.deploy import wire
 from evenhand.deploy.kits.consent import read_consent
 from evenhand.deploy.kits.kit import Kit
+from evenhand.deploy.site.approvals import require_approval
 from evenhand.deploy.site.ledger import LEDGER, record_reply
+from evenhand.deploy.site.masking_keys import MaskingKeys
 from evenhand.deploy.site.participation import Participation
 from evenhand.deploy.site.readiness import own_federation
 from evenhand.errors import EvenhandError
@@ -30,6 +32,7 @@ class Site:
         self._kit = kit
         self._on_quit = on_quit
         self._participation: Participation | None = None
+        self._masking_keys: MaskingKeys | None = None  # of that run
         self._busy = threading.Lock()
 
     def answer(self, payload: bytes) -> bytes:
@@ -44,7 +47,7 @@ class Site:
         sent = encode(reply)
         # Made after the reply, so that it counts what the reply spends.
         context = _ledger_context(request, open_before, self._participation)
-        record_reply(self._kit.folder / LEDGER, reply, len(sent), **context)
+        record_reply(self._kit.folder / LEDGER, reply, sent, **context)
         return sent
 
     def _reply(self, request: Message) -> Message:
@@ -72,10 +75,15 @@ class Site:
             raise EvenhandError(f"The coordinator runs Evenhand {quoted(request.version)}.")
         self._participation = None  # The earlier session ends even if this one is refused.
         consent = read_consent(self._kit.folder)
+        if consent.approve:
+            require_approval(self._kit, request)
         participation = Participation(self._kit, own_federation(self._kit), consent, request)
+        self._masking_keys = MaskingKeys(self._kit, request)
+        key = participation.contributions.public_key()
+        signed = self._masking_keys.sign(key.tobytes())
         self._participation = participation
         log.info("Taking part in run %s.", participation.run_name)
-        return wire.OpenedRun(participation.contributions.public_key(), consent.shares_totals)
+        return wire.OpenedRun(key, consent.shares_totals, *signed)
 
     def _continue_run(self, request: wire.InRun) -> Message:
         participation = self._participation
@@ -85,6 +93,8 @@ class Site:
             case wire.Relay():
                 return participation.relay(request)
             case wire.DealShares():
+                assert self._masking_keys is not None
+                self._masking_keys.check(request)
                 return participation.contributions.deal(request)
             case wire.MaskTerm():
                 return participation.mask(request)
@@ -109,8 +119,7 @@ def _ledger_context(request: Message | None, *open_runs: Participation | None) -
     }
     for participation in open_runs:
         if participation is not None and participation.session == request.session:
-            facts: dict[str, object] = getattr(participation, "ledger_facts", dict)()
-            context |= {"run": participation.run_name, **facts}
+            context |= {"run": participation.run_name, **participation.ledger_facts()}
     return context
 
 
