@@ -72,6 +72,17 @@ def in_words(rows):
     )
 
 
+@pytest.mark.parametrize(("yes", "no"), [(1, 0), ("yes", "no")])
+def test_exclude_leaves_out_a_truth_value_that_a_later_table_writes_another_way(yes, no):
+    is_staff = pl.int_range(pl.len()) % 4 == 0
+    table = people(400).with_columns(staff=is_staff)
+    run = evenhand.train(federation({"north": table}, exclude={"staff": [True]}, fairness={}))
+    rows = year(months=1).with_columns(
+        staff=pl.when(is_staff).then(pl.lit(yes)).otherwise(pl.lit(no))
+    )
+    assert evenhand.monitor(run, rows, site="north")["rows"] == 300
+
+
 @pytest.mark.parametrize("intersect", [True, False])
 def test_a_sites_settings_give_the_gaps_of_an_audit(intersect):
     shared = {

@@ -4,6 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from evenhand.config import Federation, Value
 from evenhand.config.names import quoted
@@ -14,6 +15,14 @@ from evenhand.tables import cells
 class Exclusions(NamedTuple):
     is_excluded: np.ndarray  # for each row of the stacked table
     warnings: list[str]
+
+
+def excluded_rows(column: pl.Series, values: tuple[Value, ...]) -> np.ndarray:
+    """Which rows of a later table hold one of the values that `exclude` lists for the column.
+
+    That table may write a truth value another way than the training rows did.
+    """
+    return cells.categories(cells.respelled(column, cells.value_keys(values))).matches(values)
 
 
 def find_exclusions(federation: Federation, sources: Sources) -> Exclusions:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config.names import counted, distinct_names, listed, quoted
+from evenhand.dataset.exclusions import excluded_rows
 from evenhand.dataset.groups import GroupFinder
 from evenhand.dataset.splits import unit_codes
 from evenhand.encoding.design import Design
@@ -133,7 +134,7 @@ def _without_excluded(
     for name, values in subject.model.settings.exclude.items():
         if (column := column_named(table, name)) is None:
             continue
-        is_excluded = cells.categories(column.gather(position)).matches(values)
+        is_excluded = excluded_rows(column.gather(position), values)
         if is_excluded.any():
             rows = counted(int(is_excluded.sum()), "row")
             warn(f"Left out {rows} by {quoted(name)}, as `exclude` did in training.")

@@ -10,12 +10,12 @@ import polars as pl
 
 from evenhand.config import Value
 from evenhand.config.names import name_key
+from evenhand.dataset.exclusions import excluded_rows
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.profile import Profile, read_feature
 from evenhand.serving.site_model import SiteModel
 from evenhand.serving.unusual_rows import Fences, NumberCounts, least_blanks_of_an_empty_row
-from evenhand.tables import cells
 
 
 class SiteRows(NamedTuple):
@@ -33,11 +33,6 @@ def sites_by_encoding(models: Sequence[SiteModel]) -> list[list[int]]:
     for site, model in enumerate(models):
         sites[id(model.encoding)].append(site)
     return list(sites.values())
-
-
-def excluded_rows(column: pl.Series, values: tuple[Value, ...]) -> np.ndarray:
-    """Which rows hold one of the values that `exclude` lists for the column."""
-    return cells.categories(cells.respelled(column, cells.value_keys(values))).matches(values)
 
 
 class InputCounts:

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config.names import name_key
+from evenhand.dataset.exclusions import excluded_rows
 from evenhand.dataset.groups import GroupFinder
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import (
@@ -29,7 +30,6 @@ from evenhand.encoding.profile import Profile, read_feature
 from evenhand.errors import EvenhandError
 from evenhand.serving import unusual_rows
 from evenhand.serving.cell_reader import CellReader
-from evenhand.serving.input_counts import excluded_rows
 from evenhand.serving.lone_row import Cell, LoneRow, Unusual
 from evenhand.serving.site_model import SiteModel
 from evenhand.tables import cells
