@@ -12,7 +12,7 @@ MAX_CATEGORIES = 10_000
 MAX_WIDTH = 500_000
 MAX_LINE_CHARACTERS = 4_000_000
 
-# A category's name leaves a site only when this many of its rows, or units, hold it.
+# By default, a category's name leaves a site only when this many of its rows, or units, hold it.
 PRIVACY_FLOOR = 5
 
 

@@ -47,9 +47,8 @@ def test_one_deployed_round_equals_the_local_one(method, tmp_path):
 
     in_the_clear = {type(reply).__name__ for site in SITES for reply in wired.replies(site)}
     assert in_the_clear <= {
-        *("Introduction", "OpenedRun", "Done", "SharedResults", "Columns", "CategoryNames"),
+        *("Introduction", "OpenedRun", "Done", "SharedResults", "Columns"),
         *("DealtShares", "MaskedTerm", "RevealedShares"),
-        *(["Lacked"] if method in ("fhn", "fedavg-finish") else ()),
         *(() if method_of(Plan(method=method)).is_summed or method == "local" else ["Trained"]),
     }
 

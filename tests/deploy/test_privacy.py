@@ -8,8 +8,9 @@ import pytest
 
 from evenhand.deploy import wire
 from evenhand.deploy.coordinator.sum_history import exposed
+from evenhand.encoding.messages import CategoryTable
+from evenhand.encoding.name_table import PRIME
 from evenhand.federation.host import SiteHost
-from evenhand.methods.averaging import Shared
 from evenhand.methods.global_reweighing import NoisyCounts
 from evenhand.protocol.messages import decode, encode
 from tests.deploy import markers
@@ -34,6 +35,7 @@ def test_no_marker_is_in_any_message(method, tmp_path):
     at_sites = markers.found_under(tmp_path).values()
     assert {marker for found in at_sites for marker in found} >= {*markers.TEXTS}
     assert b"green" in sent  # A common category's name does leave.
+    assert not any(b"green" in reply for call in wired.calls for reply in call.sent)
 
 
 def test_the_ledger_has_every_message_that_the_site_sent(tmp_path):
@@ -70,11 +72,13 @@ def test_the_coordinator_s_report_holds_only_what_each_site_shares(tmp_path):
     assert f'class="card {shared["north"]["verdict"]}"' in page
 
 
-def test_a_site_gives_a_contribution_to_a_sum_only_under_masks(tmp_path):
-    wired, answers = Wired(tmp_path), []
+@pytest.mark.parametrize("request_name", ["AskCategoryTable", "Shared"])
+def test_a_site_gives_a_contribution_to_a_sum_only_under_masks(request_name, tmp_path):
+    wired, answers = Wired(tmp_path, training={"rounds": 1}), []
+    share(wired.site_kits["east"], "totals")
 
     def fault(call):
-        if call.site == "east" and call.carried == Shared.__name__:
+        if call.site == "east" and call.carried == request_name:
             asked = call.request
             plain = wire.Relay(asked.request, session=asked.session, rounds_done=asked.rounds_done)
             answers.append(decode(wired.sites["east"].answer(encode(plain))))
@@ -97,15 +101,19 @@ def test_a_joining_site_gives_no_contribution_to_a_sum(tmp_path):
     assert f"'east' {wire.REFUSALS['unsafe']}" in wired.train()["error"]
 
 
-def test_privacy_noise_does_not_come_from_the_seed(tmp_path, monkeypatch):
+def test_no_secret_of_a_site_comes_from_the_seed(tmp_path, monkeypatch):
     wired, handle, counts = (
         Wired(tmp_path, training={"rounds": 1, "epsilon": 0.001}),
         SiteHost.handle,
         [],
     )
 
+    tables = []
+
     def recording(host, request):
         reply = handle(host, request)
+        if isinstance(reply, CategoryTable):
+            tables.append(reply.table % PRIME)
         if isinstance(reply, NoisyCounts):
             counts.append(reply.counts)
         return reply
@@ -114,6 +122,7 @@ def test_privacy_noise_does_not_come_from_the_seed(tmp_path, monkeypatch):
     wired.train("global-reweighing")
     wired.train("global-reweighing")
     assert len(np.unique(counts, axis=0)) == len(counts) == 2 * len(SITES)
+    assert len(np.unique(tables, axis=0)) == len(tables) == 2 * len(SITES)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,12 @@ from evenhand.config.plan import Plan
 from evenhand.encoding.agreement import agree_encoding
 from evenhand.encoding.column_checks import check_site
 from evenhand.encoding.features import CurveFeature, Encoding
+from evenhand.encoding.messages import AskHistograms, CategoryTable
+from evenhand.encoding.name_table import names_in
 from evenhand.encoding.summaries import Summariser
+from evenhand.federation.host import SiteHost
+from evenhand.federation.local import LocalSites
+from tests.engine.harness import inputs
 from tests.support import people
 from tests.tables.helpers import encoded, feature, prepared, refused
 
@@ -147,8 +152,42 @@ def test_no_persons_value_leaves_a_site():
     assert feature(encoding, "income").knots[-1] < 100
     with np.printoptions(threshold=10**9, suppress=True):
         passed = repr(network.passed)
+    passed += repr([names_in(m.table) for m in network.passed if isinstance(m, CategoryTable)])
     assert "blue" in passed
     assert not [text for text in ("rare", "one person", "987654.3", "female") if text in passed]
+
+
+def ward_encoding(own_floor=1, **keys):
+    """Of the 320 training rows, 4 are in ward a, 7 in b and 12 in c."""
+    wards = ["a"] * 4 + ["b"] * 7 + ["c"] * 12 + ["d"] * (ROWS - 23)
+    plan, holdings = inputs({"only": table_with(ward=wards)}, holdout={"last": 0.2}, **keys)
+    return agree_encoding(plan, LocalSites(SiteHost(plan, holdings, floor=own_floor), holdings))
+
+
+@pytest.mark.parametrize(
+    ("of_run", "own", "named"),
+    [(5, 1, "bcd"), (4, 1, "abcd"), (8, 5, "cd"), (4, 12, "cd"), (4, 13, "d")],
+)
+def test_a_category_is_named_from_the_higher_of_the_run_s_floor_and_the_site_s(of_run, own, named):
+    encoding = ward_encoding(own, privacy={"floor": of_run})
+    assert feature(encoding, "ward").categories == tuple(named)
+
+
+def test_the_run_s_floor_holds_for_end_knots_and_is_quoted_for_a_column_left_out():
+    encoding = ward_encoding(privacy={"floor": 150})
+    incomes = TABLE["income"][:320]
+    assert (incomes >= feature(encoding, "income").knots[-1] - 0.5).sum() >= 150
+    assert "no value is held by 150 rows" in encoding.warnings[0]
+
+
+def test_the_floor_guards_a_name_and_not_the_count_of_one_that_another_site_has_named():
+    few = table_with(colour=["pink"] * 2 + ["red"] * (ROWS - 2))
+    network = Network({"a": few, "b": table_with(colour=["pink", "red"])}, holdout={"last": 0.2})
+    agree_encoding(Plan(), network)
+    tables = [reply for reply in network.passed if isinstance(reply, CategoryTable)]
+    assert ["0 pink" in names_in(reply.table) for reply in tables] == [False, True]
+    asked = AskHistograms([], np.zeros(0), [], {"colour": ["pink"]})
+    assert network.sites[0].handle(asked).counts.tolist() == [2]
 
 
 def test_held_out_rows_do_not_shape_the_encoding():

@@ -9,6 +9,8 @@ import polars as pl
 import pytest
 
 from evenhand.config.plan import MethodName
+from evenhand.encoding.messages import CategoryTable
+from evenhand.encoding.name_table import names_in
 from evenhand.federation.host import SiteHost
 from evenhand.federation.local import join_sites, simulate
 from evenhand.federation.messages import Finish, Repair
@@ -127,6 +129,8 @@ def test_held_out_labels_change_nothing(method, run):
 
 def test_no_message_holds_a_value_of_a_row(run):
     sent = b"".join(encode(reply) for _, reply in run.exchanges)
+    tables = [reply.table for _, reply in run.exchanges if isinstance(reply, CategoryTable)]
+    sent += repr(list(map(names_in, tables))).encode()
     assert b"green" in sent  # A common category does leave, so the search can find one.
     assert [marker for marker in MARKERS if marker in sent] == []
 

@@ -98,12 +98,14 @@ def test_rows_of_one_unit_count_as_one():
     assert unaware["drifted"] and "`unit`" in unaware["warnings"][0]
 
 
-def test_categories_that_training_barely_named_raise_no_alarm():
+@pytest.mark.parametrize("floor", [5, 11])
+def test_categories_that_training_barely_named_raise_no_alarm(floor):
     def with_codes(rows, seed):
         codes = np.random.default_rng(seed).integers(200, size=rows.height)
         return rows.with_columns(code=pl.format("code {}", pl.Series(codes)))
 
-    run = evenhand.train(federation({"north": with_codes(people(1250), 0)}))
+    tables = {"north": with_codes(people(250 * floor), 0)}
+    run = evenhand.train(federation(tables, privacy={"floor": floor}))
     assert "code" in run.model().feature_names_in_
     assert monitor(run, with_codes(year(), 1))["alarms"] == []
 

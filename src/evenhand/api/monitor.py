@@ -93,6 +93,8 @@ def _subject(run: FinishedRun, site: str | None) -> Subject:
         positive=run.federation.positive or (),
         site_column=run.federation.site_column,
         joined=model.name in run.manifest["joined"],
+        # A deployed site may have had a higher floor than the run's.
+        floor=max(run.plan.privacy.floor, run.manifest.get("deployment", {}).get("floor", 1)),
     )
 
 

@@ -1,16 +1,17 @@
-"""The coordinator's side of agreeing on the encoding. It sees names and counts, and no rows.
+"""The coordinator's side of agreeing on the encoding. It sees columns and sums, and no rows.
 
 There are six steps, each a method of `_Agreement`:
 
 1. Columns: which columns some site has, and none withholds.
 2. Sizes: how large each column's numbers are, so that a site in other units can hold its back.
 3. Cell counts: whether each column holds numbers, categories, or nothing of use.
-4. Category names: the values that are common enough at some site to be named.
+4. Category names: the values that are common enough at some site to be named, but not where.
 5. Histograms: how the numbers are spread, and how common each category is.
 6. Finer histograms: the same numbers again, where many rows fell into one bin.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,13 +35,13 @@ from evenhand.encoding.features import (
 )
 from evenhand.encoding.histogram import FIRST_EDGES, Histogram
 from evenhand.encoding.messages import (
-    AskCategories,
+    AskCategoryTable,
     AskCellCounts,
     AskColumns,
     AskFinerHistograms,
     AskHistograms,
     AskSizes,
-    CategoryNames,
+    CategoryTable,
     CellCounts,
     Columns,
     Histograms,
@@ -49,8 +50,9 @@ from evenhand.encoding.messages import (
 )
 from evenhand.encoding.named_columns import BLANK, CONSTANT, check_named_columns
 from evenhand.encoding.summaries import Summariser
+from evenhand.encoding.union import union
 from evenhand.errors import EvenhandError
-from evenhand.limits import MAX_CATEGORIES, MAX_WIDTH, PRIVACY_FLOOR, check_limit
+from evenhand.limits import MAX_CATEGORIES, MAX_WIDTH, check_limit
 from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
 
@@ -67,11 +69,13 @@ _BINS_IN_ALL = 131_072
 _PARTS_PER_KNOT = 16
 # Where sites split between two units, the smaller half needs knots of its own.
 _FINER_IN_TWO_UNITS = 4
+# Room for some 500 short names. More take a second exchange, and seldom a third.
+_FIRST_TABLE_CELLS = 768
 _SIGNS = {"up": 1, "down": -1, None: 0}
 
 
 def agree_encoding(plan: Plan, sites: Sites | Summariser, *, check_units: bool = True) -> Encoding:
-    agreement = _Agreement(sites)
+    agreement = _Agreement(sites, plan.privacy.floor)
     agreement.find_shared_columns()
     usual_sizes = agreement.compare_sizes() if check_units else ()
     agreement.choose_kinds()
@@ -104,8 +108,8 @@ class _Agreement:
     After the third step, each column still in use is in `_histograms` or in `_categories`.
     """
 
-    def __init__(self, sites: Sites | Summariser) -> None:
-        self._sites = sites
+    def __init__(self, sites: Sites | Summariser, floor: int) -> None:
+        self._sites, self._floor = sites, floor
         self.rows = 0  # training rows, over all sites
         self._offers: list[Columns] = []
         self._names: dict[str, str] = {}
@@ -155,10 +159,16 @@ class _Agreement:
 
     def collect_category_names(self) -> None:
         """Step 4. A column's categories are all those that any site names."""
-        replies = self._sites.broadcast(AskCategories(list(self._categories)), CategoryNames)
-        for position, key in enumerate(self._categories):
-            names = {name for reply in replies for name in reply.names[position]}
-            self._categories[key] = sorted(names)
+        if not (keys := list(self._categories)):
+            return
+
+        def summed_table(cells: int) -> np.ndarray:
+            return self._sites.total(AskCategoryTable(keys, cells), CategoryTable).table
+
+        by_position = {str(position): self._categories[key] for position, key in enumerate(keys)}
+        for named in sorted(union(summed_table, _FIRST_TABLE_CELLS, "names of categories")):
+            position, _, name = named.partition(" ")
+            by_position.get(position, []).append(name)
         _check_width(sum(min(len(names), MAX_CATEGORIES) for names in self._categories.values()))
 
     def count_bins_and_categories(self) -> None:
@@ -221,7 +231,9 @@ class _Agreement:
             self._leave_out(key, "identifiers (if one names a person, make it the `unit`)")
         elif texts <= _STRAY_TEXT_SHARE * filled:
             whole = not counts.fractions[position]
-            self._histograms[key] = Histogram(FIRST_EDGES, counts.magnitudes[position], whole)
+            self._histograms[key] = Histogram(
+                FIRST_EDGES, counts.magnitudes[position], whole, self._floor
+            )
             if texts:
                 self._other_warnings.append(stray_text_warning(self._names[key], texts))
         else:
@@ -253,7 +265,7 @@ class _Agreement:
         unread = self._sites.total(request, Histograms).counts
         for key, edges in grids.items():
             bin_counts, unread = np.split(unread, [len(edges) - 1])
-            self._histograms[key] = Histogram(edges, bin_counts, self._histograms[key].whole)
+            self._histograms[key] = replace(self._histograms[key], edges=edges, counts=bin_counts)
         category_counts = {}
         for key, names in categories.items():
             category_counts[key], unread = np.split(unread, [len(names)])
@@ -262,7 +274,7 @@ class _Agreement:
     def _keep_common_categories(self, key: str, counts: np.ndarray) -> None:
         names = self._categories[key]
         if not names:
-            reason = f"too varied (no value is held by {PRIVACY_FLOOR} rows or units of a site)"
+            reason = f"too varied (no value is held by {self._floor} rows or units of a site)"
             self._leave_out(key, reason)
         elif counts.max() == self.rows:
             self._leave_out(key, CONSTANT)

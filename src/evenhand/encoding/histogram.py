@@ -39,6 +39,7 @@ class Histogram:
     edges: np.ndarray
     counts: np.ndarray  # one fewer than the edges
     whole: bool  # every value is a whole number
+    floor: int = PRIVACY_FLOOR  # the fewest rows in a bin that is cut up, and beyond an end knot
 
     def finer_edges(self, bins: int, share_to_cut: float) -> np.ndarray:
         """Edges that share about `bins` new bins among those with at least this share of the rows.
@@ -48,7 +49,7 @@ class Histogram:
         """
         occupied = np.flatnonzero(self.counts)
         low, high, counts = self.edges[occupied], self.edges[occupied + 1], self.counts[occupied]
-        fewest_rows = max(share_to_cut * (self.counts.sum() - self.counts.max()), PRIVACY_FLOOR)
+        fewest_rows = max(share_to_cut * (self.counts.sum() - self.counts.max()), self.floor)
         is_cut = (counts >= fewest_rows) & (low != 0)  # Zero's bin holds one value.
         claim = np.sqrt(counts) * is_cut
         parts = np.maximum(1, bins * claim / max(claim.sum(), 1)).astype(int)
@@ -98,7 +99,7 @@ class Histogram:
         counts = self.counts[bins]
         at_or_below = np.cumsum(counts)
         at_or_above = counts.sum() - at_or_below + counts
-        tail_rows = max(PRIVACY_FLOOR, _TAIL_SHARE * (counts.sum() - counts.max()))
+        tail_rows = max(self.floor, _TAIL_SHARE * (counts.sum() - counts.max()))
         inner = bins[(at_or_below >= tail_rows) & (at_or_above >= tail_rows)]
         return inner if len(inner) > 1 else bins
 

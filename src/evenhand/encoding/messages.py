@@ -76,17 +76,18 @@ class CellCounts(Message):
 
 
 @dataclass(frozen=True)
-class AskCategories(Message):
-    """Asks for the common values of some columns."""
+class AskCategoryTable(SumRequest):
+    """Asks for the common values of some columns, in a table of so many cells."""
 
     columns: list[str]
+    cells: int
 
 
 @dataclass(frozen=True)
-class CategoryNames(Message):
-    """For each column, the values that at least five of a site's rows, or units, hold."""
+class CategoryTable(Message):
+    """The names of the categories that reach the site's floor. The sum shows none as the site's."""
 
-    names: list[list[str]]
+    table: np.ndarray  # see `name_table`; each name follows its column's position and a space
 
 
 @dataclass(frozen=True)

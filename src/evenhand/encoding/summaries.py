@@ -9,23 +9,25 @@ import polars as pl
 
 from evenhand.config.names import name_key
 from evenhand.dataset.holdings import Holdings
-from evenhand.encoding import units
+from evenhand.encoding import name_table, units
 from evenhand.encoding.features import UsualSize
 from evenhand.encoding.histogram import FIRST_EDGES, histogram
 from evenhand.encoding.messages import (
-    AskCategories,
+    AskCategoryTable,
     AskCellCounts,
     AskColumns,
     AskFinerHistograms,
     AskHistograms,
     AskSizes,
-    CategoryNames,
+    CategoryTable,
     CellCounts,
     Columns,
     Histograms,
     UsualSizes,
 )
 from evenhand.encoding.training_columns import TrainingColumn, TrainingRows
+from evenhand.encoding.union import blinding
+from evenhand.limits import PRIVACY_FLOOR
 from evenhand.protocol.messages import Done, Message
 from evenhand.protocol.sites import Reply
 
@@ -38,17 +40,30 @@ class Summariser:
         AskSizes,
         UsualSizes,
         AskCellCounts,
-        AskCategories,
+        AskCategoryTable,
         AskHistograms,
         AskFinerHistograms,
     )
 
-    def __init__(self, holdings: Holdings, *, needs_company: bool = False) -> None:
-        """`needs_company` keeps back a column that no other host has, as no sum would hide it."""
+    def __init__(
+        self,
+        holdings: Holdings,
+        *,
+        needs_company: bool = False,
+        floor: int = PRIVACY_FLOOR,
+        is_secret: bool = False,
+    ) -> None:
+        """`needs_company` keeps back a column that no other host has, as no sum would hide it.
+
+        A category is named if `floor` rows, or units, of a site hold it. With `is_secret`, the
+        table of names is blinded from the system's randomness.
+        """
         self._holdings = self._as_read = holdings
         self._needs_company = needs_company
+        self._floor, self._blinding = floor, blinding(is_secret=is_secret)
         self._spelling = {name_key(name): name for name in holdings.features.columns}
         self._column = cache(self._read_column)
+        self._common_keys = cache(self._find_common_keys)
 
     def handle(self, request: Message) -> Message:
         if isinstance(request, AskColumns):
@@ -59,7 +74,7 @@ class Summariser:
             return self._hold_back_other_units(request)
         if isinstance(request, AskCellCounts):
             return self._count_cells(request)
-        if isinstance(request, AskCategories):
+        if isinstance(request, AskCategoryTable):
             return self._name_categories(request)
         if isinstance(request, AskHistograms):  # The finer ones too.
             return self._count_bins_and_categories(request)
@@ -90,6 +105,7 @@ class Summariser:
         if holdings is not self._holdings:
             self._holdings = holdings
             self._column.cache_clear()
+            self._common_keys.cache_clear()
         return Done()
 
     def _offer_columns(self) -> Columns:
@@ -135,13 +151,17 @@ class Summariser:
             magnitudes=_counts(histogram(column.sorted_numbers, FIRST_EDGES) for column in columns),
         )
 
-    def _name_categories(self, request: AskCategories) -> CategoryNames:
-        declared = self._holdings.categorical
-        names = [
-            self._column(key).common_keys(is_declared_categorical=key in declared)
-            for key in request.columns
-        ]
-        return CategoryNames(names)
+    def _name_categories(self, request: AskCategoryTable) -> CategoryTable:
+        names = (
+            f"{position} {name}"
+            for position, key in enumerate(request.columns)
+            for name in self._common_keys(key)
+        )
+        return CategoryTable(name_table.as_table(names, request.cells, self._blinding))
+
+    def _find_common_keys(self, key: str) -> list[str]:
+        is_declared = key in self._holdings.categorical
+        return self._column(key).common_keys(self._floor, is_declared_categorical=is_declared)
 
     def _count_bins_and_categories(self, request: AskHistograms) -> Histograms:
         counts = [_counts([])]  # so that a request for nothing has an answer

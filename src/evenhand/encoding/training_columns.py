@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from evenhand.dataset.holdings import Holdings
-from evenhand.limits import PRIVACY_FLOOR
 from evenhand.tables import cells
 from evenhand.tables.columns import named_like_identifier
 from evenhand.tables.times import DATE
@@ -83,8 +82,8 @@ class TrainingColumn:
     def categories(self) -> cells.Categories:
         return cells.categories(self._column.gather(self._rows.source))
 
-    def common_keys(self, *, is_declared_categorical: bool) -> list[str]:
-        """The values that `PRIVACY_FLOOR` rows, or units, of some one site hold.
+    def common_keys(self, floor: int, *, is_declared_categorical: bool) -> list[str]:
+        """The values that `floor` rows, or units, of some one site hold.
 
         A site where the column is an identifier names none, unless the user declared it categories.
         """
@@ -98,7 +97,7 @@ class TrainingColumn:
             _, first = np.unique(self._pairs(rows.unit, counted), return_index=True)
             counted = counted[first]
         pairs, holders = np.unique(self._pairs(rows.site, counted), return_counts=True)
-        common_codes = np.unique(pairs[holders >= PRIVACY_FLOOR] % self._code_count)
+        common_codes = np.unique(pairs[holders >= floor] % self._code_count)
         return self.categories.keys.gather(common_codes).to_list()
 
     @property

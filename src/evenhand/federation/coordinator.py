@@ -24,7 +24,8 @@ from evenhand.methods import METHODS
 from evenhand.methods.base import Context, Method, method_of
 from evenhand.models.model import Model, with_named_pairs
 from evenhand.pretraining.coordinator import pretrain
-from evenhand.pretraining.stand_ins import StandIns, lacked_patterns
+from evenhand.pretraining.lacked import newcomers_patterns
+from evenhand.pretraining.stand_ins import StandIns
 from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
@@ -79,7 +80,7 @@ def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
     """Gives newcomers their weights. What the federation learned stays as it is."""
     pretrained = Pretrained.among(checkpoint.arrays)
     if pretrained and (stand_ins := StandIns.kept_in(pretrained, checkpoint.encoding)):
-        pretrained = stand_ins.added_to(pretrained, lacked_patterns(sites, checkpoint.encoding))
+        pretrained = stand_ins.added_to(pretrained, newcomers_patterns(sites, checkpoint.encoding))
     method, context = _begin(plan, sites, checkpoint.encoding, pretrained, 0, len(checkpoint.sites))
     state = _restored(method, checkpoint)
     weights = (

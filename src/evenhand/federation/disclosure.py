@@ -9,6 +9,12 @@ from evenhand.protocol.messages import Done, Message, SumRequest
 
 _PREFIX = "sent."
 _COUNT, _NUMBERS, _SUMMED = range(3)
+# What a site sent in a run that an earlier release began, and no longer sends.
+_RETIRED = {
+    "CategoryNames": (
+        "For each column, the values that at least five of a site's rows, or units, hold."
+    )
+}
 
 
 class Disclosures:
@@ -51,4 +57,4 @@ class Disclosures:
 
 
 def _meaning(name: str) -> str:
-    return (Message.types[name].__doc__ or "").partition("\n")[0]
+    return _RETIRED.get(name) or (Message.types[name].__doc__ or "").partition("\n")[0]

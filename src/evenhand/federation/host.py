@@ -1,7 +1,6 @@
 """The sites' end of a run: it answers every request, and keeps what must not leave."""
 
 from collections.abc import Mapping
-from itertools import compress
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from evenhand.encoding.design import Design
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.stacked import StackedSites
 from evenhand.encoding.summaries import Summariser
+from evenhand.encoding.union import blinding
 from evenhand.errors import EvenhandError
 from evenhand.federation.disclosure import Disclosures
 from evenhand.federation.messages import Begin
@@ -23,9 +23,10 @@ from evenhand.methods import METHODS, mitigation_of, refusal
 from evenhand.methods.base import SiteContext, method_of, training_seed
 from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.model import Model
+from evenhand.pretraining import lacked
 from evenhand.pretraining.direction import Majority, turned_round
 from evenhand.pretraining.hidden import AskHiddenGradient, HiddenSummer
-from evenhand.pretraining.messages import AboutModel, AskLacked, Lacked
+from evenhand.pretraining.messages import AboutModel, AskLacked, AskLackedTable
 from evenhand.pretraining.site import Summer
 from evenhand.protocol.former_names import current_name
 from evenhand.protocol.messages import Done, Message
@@ -43,15 +44,24 @@ class SiteHost:
         needs_company: bool = False,
         design: Design | None = None,
         earlier: Earlier | None = None,
+        floor: int = 1,
     ) -> None:
-        """`design` saves encoding the rows, where another run did so with the same encoding."""
+        """`design` saves encoding the rows, where another run did so with the same encoding.
+
+        `floor` is the site's own, which counts if it is higher than the plan's.
+        """
         for site in holdings.sites:
             if reason := refusal(plan, site.settings):
                 raise EvenhandError(f"Site {site.name!r}: {reason}")
         self._plan, self._holdings = plan, holdings
         self._private_noise, self._design = private_noise, design
         self._earlier_models = earlier.models if earlier else {}
-        self._summariser = Summariser(holdings, needs_company=needs_company)
+        self._summariser = Summariser(
+            holdings,
+            needs_company=needs_company,
+            floor=max(floor, plan.privacy.floor),
+            is_secret=private_noise,
+        )
         self._disclosures = Disclosures(len(holdings.sites))
         self._everyone = np.arange(len(holdings.sites))
         self._saved: Mapping[str, np.ndarray] = {}
@@ -88,6 +98,9 @@ class SiteHost:
     def _answer(self, request: Message, addressed: np.ndarray) -> Message:
         if isinstance(request, self._summariser.requests):
             return self._summariser.handle(request)
+        if isinstance(request, AskLackedTable):
+            patterns = self._lacked(Encoding.from_json(request.encoding))
+            return lacked.as_table(patterns, request.cells, blinding(is_secret=self._private_noise))
         if isinstance(request, AboutModel):
             return self._summer_for(request).handle(request)
         if isinstance(request, Majority):
@@ -95,7 +108,8 @@ class SiteHost:
             self._summer = None
             return Done()
         if isinstance(request, AskLacked):
-            return self._lacked(Encoding.from_json(request.encoding))
+            encoding = Encoding.from_json(request.encoding)
+            return lacked.by_name(self._lacked(encoding), encoding)
         if isinstance(request, Begin):
             self._run = self._begin(request)
             return Done()
@@ -150,10 +164,10 @@ class SiteHost:
             self._summer = (HiddenSummer if self._plan.hidden else Summer)(stacked, encoding)
         return self._summer
 
-    def _lacked(self, encoding: Encoding) -> Lacked:
+    def _lacked(self, encoding: Encoding) -> np.ndarray:
+        """[pattern, feature]"""
         sites = self._stacked(encoding, training_seed(self._plan, Pretrained())).sites
-        patterns = np.unique(lacking.lacked_features(sites, encoding), axis=0)
-        return Lacked([list(compress(encoding.names, pattern)) for pattern in patterns])
+        return np.unique(lacking.lacked_features(sites, encoding), axis=0)
 
     def _stacked(self, encoding: Encoding, seed: int) -> StackedSites:
         """Pairs do not change the encoded rows, so pretraining and the run share them."""

@@ -6,7 +6,6 @@ import polars as pl
 from evenhand.config.names import entry_for, name_key, quoted
 from evenhand.encoding.features import CategoryFeature, Feature
 from evenhand.encoding.profile import FeatureCells, read_feature
-from evenhand.limits import PRIVACY_FLOOR
 from evenhand.monitoring import bins, earlier_runs
 from evenhand.monitoring.distributions import Judged, judge_bins, judge_signs
 from evenhand.monitoring.drift import Expected
@@ -43,7 +42,8 @@ def judge_columns(watch: Watch, groups: GroupReader, by: str | None) -> dict[str
             signs = earlier_runs.column_signs(watch, position, cells)
             judged[feature.name] = judge_signs(watch, "column", feature.name, signs, error)
         else:
-            binned = _feature_bins(reference, feature, cells, slots, _example(column, cells))
+            example, floor = _example(column, cells), watch.subject.floor
+            binned = _feature_bins(reference, feature, cells, slots, example, floor)
             judged[feature.name] = judge_bins(watch, "column", feature.name, *binned, error)
     for name in sensitive:
         if not names_the_periods(name):
@@ -54,12 +54,17 @@ def judge_columns(watch: Watch, groups: GroupReader, by: str | None) -> dict[str
 
 
 def _feature_bins(
-    reference: Reference, feature: Feature, cells: FeatureCells, slots: np.ndarray, example: str
+    reference: Reference,
+    feature: Feature,
+    cells: FeatureCells,
+    slots: np.ndarray,
+    example: str,
+    floor: int,
 ) -> tuple[Expected, np.ndarray]:
     counts, cuts = reference.column(feature.name)
     if isinstance(feature, CategoryFeature):
         names = [*feature.categories, f"(new or rare categories{example})", _BLANK]
-        return Expected(names, counts, doubtful=_barely_named(counts)), slots - feature.start
+        return Expected(names, counts, doubtful=_barely_named(counts, floor)), slots - feature.start
     assert cuts is not None and cells.numbers is not None
     names = [*bins.range_names(cuts, _NUMBER), f"(text{example})", _BLANK]
     expected = Expected(names, counts, bins.RANGES, bins.tails(cuts, _NUMBER))
@@ -75,13 +80,13 @@ def _example(column: pl.Series, cells: FeatureCells) -> str:
     return f", such as {quoted(strangers.spellings[int(commonest)])}"
 
 
-def _barely_named(counts: Counts) -> np.ndarray:
+def _barely_named(counts: Counts, floor: int) -> np.ndarray:
     """Training rows chose which categories have a name, so new rows hold more of the others.
 
     As in Good and Turing's estimate, the excess is about the rows whose category only just got one.
     """
     rows, unit_rows = counts.rows[:-2], counts.unit_rows[:-2]
-    is_close = (rows >= PRIVACY_FLOOR) & (rows**2 <= 1.5 * PRIVACY_FLOOR * unit_rows)
+    is_close = (rows >= floor) & (rows**2 <= 1.5 * floor * unit_rows)
     doubtful = np.zeros(len(counts.rows))
     doubtful[-2] = rows[is_close].sum()
     return doubtful

@@ -52,6 +52,7 @@ class Subject:
     positive: tuple[Value, ...]  # as the settings list them, with any that no training row had
     site_column: str | None
     joined: bool
+    floor: int  # the fewest of its rows, or units, that gave a category a name
 
     @cached_property
     def positive_keys(self) -> set[str]:

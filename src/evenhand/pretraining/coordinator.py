@@ -1,4 +1,4 @@
-"""The coordinator's side of pretraining. It sees sums over sites, and what columns each lacks.
+"""The coordinator's side of pretraining. It sees only sums over sites.
 
 labels' direction → single terms → pairs → stand-ins → monotone → how much sites differ → groups
 
@@ -17,8 +17,9 @@ from evenhand.pretraining import differences, pairs
 from evenhand.pretraining.direction import line_up_labels
 from evenhand.pretraining.groups import with_groups
 from evenhand.pretraining.hidden import SitesWithLayer, shared_layer
+from evenhand.pretraining.lacked import lacked_patterns
 from evenhand.pretraining.shared_fit import SharedFit
-from evenhand.pretraining.stand_ins import StandIns, lacked_patterns
+from evenhand.pretraining.stand_ins import StandIns
 from evenhand.protocol.sites import Sites
 
 _CURVATURES = 3  # with the variances relearned from each

@@ -1,4 +1,4 @@
-"""The messages of pretraining. All but `Lacked` are summed, and none depends on a constraint.
+"""The messages of pretraining. None depends on a constraint, and all but a newcomer's are summed.
 
 The first line of each reply's docstring is shown to users, as what that message discloses.
 """
@@ -87,8 +87,22 @@ class PairCells(Message):
 
 
 @dataclass(frozen=True)
+class AskLackedTable(AboutModel):
+    """Asks which sets of features some site goes without, in a table of so many cells."""
+
+    cells: int
+
+
+@dataclass(frozen=True)
+class LackedTable(Message):
+    """Which features the site goes without. The sum shows each such set, but not whose it is."""
+
+    table: np.ndarray  # see `name_table`; a name is a bit for each feature, in hexadecimal
+
+
+@dataclass(frozen=True)
 class AskLacked(Message):
-    """Asks which of the features each site goes without."""
+    """Asks a site that joins, and so is in no sum, which of the features it goes without."""
 
     encoding: dict[str, Any]
 

@@ -111,13 +111,6 @@ class StandIns:
         return shift
 
 
-def lacked_patterns(sites: Sites, encoding: Encoding) -> np.ndarray:
-    """[pattern, feature]: 1 where the sites of that pattern lack the feature."""
-    replies = sites.broadcast(messages.AskLacked(encoding.to_json()), messages.Lacked)
-    patterns = sorted({tuple(names) for reply in replies for names in reply.patterns})
-    return np.array([np.isin(encoding.names, names) for names in patterns], np.uint8)
-
-
 def _term_of_coordinate(basis: Basis) -> np.ndarray:
     return _numbered(basis.term_coordinates)
 
