@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from evenhand.config import load_federation
 from evenhand.deploy import wire
 from evenhand.deploy.coordinator.responder import Coordinator
-from evenhand.deploy.kits.kit import Kit, open_kit
+from evenhand.deploy.kits.kit import Kit, address_of, open_kit
 from evenhand.deploy.kits.provisioning import provision
 from evenhand.deploy.site.ledger import LEDGER
 from evenhand.deploy.site.responder import Site
@@ -111,6 +111,7 @@ class Wired:
         self.sites: dict[str, Site] = {}
         for kit in kits:
             self.start(kit)
+        self.bars: set[str] = set()
         self.calls: list[Call] = []
         self.fault = lambda call: call.deliver()
         self.restart_coordinator()
@@ -128,15 +129,26 @@ class Wired:
             call.sent.append(self.sites[site].answer(payload))
             return decode(call.sent[-1])
 
-        if site not in self.sites:
+        if site not in self.sites or address_of(site) in self.bars:
             return None
         call = Call(site, decode(payload), deliver)
         self.calls.append(call)
         reply = self.fault(call)
         return encode(reply) if isinstance(reply, Message) else reply
 
+    def connected(self):
+        return set(map(address_of, self.sites)) - self.bars
+
+    def barred(self):
+        return self.bars
+
+    def bar(self, address):
+        self.bars.add(address)
+
     def order(self, do, **arguments):
-        return self.coordinator.obey({"version": wire.own_version(), "do": do, "with": arguments})
+        return self.coordinator.obey(
+            {"version": wire.own_version(), "do": do, "with": arguments}, "ann"
+        )
 
     def begin(
         self, method=None, *, run=None, sites=None, quorum=None, timeout=5, wait=PATIENCE, **more

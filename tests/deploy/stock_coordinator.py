@@ -37,7 +37,7 @@ class Lossy(Server):
 server = Lossy(open_kit(Path(sys.argv[1]), "coordinator"))
 
 
-def obey(order):
+def obey(order, by):
     site = order["site"]
     if "topic" not in order:
         return {"answers": ask_version(server, site) is not None}

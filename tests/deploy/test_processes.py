@@ -4,14 +4,22 @@ The tests share one federation, and the last of them stops it.
 """
 
 import json
+import re
+import shutil
 import signal
+import ssl
 from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from http.client import HTTPSConnection
 
 import polars as pl
 import pytest
 
 import evenhand
 from evenhand.config import load_federation
+from evenhand.deploy.coordinator.order_record import ORDERS
+from evenhand.deploy.flare.door import Door, _Peer
 from evenhand.deploy.kits.kit import open_kit
 from evenhand.deploy.loopback.cluster import Cluster
 from evenhand.deploy.operator import Operator
@@ -19,7 +27,7 @@ from evenhand.deploy.run_summary import own_absence
 from evenhand.deploy.wire import own_version
 from evenhand.store.folder import MODELS
 from tests.deploy import markers
-from tests.deploy.harness import PATIENCE, SITES, ledger, make_own_key, until
+from tests.deploy.harness import PATIENCE, SITES, edit, ledger, make_own_key, until
 from tests.support import cli, refusal
 
 ROUNDS = 25
@@ -138,6 +146,7 @@ def test_a_site_is_killed_and_a_run_that_needs_it_loses_nothing(cluster, operato
 
 
 def test_the_coordinator_is_killed_and_repeats_at_most_one_round(cluster, operator):
+    operator.bar("long gone")
     run = operator.train("resumed")
     under_way(cluster, run)
     cluster.kill(cluster.coordinator)
@@ -146,6 +155,8 @@ def test_the_coordinator_is_killed_and_repeats_at_most_one_round(cluster, operat
 
     assert finished(operator, run)["missed"] == {}
     assert models(cluster, run) == models(cluster, "unbroken")
+    (barred,) = operator.status()["barred"]
+    assert operator.unbar(barred)["was_barred"] and operator.status()["barred"] == []
     sent = [entry for entry in ledger(cluster.sites["east"]) if entry.get("run") == run]
     contributions = Counter(entry["rounds_done"] for entry in sent if entry["type"] == "MaskedTerm")
     assert sum(contributions[round_] != 3 for round_ in range(1, ROUNDS)) <= 1
@@ -161,6 +172,52 @@ def test_a_site_is_added_and_joins_while_the_others_run(cluster):
     deploy("join", cluster.operator.folder, "--site", "St. Mary's", "--run", "unbroken")
     assert evenhand.load(kit.runs / "unbroken").results["sites"]["St. Mary's"]["accuracy"] > 0.65
     assert models(cluster, "unbroken") == before
+
+
+def answer_to_connection(kit):
+    """The HTTP status that the kit's certificate gets: 400 if it is let in, and then found mute."""
+    context = ssl.create_default_context(cafile=kit.root_file)
+    context.check_hostname = False
+    context.load_cert_chain(kit.certificate_file, kit.key_file)
+    with closing(HTTPSConnection(kit.host, kit.port, context=context)) as connection:
+        connection.request("GET", "/f3")
+        return connection.getresponse().status
+
+
+def test_a_site_is_barred_at_once_and_comes_back_without_the_key_that_it_lost(cluster, tmp_path):
+    west, operator = cluster.sites["west"], cluster.operator.folder
+    stolen = replace(west, folder=tmp_path)
+    shutil.copytree(west.folder / "startup", tmp_path / "startup")
+    assert answer_to_connection(stolen) == 400
+
+    assert deploy("bar", operator, "--site", "west") == "west is barred.\n"
+    until(lambda: "has barred this site" in (west.folder / "log.txt").read_text())
+    assert re.search("west +barred", deploy("status", operator))
+    assert "Barred: 'west'" in refusal("deploy", "train", operator)
+    disabled = json.loads((cluster.coordinator.folder / "disabled_clients.json").read_text())
+    assert "site-west" in disabled["disabled_clients"]
+
+    unbar = "deploy", "unbar", operator, "--site", "west"
+    assert "certificate for 'west'" in refusal(*unbar, "--certificate", west.root_file)
+    deploy(*unbar[1:], "--certificate", make_own_key(operator.parent, west))
+    until(lambda: json.loads(deploy("status", operator, "--json"))["sites"]["west"])
+    assert answer_to_connection(stolen) == 403
+    assert not Door(cluster.coordinator.folder)._admits(_Peer("site-west", issued=0))
+    assert "No site 'west' is barred" in refusal(*unbar)
+
+
+def test_status_shows_a_site_that_is_connected_but_not_listed(cluster, tmp_path):
+    operator = shutil.copytree(cluster.operator.folder, tmp_path / "operator")
+    edit(operator / "federation.toml", "[sites.east]", "")
+    assert re.search("east +connected, but not in", deploy("status", operator))
+
+
+def test_the_coordinator_records_who_ordered_what_and_no_poll(cluster):
+    folder = cluster.coordinator.folder
+    first, second, *_ = map(json.loads, (folder / ORDERS).read_text().splitlines())
+    assert (first["by"], first["order"], first["run"]) == ("ann@example.org", "train", "unbroken")
+    assert (second["run"], second["outcome"]) == ("unbroken", "finished")
+    assert not (folder / "audit.log").exists()
 
 
 def test_no_marker_is_in_any_log_or_file_at_the_coordinator(cluster):

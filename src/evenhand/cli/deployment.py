@@ -10,11 +10,13 @@ from rich.table import Table
 
 from evenhand.cli.console import note, out, say, visible, warn
 from evenhand.cli.progress import progress_bar
-from evenhand.config.names import listed
-from evenhand.deploy.kits.kit import open_kit
+from evenhand.config.names import counted, listed, quoted
+from evenhand.deploy.kits.kit import Kit, open_kit
 from evenhand.deploy.orders import RunProgress, Status
 from evenhand.deploy.run_report import RunReport, sites_without_model
 from evenhand.deploy.run_summary import site_notes
+from evenhand.deploy.site.ledger import LEDGER, verified_chain
+from evenhand.deploy.wire import REFUSALS
 from evenhand.errors import EvenhandError
 from evenhand.runtime.progress import Progress
 
@@ -56,7 +58,9 @@ def follow(operator: "Operator", run: str, newcomer: str | None = None) -> None:
         note(f"Run {run} goes on. See `deploy status`, or end it with `deploy stop --run-only`.")
         raise
     if report["error"]:
-        can_resume = report["state"] == "stopped" and report["rounds"]
+        # Before the first round a new run does as well, unless it would need approval again.
+        is_worth_resuming = report["rounds"] or REFUSALS["approval"] in report["error"]
+        can_resume = report["state"] == "stopped" and is_worth_resuming
         fix = f" Continue with `deploy train --run {run} --resume`." if can_resume else ""
         raise EvenhandError(report["error"] + fix)
     if newcomer and newcomer not in report["joined"]:
@@ -72,39 +76,67 @@ class _ProgressDisplay:
 
     def __init__(self, advance: Progress) -> None:
         self._advance = advance
-        self._awaited: list[str] = []
+        self._waiting: list[str] = []
         self._polls_unchanged = 0
 
     def show(self, progress: RunProgress) -> None:
-        if progress["awaited"] == self._awaited:
+        if (waiting := _waiting_for(progress)) == self._waiting:
             self._polls_unchanged += 1
         else:
-            self._awaited = progress["awaited"]
+            self._waiting = waiting
             self._polls_unchanged = 0
-        if self._awaited and self._polls_unchanged == _POLLS_BEFORE_NOTE:
-            note(f"Waiting for {listed(self._awaited)}.")
+        if self._polls_unchanged == _POLLS_BEFORE_NOTE:
+            for line in waiting:
+                note(line)
         report = progress["run"]
         if report["rounds"] and report["state"] == "running":
             self._advance(report["rounds_done"], report["rounds"])
 
 
+def _waiting_for(progress: RunProgress) -> list[str]:
+    reasons = progress["reasons"]
+    silent = [site for site in progress["awaited"] if site not in reasons]
+    lines = [f"Waiting for {listed(silent)}."] if silent else []
+    return lines + [f"Waiting for {quoted(site)}, which {why}." for site, why in reasons.items()]
+
+
+def show_ledger(kit: Kit) -> None:
+    """Raises if its chain of hashes is broken."""
+    if not (path := kit.folder / LEDGER).exists():
+        return
+    chain = verified_chain(path)
+    if chain.torn:
+        warn([f"{path} has lines that are no entry, as a crash leaves them: {listed(chain.torn)}."])
+    if chain.head:
+        earlier = f" The first {chain.unchained:,} have no hashes." if chain.unchained else ""
+        say(f"The ledger's chain holds over {counted(chain.entries, 'line')}.{earlier}")
+        say(f"The SHA-256 of the last is {chain.head}.")
+
+
 def show_status(status: Status) -> None:
+    connections = {
+        site: f"Evenhand {version}" if version else "not connected"
+        for site, version in status["sites"].items()
+    }
+    connections |= dict.fromkeys(status["unlisted"], "connected, but not in the operator's file")
+    connections |= dict.fromkeys(status["barred"], "barred")
     table = Table("Site", "Connection", box=box.SIMPLE_HEAD)
-    for site, version in status["sites"].items():
-        table.add_row(visible(site), f"Evenhand {visible(version)}" if version else "not connected")
+    for site, connection in connections.items():
+        table.add_row(visible(site), visible(connection))
     out.print(table)
     for progress in status["runs"]:
         _show_run(progress["run"])
-        if progress["awaited"]:
-            say(f"Waiting for {listed(progress['awaited'])}.")
+        for line in _waiting_for(progress):
+            say(line)
         if progress["run"]["error"]:
             say(progress["run"]["error"])
 
 
 def _show_run(report: RunReport) -> None:
     rounds = f"{report['rounds_done']:,}/{report['rounds']:,}" if report["rounds"] else "0"
+    extent = "each site by itself" if report.get("alone") else f"{rounds} rounds"
     say(
-        f"Run {report['name']} is {report['state']}: {report['plan']['method']}, {rounds} rounds, "
+        f"Run {report['name']} is {report['state']}: {report['plan']['method']}, {extent}, "
         f"quorum {report['patience']['quorum']} of {len(report['cohort'])}."
     )
     sites = report["cohort"] + report["joined"]

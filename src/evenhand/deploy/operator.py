@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Self, TypeVar, cast
 
 from evenhand.config import load_federation
 from evenhand.config.names import quoted, suggestion
 from evenhand.deploy import orders
 from evenhand.deploy.flare.login import Login
-from evenhand.deploy.kits.kit import Kit, checked_run_name
+from evenhand.deploy.kits.credentials import is_issued_by, name_in, read_certificate
+from evenhand.deploy.kits.kit import Kit, address_of, checked_run_name
 from evenhand.deploy.run_report import RunReport
 from evenhand.deploy.study_terms import check_operators_file, terms_of
+from evenhand.deploy.withdrawal import Withdrawal
 from evenhand.errors import EvenhandError
 from evenhand.methods import METHODS
 
@@ -102,6 +105,18 @@ class Operator:
     def status(self) -> orders.Status:
         return self._send(orders.GetStatus(list(self._federation.sites)), orders.Status)
 
+    def lists(self, site: str) -> bool:
+        return site in self._federation.sites
+
+    def bar(self, site: str, withdrawal: Withdrawal | None = None) -> orders.BarChanged:
+        order = orders.Bar(site, withdrawal.model_dump() if withdrawal else None)
+        return self._send(order, orders.BarChanged)
+
+    def unbar(self, site: str, certificate: Path | None = None) -> orders.BarChanged:
+        """With a certificate, the site's earlier ones are refused for good."""
+        valid_from = self._time_of_issue(site, certificate) if certificate else None
+        return self._send(orders.Unbar(site, valid_from), orders.BarChanged)
+
     def cancel(self) -> str | None:
         """Stops the run that is under way, if one is, and returns its name."""
         return self._send(orders.Cancel(), orders.Cancelled)["run"]
@@ -124,6 +139,13 @@ class Operator:
                 if time.monotonic() > deadline:
                     raise
             time.sleep(_POLL_SECONDS)
+
+    def _time_of_issue(self, site: str, file: Path) -> float:
+        certificate = read_certificate(file)
+        is_ours = is_issued_by(read_certificate(self._kit.root_file), certificate)
+        if not is_ours or name_in(certificate) != address_of(site):
+            raise EvenhandError(f"{file} is not this federation's certificate for {quoted(site)}.")
+        return certificate.not_valid_before_utc.timestamp()
 
     def _check_listed(self, site: str) -> None:
         federation = self._federation

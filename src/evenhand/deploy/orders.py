@@ -66,7 +66,22 @@ class StopAll:
     sites: list[str]
 
 
-Order = Train | Resume | Join | GetProgress | GetStatus | Cancel | StopAll
+@dataclass(frozen=True)
+class Bar:
+    """Cuts a site's connection, and refuses it until `Unbar`."""
+
+    site: str
+    withdrawal: dict[str, Any] | None = None  # a `Withdrawal`
+
+
+@dataclass(frozen=True)
+class Unbar:
+    site: str
+    # Its certificates from before this time, in seconds since 1970, stay refused.
+    valid_from: float | None = None
+
+
+Order = Train | Resume | Join | GetProgress | GetStatus | Cancel | StopAll | Bar | Unbar
 
 _ORDER_BY_VERB: dict[str, type[Order]] = {
     "train": Train,
@@ -76,6 +91,8 @@ _ORDER_BY_VERB: dict[str, type[Order]] = {
     "status": GetStatus,
     "cancel": Cancel,
     "quit": StopAll,
+    "bar": Bar,
+    "unbar": Unbar,
 }
 _VERB_BY_ORDER = {order: verb for verb, order in _ORDER_BY_VERB.items()}
 
@@ -102,11 +119,19 @@ class RunProgress(TypedDict):
     run: RunReport
     busy: bool  # whether the coordinator is working on this run
     awaited: list[str]  # the sites that it is waiting for
+    reasons: dict[str, str]  # for those of them that have answered, what keeps them out
 
 
 class Status(TypedDict):
     sites: dict[str, str | None]  # each site's version, or None if it does not answer
+    barred: list[str]
+    unlisted: list[str]  # the sites that are connected, and that the order did not name
     runs: list[RunProgress]
+
+
+class BarChanged(TypedDict):
+    was_barred: bool
+    was_connected: bool
 
 
 class Cancelled(TypedDict):
@@ -123,4 +148,4 @@ class Mistake(TypedDict):
     error: str
 
 
-Answer = Started | RunProgress | Status | Cancelled | Stopped | Mistake
+Answer = Started | RunProgress | Status | BarChanged | Cancelled | Stopped | Mistake

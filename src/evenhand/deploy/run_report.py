@@ -35,7 +35,8 @@ class RunReport(TypedDict):
     # Evenhand 0.3 and earlier stored none of the rest.
     terms: NotRequired[dict[str, Any]]  # a `StudyTerms`
     from_run: NotRequired[str | None]  # the run that it retrains
-    warnings: NotRequired[list[str]]  # about the federation's columns and labels
+    alone: NotRequired[bool]  # whether each site made its own encoding, under `local`
+    warnings: NotRequired[list[str]]  # about the federation as a whole
 
 
 def new_report(

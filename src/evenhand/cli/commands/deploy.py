@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.commands import deploy_keys
+from evenhand.cli.commands import deploy_keys, deploy_members
+from evenhand.cli.commands.deploy_members import OperatorKit, SiteKit
 from evenhand.cli.console import note, say, warn
 from evenhand.cli.options import Method
 from evenhand.errors import EvenhandError
@@ -24,13 +25,11 @@ _WAIT_SECONDS = 600.0
 # About four months. It keeps out infinity, and waits that are too long for the system's timers.
 _LONGEST_SECONDS = 1e7
 
-SiteKit = Annotated[Path, typer.Argument(metavar="KIT", help="The site's kit.")]
-OperatorKit = Annotated[Path, typer.Argument(metavar="KIT", help="The operator's kit.")]
 EndWithInput = Annotated[bool, typer.Option("--end-with-input", hidden=True)]
 Timeout = Annotated[
     float,
     typer.Option(
-        metavar="SECONDS", min=0.1, max=_LONGEST_SECONDS, help="How long a site has to answer."
+        metavar="SECONDS", min=0.1, max=_LONGEST_SECONDS, help="How long a site has for one answer."
     ),
 ]
 Wait = Annotated[
@@ -50,7 +49,8 @@ def register(app: typer.Typer) -> None:
 
 @group.command()
 def check(kit: SiteKit) -> None:
-    """Check a site's settings, data and certificate, without connecting."""
+    """Check a site's settings, data, certificate and ledger, without connecting."""
+    from evenhand.cli.deployment import show_ledger
     from evenhand.deploy.kits.kit import open_kit
     from evenhand.deploy.site import readiness
 
@@ -62,6 +62,7 @@ def check(kit: SiteKit) -> None:
     if expiry_warning:
         warnings.append(expiry_warning)
     warn(warnings)
+    show_ledger(opened)
     constraints = ", ".join(f"{name} = {value}" for name, value in site.settings.fairness.items())
     say(
         f"{site.name} is ready: {len(site.train.source):,} training rows, "
@@ -216,3 +217,6 @@ def _stop_every_process(operator_kit: Path) -> None:
     for name in unreached:
         note(f"Warning: site {name} did not answer, so it may still be running.")
     say("Stopped.")
+
+
+deploy_members.register(group)

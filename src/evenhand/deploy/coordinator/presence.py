@@ -182,6 +182,10 @@ class Presence:
     def problem(self, site: str) -> str:
         return self._problems.get(site, _NO_ANSWER)
 
+    def reasons_given(self, sites: Collection[str]) -> dict[str, str]:
+        """The problem of each site that has one, other than giving no answer."""
+        return {site: problem for site in sites if (problem := self.problem(site)) != _NO_ANSWER}
+
     def record_missed(self, sites: Collection[str]) -> None:
         """Notes that the current round goes on without these sites."""
         this_round = self.rounds_done + 1

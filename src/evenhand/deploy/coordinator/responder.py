@@ -14,11 +14,13 @@ from evenhand.config import validated
 from evenhand.config.names import name_key, quoted
 from evenhand.config.plan import Plan
 from evenhand.deploy import orders, wire
+from evenhand.deploy.coordinator import order_record
 from evenhand.deploy.coordinator.greetings import ask_version
+from evenhand.deploy.coordinator.membership import Membership
 from evenhand.deploy.coordinator.quorum import checked_quorum
 from evenhand.deploy.coordinator.run import CoordinatedRun
 from evenhand.deploy.coordinator.stored_runs import StoredRuns
-from evenhand.deploy.coordinator.transport import Transport
+from evenhand.deploy.coordinator.transport import Network
 from evenhand.deploy.kits.kit import MAX_DEPLOYED_SITES, Kit
 from evenhand.deploy.run_report import Patience, RunReport, new_report
 from evenhand.errors import EvenhandError
@@ -28,15 +30,17 @@ log = logging.getLogger(__name__)
 
 # For a site to acknowledge `Quit`. It must stay within the time that the operator gives an order.
 _QUIT_SECONDS = 10.0
+_FAILED = "The coordinator failed. Its log says why."
 
 
 class Coordinator:
     """A run goes on in a thread of its own, so that orders are answered meanwhile."""
 
-    def __init__(self, kit: Kit, transport: Transport, on_quit: Callable[[], None]) -> None:
+    def __init__(self, kit: Kit, transport: Network, on_quit: Callable[[], None]) -> None:
         self._kit = kit
         self._transport = transport
         self._on_quit = on_quit
+        self._membership = Membership(kit, transport)
         self._stored_runs = StoredRuns(kit.runs)
         self._run: CoordinatedRun | None = None  # the latest that this process worked on
         self._worker: threading.Thread | None = None
@@ -49,13 +53,17 @@ class Coordinator:
                 self._start_training(report)
                 return
 
-    def obey(self, sent: dict[str, Any]) -> orders.Answer:
-        try:
-            order = orders.order_from_json(sent)
-            with self._order_lock:
-                return self._answer(order)
-        except EvenhandError as error:
-            return orders.Mistake(error=str(error))
+    def obey(self, sent: dict[str, Any], by: str = "") -> orders.Answer:
+        """`by` is the name in the operator's certificate."""
+        answer: orders.Answer = orders.Mistake(error=_FAILED)
+        with self._order_lock:
+            try:
+                answer = self._answer(orders.order_from_json(sent))
+            except EvenhandError as error:
+                answer = orders.Mistake(error=str(error))
+            finally:
+                order_record.record_order(self._kit.folder, by, sent, answer)
+        return answer
 
     def _answer(self, order: orders.Order) -> orders.Answer:
         match order:
@@ -73,9 +81,14 @@ class Coordinator:
                 return self._cancel()
             case orders.StopAll():
                 return self._stop_all(order.sites)
+            case orders.Bar():
+                return self._membership.bar(order)
+            case orders.Unbar():
+                return self._membership.unbar(order)
 
     def _train(self, order: orders.Train) -> orders.Started:
         self._require_idle()
+        self._membership.require_welcome(order.sites)
         name = self._stored_runs.name_for_new_run(order.run)
         plan = validated(Plan, order.plan)
         cohort = sorted(order.sites)
@@ -84,7 +97,9 @@ class Coordinator:
         report = new_report(name, order.label, plan, cohort, patience)
         report["terms"], report["from_run"] = order.terms, order.from_run
         if order.from_run is not None:
-            self._check_can_retrain(self._finished_run(order.from_run), order.label, plan)
+            earlier = self._finished_run(order.from_run)
+            self._check_can_retrain(earlier, order.label, plan)
+            report["alone"] = earlier.get("alone", False)
         return self._start_training(report)
 
     def _check_can_retrain(self, earlier: RunReport, label: str, plan: Plan) -> None:
@@ -92,6 +107,11 @@ class Coordinator:
         task = name_key(label), plan.model, plan.hidden
         if task != (name_key(earlier["label"]), before.model, before.hidden):
             raise EvenhandError(f"Run {name} has another `label` or `model`. Train without --from.")
+        if earlier.get("alone") and plan.method != "local":
+            raise EvenhandError(
+                f"The sites of run {name} share no encoding. Train with --method local, or "
+                "without --from."
+            )
 
     def _resume(self, order: orders.Resume) -> orders.Started:
         self._require_idle()
@@ -104,6 +124,7 @@ class Coordinator:
 
     def _join(self, order: orders.Join) -> orders.Started:
         self._require_idle()
+        self._membership.require_welcome([order.site])
         report = self._finished_run(order.run or self._stored_runs.latest_finished())
         name = quoted(report["name"])
         if order.site in report["cohort"] + report["joined"]:
@@ -123,16 +144,22 @@ class Coordinator:
     def _progress(self, name: str) -> orders.RunProgress:
         run = self._run
         if run is None or run.report["name"] != name:
-            return orders.RunProgress(run=self._stored_runs.find(name), busy=False, awaited=[])
+            return orders.RunProgress(
+                run=self._stored_runs.find(name), busy=False, awaited=[], reasons={}
+            )
         # Asked first, so that a run that is not busy comes with its final report.
         is_busy = self._active_run() is not None
-        return orders.RunProgress(run=deepcopy(run.report), busy=is_busy, awaited=list(run.awaited))
+        return orders.RunProgress(
+            run=deepcopy(run.report), busy=is_busy, awaited=list(run.awaited), reasons=run.reasons
+        )
 
     def _status(self, sites: list[str]) -> orders.Status:
         with ThreadPoolExecutor(MAX_DEPLOYED_SITES) as pool:
             versions = pool.map(partial(ask_version, self._transport), sites)
         return orders.Status(
             sites=dict(zip(sites, versions, strict=True)),
+            barred=self._membership.barred(sites),
+            unlisted=self._membership.unlisted(sites),
             runs=[self._progress(name) for name in self._stored_runs.reports()],
         )
 
@@ -164,9 +191,14 @@ class Coordinator:
         run.save_report()
         log.info("Working on run %s.", run.report["name"])
         self._run = run
-        self._worker = threading.Thread(target=_carry_out, args=(run, work), daemon=True)
+        self._worker = threading.Thread(target=self._work, args=(run, work), daemon=True)
         self._worker.start()
         return orders.Started(run=run.report["name"])
+
+    def _work(self, run: CoordinatedRun, work: Callable[[], None]) -> None:
+        _carry_out(run, work)
+        with self._order_lock:  # So that the order's own line comes first.
+            order_record.record_end(self._kit.folder, run.report)
 
     def _active_run(self) -> CoordinatedRun | None:
         return self._run if self._worker is not None and self._worker.is_alive() else None
@@ -189,7 +221,7 @@ def _carry_out(run: CoordinatedRun, work: Callable[[], None]) -> None:
         report["error"] = str(error)
     except Exception:
         log.exception("Run %s failed.", report["name"])
-        report["error"] = "The coordinator failed. Its log says why."
+        report["error"] = _FAILED
     # During a join the run is already finished, and stays so whatever becomes of the join.
     if report["state"] == "running":
         report["state"] = "stopped" if report["error"] else "finished"

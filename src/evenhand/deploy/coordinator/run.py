@@ -9,17 +9,18 @@ from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
 
+from evenhand.config.names import listed
 from evenhand.config.plan import Plan
 from evenhand.deploy import wire
 from evenhand.deploy.coordinator.presence import Attendance, Presence
 from evenhand.deploy.coordinator.remote_sites import RemoteSites
 from evenhand.deploy.coordinator.stored_runs import REPORT_FILE
-from evenhand.deploy.coordinator.sum_history import enter_cohort
+from evenhand.deploy.coordinator.sum_history import SumHistory
 from evenhand.deploy.coordinator.transport import Transport
 from evenhand.deploy.kits.credentials import read_certificate
 from evenhand.deploy.kits.kit import Kit
 from evenhand.deploy.run_report import Patience, RunReport, sites_without_model
-from evenhand.deploy.run_summary import as_results
+from evenhand.deploy.run_summary import ALONE, as_results
 from evenhand.deploy.state_files import write_json
 from evenhand.encoding.features import Encoding
 from evenhand.errors import EvenhandError
@@ -42,12 +43,18 @@ class CoordinatedRun:
         self._transport = transport
         self._folder = RunFolder(kit.runs / report["name"])
         self._plan = Plan.model_validate(report["plan"])
+        self._history = SumHistory(kit.folder)
         self._presence: Presence | None = None
         self._round_ends: deque[float] = deque(maxlen=_TIMED_ROUNDS + 1)
 
     @property
     def awaited(self) -> tuple[str, ...]:
         return self._presence.awaited if self._presence else ()
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """Why the awaited sites are out, where they have said."""
+        return self._presence.reasons_given(self.awaited) if self._presence else {}
 
     def save_report(self) -> None:
         write_json(self._folder.path / REPORT_FILE, self.report)
@@ -57,11 +64,33 @@ class CoordinatedRun:
 
     def train(self) -> None:
         """Starts, or goes on from the checkpoint. After the last round it only hands out models."""
+        if self._is_alone():
+            self._train_alone()
+        else:
+            self._train_together()
+
+    def join(self, site: str, patience: Patience) -> None:
+        checkpoint = None if self.report.get("alone") else self._read_checkpoint()
+        with self._connect([site], patience, checkpoint) as presence:
+            sites = self._remote_sites(presence, is_new_cohort=False)
+            if checkpoint is None:
+                presence.require(1, [site])
+            else:
+                admit(self._plan, checkpoint, sites)
+            if not (shared := sites.close()):
+                raise EvenhandError(f"The joining site {presence.problem(site)}.")
+            self.report["shared"] |= shared
+            self.report["joined"].append(site)
+
+    def _train_together(self) -> None:
         report = self.report
         resume = self._read_checkpoint() if self._folder.holds(CHECKPOINT) else None
         self._forget_absences_after(resume.round if resume else 0)
+        report["warnings"] = about_leavers = self._leavers_behind_noise()
         with self._connect(report["cohort"], report["patience"], resume) as presence:
-            sites = self._remote_sites(presence, is_new_cohort=resume is None)
+            # Sums with noise cannot be subtracted from each other exactly, so no history has them.
+            is_new_cohort = resume is None and not self._plan.is_private
+            sites = self._remote_sites(presence, is_new_cohort=is_new_cohort)
             if resume is not None:
                 presence.wait_for_absent()
             on_round, earlier = (
@@ -69,20 +98,46 @@ class CoordinatedRun:
                 None if resume else self._earlier(),
             )
             last = coordinate(self._plan, sites, resume=resume, on_round=on_round, earlier=earlier)
-            report["warnings"] = list(last.encoding.warnings)
-            report["shared"] |= sites.close()
-            for site in sites_without_model(report):
-                report["problems"][site] = presence.problem(site)
+            report["warnings"] = [*last.encoding.warnings, *about_leavers]
+            self._close(sites, presence)
 
-    def join(self, site: str, patience: Patience) -> None:
-        checkpoint = self._read_checkpoint()
-        with self._connect([site], patience, checkpoint) as presence:
-            sites = self._remote_sites(presence, is_new_cohort=False)
-            admit(self._plan, checkpoint, sites)
-            if not (shared := sites.close()):
-                raise EvenhandError(f"The joining site {presence.problem(site)}.")
-            self.report["shared"] |= shared
-            self.report["joined"].append(site)
+    def _is_alone(self) -> bool:
+        """Under `local`, sites do without a common encoding where its sums would be refused."""
+        report = self.report
+        is_undecided = not (report.get("alone") or self._folder.holds(CHECKPOINT))
+        if self._plan.method == "local" and not self._plan.is_private and is_undecided:
+            cohort = report["cohort"]
+            if self._history.unwilling(dict.fromkeys(cohort, False)):
+                with self._connect(cohort, report["patience"], None) as presence:
+                    presence.require(len(cohort), cohort)
+                    report["alone"] = bool(self._history.unwilling(presence.shares_totals))
+        return report.get("alone", False)
+
+    def _train_alone(self) -> None:
+        """Each site trains as it closes the run."""
+        report = self.report
+        report["warnings"] = [ALONE]
+        self.save_report()
+        with self._connect(report["cohort"], report["patience"], None) as presence:
+            if not report["shared"]:
+                presence.require(presence.quorum, presence.cohort)
+            self._close(self._remote_sites(presence, is_new_cohort=False), presence)
+
+    def _close(self, sites: RemoteSites, presence: Presence) -> None:
+        self.report["shared"] |= sites.close()
+        for site in sites_without_model(self.report):
+            self.report["problems"][site] = presence.problem(site)
+
+    def _leavers_behind_noise(self) -> list[str]:
+        """A warning, where a run is let through only because it is private."""
+        cohort = self.report["cohort"]
+        leavers = self._history.unwilling(dict.fromkeys(cohort, True))
+        if not (self._plan.is_private and leavers):
+            return []
+        return [
+            f"Earlier runs summed over {listed(leavers)} too. Beside theirs, this run's totals "
+            "show the coordinator roughly what was left out, up to this run's noise."
+        ]
 
     def _read_checkpoint(self) -> Checkpoint:
         checkpoint, _ = read_checkpoint(self._folder, CHECKPOINT)
@@ -118,6 +173,7 @@ class CoordinatedRun:
             joining=cohort != report["cohort"],
             terms=report.get("terms", {}),
             from_run=report.get("from_run"),
+            alone=report.get("alone", False),
             rounds_done=resume.round if resume else wire.BEFORE_TRAINING,
         )
         attendance = Attendance(report["missed"], report["problems"])
@@ -131,7 +187,7 @@ class CoordinatedRun:
     def _remote_sites(self, presence: Presence, *, is_new_cohort: bool) -> RemoteSites:
         def before_first_sum() -> None:
             if is_new_cohort:
-                enter_cohort(self._kit.folder / "cohorts.json", presence.shares_totals)
+                self._history.enter(presence.shares_totals)
 
         return RemoteSites(presence, self._folder.path / "sums", before_first_sum)
 

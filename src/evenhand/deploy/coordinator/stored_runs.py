@@ -43,7 +43,11 @@ class StoredRuns:
     def name_for_new_run(self, wanted: str | None) -> str:
         """`wanted` if it is free. With none, the first free one of run-1, run-2, ..."""
         # A run that failed before its first round left nothing, so its name is free again.
-        taken = {name for name in self.reports() if (self._folder / name / CHECKPOINT).exists()}
+        taken = {
+            name
+            for name, report in self.reports().items()
+            if report.get("alone") or (self._folder / name / CHECKPOINT).exists()
+        }
         if not wanted:
             numbered = (f"run-{number}" for number in count(1))
             return next(name for name in numbered if name not in taken)

@@ -4,6 +4,7 @@ Totals over {a, b, c} and later over {a, b, c, d} give d's own. In general, what
 is a set of sites that have always been summed together.
 """
 
+import threading
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,9 @@ from evenhand.deploy.kits.consent import CONSENT_FILE
 from evenhand.deploy.state_files import read_json, write_json
 from evenhand.errors import EvenhandError
 from evenhand.privacy.secure_sum import FEWEST_SITES
+
+# A withdrawal can arrive while a run enters its cohort.
+_changing = threading.Lock()
 
 
 def exposed(cohorts: Sequence[Collection[str]]) -> list[str]:
@@ -28,23 +32,47 @@ def exposed(cohorts: Sequence[Collection[str]]) -> list[str]:
     return sorted(exposed_sites)
 
 
-def enter_cohort(history_file: Path, shares_totals: Mapping[str, bool]) -> None:
-    """Records that sums are about to be taken over some sites, or raises if that exposes one.
+class SumHistory:
+    """The sets of sites that exact sums have covered, and each site's last word on its totals.
 
-    `shares_totals` says of each of these sites whether it consents to being exposed.
+    `shares_totals` always says of each site of a run whether it consents to being exposed.
     """
-    cohorts: list[list[str]] = []
-    consents = dict(shares_totals)
-    if history_file.exists():
-        history = read_json(history_file)
-        cohorts = history["cohorts"]
-        consents = history["shares_totals"] | consents
-    cohort = sorted(shares_totals)
-    if cohort not in cohorts:
-        cohorts.append(cohort)
-        if unwilling := [site for site in exposed(cohorts) if not consents[site]]:
-            raise _exposure_error(cohort, unwilling)
-    write_json(history_file, {"cohorts": cohorts, "shares_totals": consents})
+
+    def __init__(self, kit_folder: Path) -> None:
+        self._file = kit_folder / "cohorts.json"
+
+    def unwilling(self, shares_totals: Mapping[str, bool]) -> list[str]:
+        """The sites that sums over these would expose against their will."""
+        cohorts, consents = self._read()
+        if (cohort := sorted(shares_totals)) in cohorts:
+            return []
+        consents |= shares_totals
+        return [site for site in exposed([*cohorts, cohort]) if not consents[site]]
+
+    def enter(self, shares_totals: Mapping[str, bool]) -> None:
+        """Records that sums are about to be taken over these, or raises if that exposes one."""
+        cohort = sorted(shares_totals)
+        with _changing:
+            if unwilling := self.unwilling(shares_totals):
+                raise _exposure_error(cohort, unwilling)
+            cohorts, consents = self._read()
+            if cohort not in cohorts:
+                cohorts.append(cohort)
+            self._write(cohorts, consents | dict(shares_totals))
+
+    def note_consent(self, site: str, *, shares_totals: bool) -> None:
+        with _changing:
+            cohorts, consents = self._read()
+            self._write(cohorts, consents | {site: shares_totals})
+
+    def _read(self) -> tuple[list[list[str]], dict[str, bool]]:
+        if not self._file.exists():
+            return [], {}
+        history = read_json(self._file)
+        return history["cohorts"], history["shares_totals"]
+
+    def _write(self, cohorts: list[list[str]], consents: dict[str, bool]) -> None:
+        write_json(self._file, {"cohorts": cohorts, "shares_totals": consents})
 
 
 def _exposure_error(cohort: list[str], unwilling: list[str]) -> EvenhandError:
@@ -52,8 +80,21 @@ def _exposure_error(cohort: list[str], unwilling: list[str]) -> EvenhandError:
         cause = f"A secure sum needs {FEWEST_SITES} sites, so this run"
     else:
         cause = "An earlier run summed over other sites, so comparing the two runs"
-    return EvenhandError(
+    sentences = [
         f"{cause} would show the coordinator the gradients, counts and histograms of "
-        f'{listed(unwilling)}. Each can allow that with share = ["totals"] in its '
-        f"{CONSENT_FILE}. A newcomer can instead get a model from `evenhand deploy join`."
-    )
+        f"{listed(unwilling)}."
+    ]
+    if any(site in cohort for site in unwilling):
+        sentences.append(
+            f'A site of this run can allow that with share = ["totals"] in its {CONSENT_FILE}. A '
+            "newcomer can instead get a model from `evenhand deploy join`."
+        )
+    if any(site not in cohort for site in unwilling):
+        sentences.append(
+            "A site that has left can allow it, with no need of its data, by `evenhand deploy "
+            "withdraw --release-totals`."
+        )
+    sentences.append("--method local needs nobody's consent.")
+    if len(cohort) >= FEWEST_SITES:
+        sentences.append("Nor does a run with `[privacy] epsilon`, whose totals have noise.")
+    return EvenhandError(" ".join(sentences))

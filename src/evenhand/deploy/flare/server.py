@@ -1,7 +1,9 @@
 """FLARE's server, cut down to one operator's command and a way to send bytes to a site."""
 
+import logging
+import time
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from nvflare.fuel.f3.cellnet.cell import Cell
@@ -11,17 +13,19 @@ from nvflare.fuel.hci.conn import Connection
 from nvflare.fuel.hci.reg import CommandModule, CommandModuleSpec, CommandSpec
 from nvflare.fuel.hci.server.authz import PreAuthzReturnCode
 from nvflare.fuel.hci.server.constants import ConnProps
+from nvflare.fuel.sec.audit import Auditor, AuditService
 from nvflare.private.fed.app.server import server_train
 from nvflare.private.fed.server import admin, fed_server
 from nvflare.private.fed.server.server_cmd_modules import ServerCommandModules
 
 from evenhand.deploy.flare import CHANNEL, COMMAND, ORGANISATION, TOPIC
+from evenhand.deploy.flare.door import Door
 from evenhand.deploy.flare.gate import AT_COORDINATOR, gated_cell
 from evenhand.deploy.flare.internals import substitute
-from evenhand.deploy.kits.kit import Kit, address_of
+from evenhand.deploy.kits.kit import SITE_PREFIX, Kit, address_of
 
-# Takes an order and returns its answer, both as JSON.
-Obey = Callable[[dict[str, Any]], Mapping[str, object]]
+# Takes an order and the name in its sender's certificate. The order and its answer are JSON.
+Obey = Callable[[dict[str, Any], str], Mapping[str, object]]
 
 
 class OperatorCommands(CommandModule):  # type: ignore[misc]  # FLARE has no types.
@@ -29,6 +33,7 @@ class OperatorCommands(CommandModule):  # type: ignore[misc]  # FLARE has no typ
 
     def __init__(self, obey: Obey) -> None:
         self._obey = obey
+        self.engine: Any = None  # FLARE's, which comes with each command
 
     def get_spec(self) -> CommandModuleSpec:
         command = CommandSpec(
@@ -41,7 +46,9 @@ class OperatorCommands(CommandModule):  # type: ignore[misc]  # FLARE has no typ
         return CommandModuleSpec("federation", [command])
 
     def _handle(self, connection: Connection, arguments: list[str]) -> None:
-        connection.append_dict(self._obey(connection.get_prop(ConnProps.CMD_PROPS)))
+        self.engine = connection.app_ctx
+        order, by = map(connection.get_prop, (ConnProps.CMD_PROPS, ConnProps.USER_NAME))
+        connection.append_dict(self._obey(order, by))
 
 
 class _NoCommands(CommandModule):  # type: ignore[misc]
@@ -54,20 +61,40 @@ class _NoCommands(CommandModule):  # type: ignore[misc]
         return CommandModuleSpec("network", [])
 
 
+class _AuditInLog(Auditor):  # type: ignore[misc]
+    """FLARE's own appends a line for every poll to a file that it never rotates."""
+
+    def __init__(self) -> None:
+        pass
+
+    def add_event(self, user: str, action: str, ref: str = "", msg: str = "") -> str:
+        # The coordinator records orders itself, and FLARE's upkeep of a login starts with "_".
+        if action != COMMAND and not action.startswith("_"):
+            logging.getLogger("audit").info("%r gave the command %r.", user, action)
+        return ""
+
+    def close(self) -> None:
+        pass
+
+
 class Server:
-    """The coordinator's `Transport`."""
+    """The coordinator's `Network`. A site can be barred or let back only within an order."""
 
     def __init__(self, kit: Kit) -> None:
         self._kit = kit
+        self._door = Door(kit.folder)
         self._cell: Cell | None = None
 
     def serve(self, obey: Obey) -> None:
         """Listens until the process ends."""
+        self._commands = OperatorCommands(obey)
+        self._door.install()
+        substitute(AuditService, "the_auditor", _AuditInLog())
         substitute(fed_server, "Cell", self._new_cell)
         substitute(admin, "NetAgent", _NoCommands)
         substitute(admin, "NetManager", _NoCommands)
         # The stock modules submit jobs and run shell commands.
-        ServerCommandModules.cmd_modules[:] = [OperatorCommands(obey)]
+        ServerCommandModules.cmd_modules[:] = [self._commands]
         server_train.main(
             Namespace(
                 workspace=str(self._kit.folder),
@@ -76,8 +103,27 @@ class Server:
             )
         )
 
+    def connected(self) -> Collection[str]:
+        return [name for name in self._door.connected() if name.startswith(SITE_PREFIX)]
+
+    def barred(self) -> Collection[str]:
+        return self._door.barred
+
+    def bar(self, address: str) -> None:
+        self._commands.engine.disable_clients([address])
+        self._door.bar(address)
+
+    def unbar(self, address: str, valid_from: float | None) -> None:
+        if valid_from is not None:
+            self._door.refuse_older(address, valid_from)
+        self._commands.engine.enable_clients([address])
+        self._door.unbar(address)
+
     def is_connected(self, site: str) -> bool:
-        return self._cell is not None and self._cell.core_cell.is_cell_connected(address_of(site))
+        address = address_of(site)
+        if self._cell is None or address in self._door.barred:
+            return False
+        return bool(self._cell.core_cell.is_cell_connected(address))
 
     def send(self, site: str, payload: bytes, timeout: float) -> bytes | None:
         """The site's answer, or None if it gives none in time."""
@@ -90,7 +136,7 @@ class Server:
             request=Message(payload=payload),
             timeout=timeout,
             optional=True,
-            abort_signal=_Disconnected(self, site),
+            abort_signal=_GivenUp(self, site, time.monotonic() + timeout),
         )
         is_answer = reply.get_header(MessageHeaderKey.RETURN_CODE) == ReturnCode.OK
         is_bytes = isinstance(reply.payload, bytes | bytearray | memoryview)
@@ -101,13 +147,17 @@ class Server:
         return self._cell
 
 
-class _Disconnected:
-    """FLARE polls this while it waits, so a site that dies does not cost a whole timeout."""
+class _GivenUp:
+    """FLARE polls this while it waits, so a site that dies does not cost a whole timeout.
 
-    def __init__(self, server: Server, site: str) -> None:
+    FLARE's own timeout starts again at each stage of an answer, and whenever bytes have moved.
+    """
+
+    def __init__(self, server: Server, site: str, deadline: float) -> None:
         self._server = server
         self._site = site
+        self._deadline = deadline
 
     @property
     def triggered(self) -> bool:
-        return not self._server.is_connected(self._site)
+        return time.monotonic() > self._deadline or not self._server.is_connected(self._site)

@@ -9,6 +9,7 @@ from evenhand.config import validated
 from evenhand.config.federation import read_toml
 from evenhand.config.plan import MethodName
 from evenhand.config.values import Number, Table
+from evenhand.errors import EvenhandError
 from evenhand.evidence.results import SiteResults
 from evenhand.fairness.verdicts import VERDICTS
 
@@ -31,7 +32,7 @@ share = []
 # The fewest people behind a category's name that leaves. It can only raise the run's own floor.
 # floor = 20
 
-# Whether each run waits until somebody at the site has approved it.
+# Whether each run waits until somebody at the site has run `evenhand deploy approve`.
 # approve = true
 """
 
@@ -66,7 +67,13 @@ class Consent(Table):
 
 def read_consent(folder: Path) -> Consent:
     path = folder / CONSENT_FILE
-    return validated(Consent, read_toml(path) if path.exists() else {}, str(path))
+    if not path.exists():
+        # The defaults would quietly drop the site's limits.
+        raise EvenhandError(
+            f"{path} is missing, and a site takes part only on the terms that it sets there. "
+            "Restore it, or write it with the one line `share = []`, which sets no limits."
+        )
+    return validated(Consent, read_toml(path), str(path))
 
 
 def is_shareable(results: dict[str, Any]) -> bool:

@@ -19,6 +19,7 @@ Role = Literal["authority", "coordinator", "operator", "site"]
 
 # A secure sum costs each site one key agreement and one stream for every other site.
 MAX_DEPLOYED_SITES = 100
+SITE_PREFIX = "site-"  # of a site's address
 
 _FORMAT = 1
 _KIT_FILE = "kit.json"
@@ -34,10 +35,10 @@ def address_of(site: str) -> str:
     """A site's name as certificates and folders can hold it."""
     plain = re.sub(r"[^A-Za-z0-9_-]+", "-", site).strip("-")[:_ADDRESS_CHARACTERS]
     if plain == site:
-        return f"site-{site}"
+        return SITE_PREFIX + site
     # The digest keeps apart two names that differ only in what was replaced or cut off.
     digest = hashlib.sha256(site.encode()).hexdigest()[:8]
-    return f"site-{plain}-{digest}"
+    return f"{SITE_PREFIX}{plain}-{digest}"
 
 
 def checked_run_name(name: str) -> str:

@@ -11,12 +11,18 @@ from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
 from evenhand.deploy.kits.consent import read_consent
 from evenhand.deploy.kits.kit import Kit
+from evenhand.deploy.withdrawal import WITHDRAWAL_FILE, has_withdrawn
 from evenhand.errors import EvenhandError
 from evenhand.methods import refusal
 
 
 def check(kit: Kit) -> Holdings:
     """Reads the site's settings and data as a run would, without connecting."""
+    if has_withdrawn(kit):
+        raise EvenhandError(
+            f"This site has withdrawn. To come back, delete {kit.folder / WITHDRAWAL_FILE}, and "
+            "have the operator run `evenhand deploy unbar`."
+        )
     read_consent(kit.folder)
     federation = own_federation(kit)
     if reason := refusal(federation.plan(), federation.site(kit.site)):

@@ -13,6 +13,7 @@ from evenhand.deploy.site.ledger import LEDGER, record_reply
 from evenhand.deploy.site.masking_keys import MaskingKeys
 from evenhand.deploy.site.participation import Participation
 from evenhand.deploy.site.readiness import own_federation
+from evenhand.deploy.withdrawal import has_withdrawn
 from evenhand.errors import EvenhandError
 from evenhand.privacy.fixed_point import OutOfRange
 from evenhand.privacy.secure_sum import UnsafeSum
@@ -57,6 +58,8 @@ class Site:
             case wire.Quit():
                 self._on_quit()
                 return Done()
+            case wire.InRun() if has_withdrawn(self._kit):
+                raise wire.Refused("withdrawn")
             case wire.OpenRun():
                 # Waiting here would hold up every other site.
                 if not self._busy.acquire(blocking=False):
