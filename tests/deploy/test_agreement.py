@@ -15,6 +15,7 @@ from evenhand.methods.base import method_of
 from evenhand.store.checkpoints import read_checkpoint
 from evenhand.store.folder import CHECKPOINT, RunFolder
 from tests.deploy.harness import SITES, Wired
+from tests.engine.harness import of_a_kind, of_two_kinds
 from tests.support import people
 
 # Under noise this slight, a count is exact but for one time in 10^21.
@@ -68,6 +69,32 @@ def test_final_decisions_agree(method, share, tmp_path):
         assert (decisions == local.model(site).predict(rows)).mean() >= share
 
 
+def test_with_enough_sites_for_a_head_a_deployment_agrees_and_survives_a_restart(tmp_path):
+    wired = Wired(tmp_path, tables=of_two_kinds(9, 100), training={"rounds": 1}, fairness={})
+    probes = []
+
+    def restart_in_the_second_probe(call):
+        reply = call.deliver()
+        if call.site == "s0" and call.carried == "AskProbe":
+            probes.append(type(call.request))
+            if len(probes) == 2:
+                return wired.start(wired.site_kits["s0"])
+        return reply
+
+    wired.fault = restart_in_the_second_probe
+    assert wired.train()["state"] == "finished"
+    local = evenhand.train(wired.file)
+
+    assert probes.count(wire.MaskTerm) == 4  # three, and the one that was lost
+    checkpoint, _ = read_checkpoint(RunFolder(wired.coordinator_kit.runs / "run-1"), CHECKPOINT)
+    assert len(checkpoint.arrays["pretrained.head"]) == 1
+    assert not [name for name, array in checkpoint.arrays.items() if len(array) == 9]
+    rows = of_a_kind(500, seed=99)
+    for site, kit in wired.site_kits.items():
+        own = evenhand.load(kit.runs / "run-1").model()
+        np.testing.assert_allclose(own.risk(rows), local.model(site).risk(rows), atol=1e-4)
+
+
 @pytest.mark.parametrize("method", ["fhn", "fairfed"])
 def test_a_site_joins_as_it_would_locally_and_no_other_is_asked(method, tmp_path):
     wired = Wired(tmp_path, method=method)
@@ -83,7 +110,8 @@ def test_a_site_joins_as_it_would_locally_and_no_other_is_asked(method, tmp_path
 
     assert (report["joined"], report["error"]) == (["new one"], None)
     assert {call.site for call in wired.calls} == {"new one"}
-    assert not any(isinstance(call.request, wire.MaskTerm) for call in wired.calls)
+    sent = {type(reply).__name__ for reply in wired.replies("new one")}
+    assert sent <= {"Introduction", "OpenedRun", "Done", "Lacked", "SharedResults"}
     local = evenhand.join(evenhand.train(wired.file), "new one", kit.folder / "data.csv")
     rows = people(2000, seed=99)
     own = evenhand.load(kit.runs / "run-1").model()

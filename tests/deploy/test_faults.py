@@ -12,7 +12,7 @@ from evenhand.deploy.run_summary import site_notes
 from evenhand.deploy.state_files import read_state
 from evenhand.federation.host import SiteHost
 from evenhand.methods.averaging import WeightedSum
-from evenhand.methods.fhn import Trained
+from evenhand.methods.personalised import Trained
 from evenhand.privacy.fixed_point import add
 from evenhand.protocol.messages import Done, encode
 from evenhand.store.checkpoints import checkpoint_bytes
@@ -85,7 +85,7 @@ def test_one_of_three_sites_stalls_and_the_run_ends_naming_it_then_resumes(tmp_p
 
 def test_a_site_s_own_report_has_its_absences_across_restarts_of_both_ends(wired):
     def until_the_crash(call):
-        if call.site == "west" and call.is_(wire.Relay, 3):
+        if call.site == "west" and call.is_(wire.MaskTerm, 3):
             raise Crash
         return away("west", [1])(call)
 
@@ -109,7 +109,7 @@ def test_a_missed_round_that_is_played_again_with_the_site_no_longer_counts(wire
     wired.fault = away("west", [2])
     with monkeypatch.context() as patch:
         patch.setattr("evenhand.deploy.coordinator.run.checkpoint_bytes", lost_after_round_3)
-        assert wired.train("fhn")["missed"] == {"west": [3]}
+        assert wired.train("local")["missed"] == {"west": [3]}
     wired.fault = lambda call: call.deliver()
 
     assert wired.resume("run-1")["missed"] == wired.absences("run-1") == {}
@@ -124,7 +124,7 @@ def test_a_site_that_restarts_within_a_round_changes_no_model(method, wired):
         reply = call.deliver()
         if (
             call.site == "east"
-            and call.carried in ("Personal", "Reweigh")
+            and call.carried in ("Shared", "Reweigh")
             and call.request.rounds_done == 2
             and not restarted
         ):
@@ -235,16 +235,20 @@ BAD_UPDATES = {
     ],
 )
 def test_a_bad_update_is_rejected_and_its_site_named(problem, spoil, wired):
+    asked = []
+
     def fault(call):
         reply = call.deliver()
-        is_target = call.site == "south" and call.is_(wire.Relay, 1)
-        return spoil(reply.weights) if is_target and isinstance(reply, Trained) else reply
+        is_target = call.is_(wire.Relay, 1) and isinstance(reply, Trained)
+        if is_target:
+            asked.append(call.site)
+        return spoil(reply.weights) if is_target else reply
 
     wired.fault = fault
-    report = wired.train("fhn")
+    report = wired.train("fhn-paper")
 
-    assert (report["state"], report["missed"]) == ("finished", {"south": [2]})
-    assert report["problems"] == {"south": problem}
+    assert (report["state"], report["missed"]) == ("finished", {asked[0]: [2]})
+    assert report["problems"] == {asked[0]: problem}
     assert report["shared"].keys() == set(SITES)
 
 
@@ -278,7 +282,7 @@ def test_a_site_that_hangs_in_its_work_does_not_hold_up_the_others(wired, monkey
         return handle(host, request)
 
     def fault(call):
-        if call.site == "west" and call.is_(wire.Relay, 1) and not hung.is_set():
+        if call.site == "west" and call.is_(wire.MaskTerm, 1) and not hung.is_set():
             threading.Thread(target=call.deliver, daemon=True).start()
             return hung.wait() and None
         return call.deliver()
@@ -300,7 +304,7 @@ def test_the_operator_stops_a_run_and_resumes_it(wired):
     answers = []
 
     def cancel_in_round_2(call):
-        if call.site == "east" and call.is_(wire.Relay, 1):
+        if call.site == "east" and call.is_(wire.MaskTerm, 1):
             answers.append(wired.order("resume", run=None, quorum=None, timeout=5, wait=5))
             answers.append(wired.order("cancel"))
         return call.deliver()

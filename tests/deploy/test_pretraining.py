@@ -101,7 +101,7 @@ def test_two_sites_that_share_their_totals_pretrain_in_the_clear_and_name_no_gro
     assert wired.train()["state"] == "finished"
 
     sent = {entry["type"] for entry in ledger(wired.site_kits["east"])}
-    assert sent >= {"Gradient", "Curvature", "PairCells", "Differences"}
+    assert sent >= {"Gradient", "Curvature", "PairCells", "Differences", "WeightedSum"}
     assert not sent & {"MaskedTerm", "GroupHashes", "GroupMoments", "ReferenceGaps"}
     assert_decides_as_train_does(wired, with_a_pair(5_000, 99))
 
@@ -193,7 +193,7 @@ def test_a_resume_in_the_rounds_does_not_pretrain_again(unbroken, tmp_path):
     wired = paired(tmp_path)
 
     def fault(call):
-        if call.is_(wire.Relay, 2):
+        if call.is_(wire.MaskTerm, 2):
             raise Crash
         return call.deliver()
 

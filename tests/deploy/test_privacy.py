@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 from evenhand.deploy import wire
@@ -11,10 +12,15 @@ from evenhand.deploy.coordinator.sum_history import exposed
 from evenhand.encoding.messages import CategoryTable
 from evenhand.encoding.name_table import PRIME
 from evenhand.federation.host import SiteHost
+from evenhand.federation.messages import Begin, Finish
 from evenhand.methods.global_reweighing import NoisyCounts
-from evenhand.protocol.messages import decode, encode
+from evenhand.methods.personalised import Personal
+from evenhand.protocol.messages import Done, decode, encode
+from evenhand.store.checkpoints import read_checkpoint
+from evenhand.store.folder import CHECKPOINT, MANIFEST, RunFolder
 from tests.deploy import markers
 from tests.deploy.harness import SITES, Wired, edit, ledger
+from tests.support import people
 
 
 def share(kit, *what):
@@ -36,6 +42,25 @@ def test_no_marker_is_in_any_message(method, tmp_path):
     assert {marker for found in at_sites for marker in found} >= {*markers.TEXTS}
     assert b"green" in sent  # A common category's name does leave.
     assert not any(b"green" in reply for call in wired.calls for reply in call.sent)
+
+
+def test_a_site_s_own_floor_keeps_a_name_back_whatever_the_run_s(tmp_path):
+    is_first = pl.int_range(pl.len()) < 30
+    tables = {
+        site: people(400, seed).with_columns(
+            colour=pl.when(is_first).then(pl.lit(f"only at {site}")).otherwise("colour")
+        )
+        for seed, site in enumerate(SITES[:3])
+    }
+    wired = Wired(tmp_path, tables=tables, method="local", training={"rounds": 1})
+    east, north = wired.site_kits["east"], wired.site_kits["north"]
+    edit(east.folder / "consent.toml", "# floor = 20", "floor = 31")
+    edit(north.federation_file, 'label = "y"', 'label = "y"\nprivacy = { floor = 31 }')
+    assert wired.train()["state"] == "finished"
+
+    checkpoint, _ = read_checkpoint(RunFolder(wired.coordinator_kit.runs / "run-1"), CHECKPOINT)
+    assert checkpoint.encoding.features[0].categories == ("blue", "green", "only at south", "red")
+    assert json.loads((east.runs / "run-1" / MANIFEST).read_text())["deployment"]["floor"] == 31
 
 
 def test_the_ledger_has_every_message_that_the_site_sent(tmp_path):
@@ -87,6 +112,23 @@ def test_a_site_gives_a_contribution_to_a_sum_only_under_masks(request_name, tmp
     wired.fault = fault
     wired.train("fedavg")
     assert set(answers) == {wire.Refusal("unsafe")}
+
+
+@pytest.mark.parametrize("is_joining", [False, True])
+def test_no_word_of_the_coordinator_has_a_site_send_its_weights_under_fhn(is_joining, tmp_path):
+    wired = Wired(tmp_path, names=SITES[:3], training={"rounds": 1})
+    wired.train()
+    requests = [call.request for call in wired.calls if call.site == "east"]
+    opening = next(each for each in requests if isinstance(each, wire.OpenRun))
+    inside = [decode(each.request.tobytes()) for each in requests if isinstance(each, wire.Relay)]
+    begin, finish = (next(m for m in inside if isinstance(m, kind)) for kind in (Begin, Finish))
+
+    def answer(request):
+        return decode(wired.sites["east"].answer(encode(replace(request, session="again"))))
+
+    assert isinstance(answer(replace(opening, joining=is_joining)), wire.OpenedRun)
+    assert answer(wire.Relay(wire.packed(replace(begin, is_earlier_form=True)))) == Done()
+    assert answer(wire.Relay(wire.packed(Personal(0, finish.weights)))) == wire.Refusal("unsafe")
 
 
 def test_a_joining_site_gives_no_contribution_to_a_sum(tmp_path):

@@ -1,4 +1,4 @@
-"""Kits and deployed runs that release 0.1.0 stored go on working. See `released/make.py`."""
+"""Kits and deployed runs that earlier releases stored go on working. See `released/make.py`."""
 
 import json
 import shutil
@@ -17,17 +17,21 @@ from evenhand.deploy.wire import own_version
 from evenhand.store.checkpoints import read_checkpoint
 from evenhand.store.folder import CHECKPOINT, RunFolder
 from tests.deploy.harness import Wired, edit, until
-from tests.deploy.released.make import ARCHIVE, CREDENTIALS, PORT, SITES, decided
+from tests.deploy.released.make import CREDENTIALS, PORT, SITES, archive_of, decided
 from tests.support import cli, people
 
-METHODS = ["fhn", "fedavg-finish"]
+each_stored_run = pytest.mark.parametrize(
+    ("stored", "method"),
+    [("0.1.0", "fhn"), ("0.1.0", "fedavg-finish"), ("0.4.0", "fhn")],
+    indirect=["stored"],
+)
 
 
 @pytest.fixture(scope="module")
-def stored(tmp_path_factory):
+def stored(request, tmp_path_factory):
     """The release's kits, with keys and certificates that are made now."""
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(ARCHIVE) as archive:
+    with tarfile.open(archive_of(getattr(request, "param", "0.1.0"))) as archive:
         archive.extractall(folder, filter="data")
     kits, fresh = folder / "kits", folder / "fresh"
     provision(listed_in(kits), fresh, LOOPBACK, PORT)
@@ -73,7 +77,7 @@ def test_the_kits_connect_and_go_on_doing_so_after_a_renewal(kits, tmp_path):
     assert "Run finished-fhn is finished" in status and "Run unfinished-fhn is stopped" in status
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_stored_run
 def test_a_finished_run_decides_as_it_did_and_takes_a_join(method, kits):
     run, before = f"finished-{method}", finished_files(kits)
     assert cli("deploy", "add-site", kits, "--site", "west").returncode == 0
@@ -82,6 +86,7 @@ def test_a_finished_run_decides_as_it_did_and_takes_a_join(method, kits):
 
     wired.order("join", run=run, site="west", timeout=5, wait=5)
     assert wired.report(run)["joined"] == ["west"]
+    assert "Trained" not in {type(reply).__name__ for reply in wired.replies("west")}
     joined = evenhand.load(kits / "site-west" / "runs" / run)
     assert joined.results["sites"]["west"]["accuracy"] > 0.65
     edit(kits / "site-east" / "consent.toml", "share = []", 'share = ["accuracy", "verdict"]')
@@ -92,7 +97,7 @@ def test_a_finished_run_decides_as_it_did_and_takes_a_join(method, kits):
     assert decisions == released_decisions(kits, method)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@each_stored_run
 def test_an_unfinished_run_goes_on_from_its_round_to_the_release_s_decisions(method, kits):
     run, wired = f"unfinished-{method}", Wired.of_kits(kits)
     report = wired.resume(run)
@@ -103,7 +108,7 @@ def test_an_unfinished_run_goes_on_from_its_round_to_the_release_s_decisions(met
         read_checkpoint(RunFolder(wired.coordinator_kit.runs / name), CHECKPOINT)[0].arrays
         for name in (run, f"finished-{method}")
     )
-    assert now.keys() == then.keys()
+    assert now.keys() - {"pretrained.head"} == then.keys()
     for name, array in then.items():
         np.testing.assert_allclose(now[name], array, atol=1e-3, err_msg=name)
     # The last repair is today's, and may flip other rows than the release's did.

@@ -1,6 +1,8 @@
 """Runs the engine without a run folder."""
 
 import numpy as np
+import polars as pl
+from scipy.special import expit
 
 from evenhand.config import load_federation
 from evenhand.dataset.prepare import prepare
@@ -10,12 +12,24 @@ from evenhand.federation.host import SiteHost
 from evenhand.federation.local import LocalSites, simulate
 from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.model import Model
-from tests.support import federation
+from tests.support import federation, people
 
 
 def inputs(tables=None, *, seed=0, **keys):
     settings = load_federation(federation(tables, **keys))
     return settings.plan(None, seed), prepare(settings, seed)
+
+
+def of_a_kind(rows, seed):
+    """Eight further columns raise the label's odds at an even seed, and lower them at an odd."""
+    random, table = np.random.default_rng([seed, 1]), people(rows, seed)
+    further = random.normal(size=(rows, 8))
+    logit = 1.5 * table["skill"].to_numpy() + (-1) ** seed * 0.7 * further.sum(axis=1)
+    return table.hstack(pl.DataFrame(further)).with_columns(y=random.random(rows) < expit(logit))
+
+
+def of_two_kinds(sites, rows):
+    return {f"s{site}": of_a_kind(rows, site) for site in range(sites)}
 
 
 def train(tables=None, **keys):

@@ -25,7 +25,7 @@ from evenhand.methods import (
     fairfed_exp,
     fedavg_finish,
     fedfb,
-    fhn,
+    fhn_earlier,
     fhn_paper,
     global_gap,
     global_reweighing,
@@ -145,13 +145,13 @@ def test_global_reweighings_noise_is_two_sided_geometric():
     assert_allclose((noise[:, None] == values).mean(axis=0), expected, atol=0.003)
 
 
-def test_fhn_moves_the_base_by_the_mean_change_of_the_sites_that_answered():
+def test_the_earlier_fhn_moves_the_base_by_the_mean_change_of_the_sites_that_answered():
     embeddings = hypernetwork.initial_embeddings(0, ("a", "b", "c"))
     base, velocity = np.array([1, 1], np.float32), np.array([1, 0], np.float32)
-    state = fhn.State(base, velocity, embeddings, np.ones(1), *hypernetwork.initial(0, 2))
+    state = fhn_earlier.State(base, velocity, embeddings, np.ones(1), *hypernetwork.initial(0, 2))
     changes = np.array([[1, 2], [0, 0], [3, 6]], np.float32)
-    state = fhn.update(
-        CONTEXT, state, fhn.Replies(np.zeros_like(changes), changes, np.array([0, 2])), 0
+    state = fhn_earlier.update(
+        CONTEXT, state, fhn_earlier.Replies(np.zeros_like(changes), changes, np.array([0, 2])), 0
     )
     assert_allclose(state.base, [1 + 0.6 + 2, 1 + 4])
 

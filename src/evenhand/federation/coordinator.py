@@ -57,7 +57,8 @@ def coordinate(
     else:
         encoding, pretrained = _pretrained(plan, sites, encoding or _agreed(plan, sites, earlier))
     first = resume.round if resume else 0
-    method, context = _begin(plan, sites, encoding, pretrained, first, len(sites.names))
+    context = _begin(plan, sites, encoding, pretrained, first, resume)
+    method = context.method
     state = _restored(method, resume) if resume else method.start(context, sites)
 
     def checkpoint(done: int, state: Any) -> Checkpoint:
@@ -81,7 +82,8 @@ def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
     pretrained = Pretrained.among(checkpoint.arrays)
     if pretrained and (stand_ins := StandIns.kept_in(pretrained, checkpoint.encoding)):
         pretrained = stand_ins.added_to(pretrained, newcomers_patterns(sites, checkpoint.encoding))
-    method, context = _begin(plan, sites, checkpoint.encoding, pretrained, 0, len(checkpoint.sites))
+    context = _begin(plan, sites, checkpoint.encoding, pretrained, 0, checkpoint)
+    method = context.method
     state = _restored(method, checkpoint)
     weights = (
         method.admit(context, state, sites) if method.admit else method.weights(context, state)
@@ -109,14 +111,27 @@ def _begin(
     encoding: Encoding,
     pretrained: Pretrained | None,
     done: int,
-    site_count: int,
-) -> tuple[Method[Any], Context]:
+    stored: Checkpoint | None,
+) -> Context:
     model = Model(encoding, plan.hidden)
     _check_size(model, sites)
-    begin = Begin(plan.model_dump(), encoding.to_json(), done, site_count)
+    site_count = len(stored.sites if stored else sites.names)
+    is_earlier = stored is not None and _holds_state(stored, method_of(plan).earlier_form)
+    begin = Begin(
+        plan.model_dump(), encoding.to_json(), done, site_count, is_earlier_form=is_earlier
+    )
     sites.broadcast(replace(begin, pretrained=pretrained.packed()) if pretrained else begin, Done)
-    method = method_of(plan, is_pretrained=pretrained is not None)
-    return method, Context(plan, model, method.schedule(plan), site_count, pretrained=pretrained)
+    method = method_of(plan, is_pretrained=pretrained is not None, is_earlier_form=is_earlier)
+    schedule = method.schedule(plan)
+    return Context(
+        plan, model, schedule, site_count, pretrained=pretrained, is_earlier_form=is_earlier
+    )
+
+
+def _holds_state(checkpoint: Checkpoint, method: Method[Any] | None) -> bool:
+    return method is not None and all(
+        PREFIX + name in checkpoint.arrays for name in method.state._fields
+    )
 
 
 def _check_size(model: Model, sites: Sites) -> None:

@@ -25,6 +25,7 @@ from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.model import Model
 from evenhand.pretraining import lacked
 from evenhand.pretraining.direction import Majority, turned_round
+from evenhand.pretraining.head import Allowance, AskCoverage, AskProbe
 from evenhand.pretraining.hidden import AskHiddenGradient, HiddenSummer
 from evenhand.pretraining.messages import AboutModel, AskLacked, AskLackedTable
 from evenhand.pretraining.site import Summer
@@ -45,10 +46,12 @@ class SiteHost:
         design: Design | None = None,
         earlier: Earlier | None = None,
         floor: int = 1,
+        site_count: int | None = None,
     ) -> None:
         """`design` saves encoding the rows, where another run did so with the same encoding.
 
-        `floor` is the site's own, which counts if it is higher than the plan's.
+        `floor` is the site's own, which counts if it is higher than the plan's. `site_count` is the
+        number of sites in every sum of pretraining, if the host does not hold them all.
         """
         for site in holdings.sites:
             if reason := refusal(plan, site.settings):
@@ -62,6 +65,7 @@ class SiteHost:
             floor=max(floor, plan.privacy.floor),
             is_secret=private_noise,
         )
+        self._probes = Allowance(site_count or len(holdings.sites))
         self._disclosures = Disclosures(len(holdings.sites))
         self._everyone = np.arange(len(holdings.sites))
         self._saved: Mapping[str, np.ndarray] = {}
@@ -101,6 +105,8 @@ class SiteHost:
         if isinstance(request, AskLackedTable):
             patterns = self._lacked(Encoding.from_json(request.encoding))
             return lacked.as_table(patterns, request.cells, blinding(is_secret=self._private_noise))
+        if isinstance(request, AskCoverage | AskProbe):
+            self._probes.spend(request)
         if isinstance(request, AboutModel):
             return self._summer_for(request).handle(request)
         if isinstance(request, Majority):
@@ -128,7 +134,9 @@ class SiteHost:
         model = Model(Encoding.from_json(request.encoding), plan.hidden)
         pretrained = Pretrained.unpacked(request.pretrained)
         stacked = self._stacked(model.encoding, training_seed(plan, pretrained))
-        schedule = method_of(plan, is_pretrained=pretrained is not None).schedule(plan)
+        is_earlier = request.is_earlier_form
+        method = method_of(plan, is_pretrained=pretrained is not None, is_earlier_form=is_earlier)
+        schedule = method.schedule(plan)
         mitigations = [mitigation_of(plan, site.settings) for site in sites]
         learner = Learner(TrainingProblem(stacked, model), mitigations, schedule)
         run = SiteRun(
@@ -140,6 +148,7 @@ class SiteHost:
                 learner,
                 self._private_noise,
                 pretrained=pretrained,
+                is_earlier_form=is_earlier,
             ),
             self._earlier_models,
         )
@@ -149,7 +158,8 @@ class SiteHost:
 
     def _summer_for(self, request: AboutModel | Majority) -> Summer:
         traits, method = METHODS[self._plan.method], self._plan.method
-        if not (traits.pretrains and traits.federates):
+        is_of_fhn = isinstance(request, AskCoverage | AskProbe)
+        if not (traits.pretrains and traits.federates) or (is_of_fhn and method != "fhn"):
             name = type(request).__name__
             raise EvenhandError(f"The coordinator sent {name}, no part of {method}.")
         if isinstance(request, AskHiddenGradient) and not self._plan.hidden:

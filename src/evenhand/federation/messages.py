@@ -17,6 +17,7 @@ class Begin(Message):
     round: int
     sites: int
     pretrained: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))  # packed
+    is_earlier_form: bool = False  # see `Method.earlier_form`
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from evenhand.learning.finish import check_finite
 from evenhand.learning.prices import Priced
 from evenhand.learning.staying import Staying
 from evenhand.methods import METHODS
-from evenhand.methods.base import SiteContext, SiteState, method_of
+from evenhand.methods.base import SiteContext, SiteState
 from evenhand.methods.traits import cautions
 from evenhand.mitigations.base import Repaired
 from evenhand.models.fitted import FittedModel
@@ -35,7 +35,7 @@ class SiteRun:
         """`earlier` has the models that sites are to stay near, in a retraining."""
         self._earlier = earlier
         self._site, learner = site, site.learner
-        self._method = method_of(site.plan, is_pretrained=site.pretrained is not None)
+        self._method = site.method
         # After pretraining, no mitigation takes part in the rounds.
         mitigations = {} if site.pretrained else learner.start()
         history = History.empty(len(learner.sites))
@@ -108,6 +108,7 @@ class SiteRun:
 
     def _finish(self, handed: np.ndarray) -> Done:
         stages.begin("Finishing each site's model")
+        handed = self._method.own_weights(self._site, self._state, handed)
         finished = self._method.finish(self._site, self._state, handed)
         check_finite(finished)
         self._handed, self._finished, self._repaired = handed, Priced(finished, {}), None

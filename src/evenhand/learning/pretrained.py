@@ -32,6 +32,7 @@ class Pretrained:
     # Where sites lack features: each pattern of those, and what its sites add to the weights.
     patterns: np.ndarray = field(default_factory=_nothing)
     shifts: np.ndarray = field(default_factory=_nothing)
+    head: np.ndarray = field(default_factory=_nothing)  # of `fhn`'s hypernetwork: [pattern, slot]
     # Packed: what a newcomer's shift is made from. It alone stays with the coordinator.
     equations: np.ndarray = field(default_factory=_nothing)
 

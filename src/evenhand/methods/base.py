@@ -36,12 +36,21 @@ class Context:
     schedule: Schedule
     site_count: int  # in the whole federation
     pretrained: Pretrained | None = field(default=None, kw_only=True)
+    is_earlier_form: bool = field(default=False, kw_only=True)  # see `Method.earlier_form`
 
     @cached_property
     def initial_weights(self) -> np.ndarray:
         if self.pretrained and self.pretrained.weights.size:
             return self.pretrained.weights
         return self.model.start(self.seed)
+
+    @property
+    def method(self) -> "Method[Any]":
+        """In the form that the run began in."""
+        is_pretrained = self.pretrained is not None
+        return method_of(
+            self.plan, is_pretrained=is_pretrained, is_earlier_form=self.is_earlier_form
+        )
 
     @property
     def seed(self) -> int:
@@ -110,7 +119,9 @@ class Method(Generic[State]):
     # The sites' side.
     site_steps: Mapping[type[Message], SiteStep]
     memory: Callable[[SiteContext], Any] = lambda site: ()  # the first `SiteState.memory`
-    # From the weights that the coordinator hands over to each site's own.
+    # From the weights that the coordinator hands over to those that are meant for each site.
+    own_weights: Callable[[SiteContext, SiteState, np.ndarray], np.ndarray] = _as_given
+    # From those to each site's model.
     finish: Callable[[SiteContext, SiteState, np.ndarray], np.ndarray] = _as_given
 
     # Under a method that pretrains: the rows as the sites' solver and their prices take them.
@@ -119,6 +130,8 @@ class Method(Generic[State]):
     defaults: Schedule = field(default_factory=Schedule)
     # For a method that pretrains: the form in which it goes on with a run that did not.
     without_pretraining: "Method[Any] | None" = None
+    # For a method whose rounds have changed since: the form of a pretrained run that began before.
+    earlier_form: "Method[Any] | None" = None
 
     @property
     def is_summed(self) -> bool:
@@ -130,6 +143,10 @@ class Method(Generic[State]):
         return replace(self.defaults, **given)
 
 
-def method_of(plan: Plan, *, is_pretrained: bool = True) -> Method[Any]:
+def method_of(
+    plan: Plan, *, is_pretrained: bool = True, is_earlier_form: bool = False
+) -> Method[Any]:
     method: Method[Any] = import_module(f"evenhand.methods.{plan.method.replace('-', '_')}").METHOD
-    return method if is_pretrained else method.without_pretraining or method
+    if not is_pretrained:
+        return method.without_pretraining or method
+    return (method.earlier_form if is_earlier_form else None) or method

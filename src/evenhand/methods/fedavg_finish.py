@@ -1,7 +1,7 @@
 """`fhn` without its hypernetwork: one averaged base, then the same finish at each site.
 
-It is the rival that shows what the hypernetwork adds, and the personalised method that can run on
-secure sums. Sites count equally, because the prior already quiets the small ones.
+It is the rival that shows what the hypernetwork adds, and `fhn` takes its rounds from here. Sites
+count equally, because the prior already quiets the small ones.
 """
 
 from dataclasses import replace

@@ -1,145 +1,62 @@
-"""Fair Hypernetworks (Carey, Du and Wu, 2022), in a form that converges in tens of rounds.
+"""Fair Hypernetworks (Carey, Du and Wu, 2022), from sums over sites alone.
 
-    weights of site s = base + hypernetwork(embedding of s)
+    weights of site s = base + embedding of s @ head
 
-The base starts at the pretrained weights. Each round every site trains from its own, with no
-constraint. The base moves by the mean change, and the hypernetwork toward what is left of each
-site's trained weights.
+Pretraining finds the head, whose rows are the patterns in which sites differ. The rounds then move
+the base, just as under `fedavg-finish`. Last, each site fits its own embedding, and never sends it.
+So a site that joins needs nothing but the base and the head.
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 
-from evenhand.learning.schedule import Schedule
-from evenhand.methods import hypernetwork, personalised
-from evenhand.methods.base import Context, Method, SiteContext, SiteState, site_rows
-from evenhand.methods.hypernetwork import Hypernetwork
-from evenhand.protocol.messages import Message
-from evenhand.protocol.sites import Sites
+from evenhand.learning import site_fit
+from evenhand.learning.site_rows import SiteRows
+from evenhand.methods import fedavg_finish, fhn_earlier
+from evenhand.methods.base import SiteContext, SiteState, site_rows
+from evenhand.models.basis import moved
 
-_JOINING_ROUNDS = 12  # fewer than a run's, since only an embedding is fitted
-
-
-@dataclass(frozen=True)
-class Personal(Message):
-    """Asks a site to train from the weights that the hypernetwork made for it."""
-
-    round: int
-    weights: np.ndarray
+_NEWTON_STEPS = 6
 
 
-@dataclass(frozen=True)
-class Trained(Message):
-    """The site's model weights after its local steps."""
-
-    weights: np.ndarray
-
-
-class State(NamedTuple):
-    base: np.ndarray
-    velocity: np.ndarray
-    embeddings: np.ndarray
-    penalty: np.ndarray
-    inner: np.ndarray
-    bias: np.ndarray
-    outer: np.ndarray
-    head: np.ndarray
-
-    @property
-    def network(self) -> Hypernetwork:
-        return Hypernetwork(self.inner, self.bias, self.outer, self.head)
+def own_weights(site: SiteContext, state: SiteState, base: np.ndarray) -> np.ndarray:
+    assert site.pretrained is not None
+    head = site.pretrained.head
+    if not head.size:
+        return base
+    rows, anchor = site.learner.built(site_rows), site.adaptation.to_site(base)
+    of_intercept = site.pretrained.site_variances[-1]
+    offsets = embeddings(rows, rows.logits(anchor), head, of_intercept) @ head
+    return site.adaptation.to_federation(moved(anchor, offsets))
 
 
-class Replies(NamedTuple):
-    """One round, with each site's weights flattened into a row."""
-
-    offsets: np.ndarray  # from the base, as sent
-    changes: np.ndarray  # that its training made; 0 at a site that did not answer
-    answered: np.ndarray  # positions
-
-
-def start(context: Context, sites: Sites) -> State:
-    base, seed = context.initial_weights, context.seed
-    embeddings = hypernetwork.initial_embeddings(seed, sites.names)
-    network = hypernetwork.initial(seed, base.size)
-    return State(base, np.zeros_like(base), embeddings, np.ones(1), *network)
-
-
-def weights(context: Context, state: State) -> np.ndarray:
-    offsets = hypernetwork.offsets(state.network, state.embeddings)
-    by_site: np.ndarray = state.base + offsets.reshape(-1, *state.base.shape)
-    return by_site
-
-
-def advance(context: Context, state: State, sites: Sites, round_: int) -> State:
-    return update(context, state, _ask_to_train(context, state, sites, round_), round_)
+def embeddings(
+    rows: SiteRows, logits: np.ndarray, head: np.ndarray, intercept_variance: float
+) -> np.ndarray:
+    """[site, pattern]: the likeliest, under a standard normal prior and beside an intercept."""
+    sites, slopes = rows.sites, site_fit.logistic(rows.sites.label)
+    features = [rows.times(np.tile(pattern, (len(sites), 1))) for pattern in head]
+    features.append(np.full(len(logits), np.sqrt(intercept_variance)))
+    found = np.zeros((len(sites), len(features)))
+    for _ in range(_NEWTON_STEPS):
+        change = sum(found[sites.site, at] * feature for at, feature in enumerate(features))
+        errors, weight = slopes(slice(None), logits + change)
+        gradient = found + np.column_stack([sites.sum_by_site(errors * each) for each in features])
+        curvature = np.tile(np.eye(len(features)), (len(sites), 1, 1))
+        for first, second in combinations_with_replacement(range(len(features)), 2):
+            curvature[:, first, second] += sites.sum_by_site(
+                weight * features[first] * features[second]
+            )
+            curvature[:, second, first] = curvature[:, first, second]
+        found -= np.linalg.solve(curvature, gradient[..., None])[..., 0]
+    return found[:, :-1]
 
 
-def update(context: Context, state: State, replies: Replies, round_: int) -> State:
-    # What all the sites share belongs in the base, whether it is in their changes or their offsets.
-    mean_change = replies.changes[replies.answered].mean(axis=0)
-    mean_offset = replies.offsets.mean(axis=0)
-    own_changes = replies.changes  # in place, since there may be thousands of sites
-    own_changes[replies.answered] -= mean_change
-
-    penalty = hypernetwork.noise_level(own_changes[replies.answered])
-    targets = replies.offsets - mean_offset + own_changes
-    network, embeddings = hypernetwork.fit(
-        state.network, state.embeddings, targets, penalty, context.schedule.hypernetwork_rate
-    )
-
-    momentum = personalised.server_momentum(round_, context.schedule.rounds)
-    velocity = momentum * state.velocity + mean_change.reshape(state.base.shape)
-    base = state.base + velocity + mean_offset.reshape(state.base.shape)
-    return State(base, velocity, embeddings, np.array([penalty]), *network)
-
-
-def admit(context: Context, state: State, sites: Sites) -> np.ndarray:
-    """Fits the newcomers' embeddings alone, starting from the federation's mean."""
-    centre = state.embeddings.mean(axis=0, keepdims=True)
-    state = state._replace(embeddings=np.repeat(centre, len(sites.names), axis=0))
-    rate, penalty = context.schedule.hypernetwork_rate, float(state.penalty[0])
-    for round_ in range(_JOINING_ROUNDS):
-        replies = _ask_to_train(context, state, sites, round_)
-        targets = replies.offsets + replies.changes
-        _, embeddings = hypernetwork.fit(
-            state.network, state.embeddings, targets, penalty, rate, frozen=True
-        )
-        state = state._replace(embeddings=embeddings)
-    return weights(context, state)
-
-
-def _ask_to_train(context: Context, state: State, sites: Sites, round_: int) -> Replies:
-    sent = weights(context, state)
-    answered, reply = sites.exchange(Personal(round_, sent), Trained, np.arange(len(sent)))
-    changes = np.zeros_like(sent)
-    changes[answered] = reply.weights - sent[answered]
-    offsets = sent - state.base
-    return Replies(offsets.reshape(len(sent), -1), changes.reshape(len(sent), -1), answered)
-
-
-def site_round(
-    site: SiteContext, state: SiteState, request: Personal, _: np.ndarray
-) -> tuple[SiteState, Trained]:
-    state, trained = personalised.train_near(site, state, request.weights, request.round)
-    return state, Trained(trained)
-
-
-_WITHOUT_PRETRAINING = Method(
-    state=State,
-    start=start,
-    advance=advance,
-    weights=weights,
-    admit=admit,
-    site_steps={Personal: site_round},
-    finish=personalised.finish,
-    defaults=Schedule(hypernetwork_rate=0.1),
-)
 METHOD = replace(
-    _WITHOUT_PRETRAINING,
-    defaults=Schedule(rounds=personalised.ROUNDS, hypernetwork_rate=0.1),
-    site_rows=site_rows,
-    without_pretraining=_WITHOUT_PRETRAINING,
+    fedavg_finish.METHOD,
+    own_weights=own_weights,
+    earlier_form=fhn_earlier.METHOD,
+    without_pretraining=fhn_earlier.METHOD.without_pretraining,
 )

@@ -17,8 +17,8 @@ import numpy as np
 from evenhand.learning.descent_ascent import StepSettings, descend_and_ascend, soft_problem
 from evenhand.learning.schedule import Schedule
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
-from evenhand.methods.fhn import Personal, Trained
 from evenhand.methods.hypernetwork import initial_embeddings
+from evenhand.methods.personalised import Personal, Trained
 from evenhand.models.losses import Array
 from evenhand.protocol.sites import Sites
 from evenhand.runtime.compiling import compiled_for_each

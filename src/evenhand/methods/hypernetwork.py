@@ -1,4 +1,4 @@
-"""The network that turns a site's embedding into its offset from the shared weights.
+"""The network of `fhn_earlier`, which turns a site's embedding into its offset from the base.
 
     offset = basis(embedding) @ head,    basis(e) = e + tanh(e @ inner + bias) @ outer
 

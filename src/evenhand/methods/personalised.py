@@ -4,17 +4,35 @@ A run stored by Evenhand 0.2 or earlier was not pretrained. It goes on, and take
 began: by gradient steps under fixed priors, with each site's mitigation in every round.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from evenhand.learning import risk, site_fit
 from evenhand.learning.finish import fine_tune, near
 from evenhand.learning.site_rows import SiteRows
 from evenhand.methods.base import SiteContext, SiteState, site_rows
+from evenhand.protocol.messages import Message
 
 ROUNDS = 12
 _RESCALING_STEPS = 3
 _LIKE_THE_OTHERS = 2.0  # degrees of freedom that speak for a multiple of 1
 _MOMENTUM = 0.6  # of the shared base, whose rare categories would otherwise move slowly
+
+
+@dataclass(frozen=True)
+class Personal(Message):
+    """Asks a site to train from the weights that the hypernetwork made for it."""
+
+    round: int
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Trained(Message):
+    """The site's model weights after its local steps."""
+
+    weights: np.ndarray
 
 
 def train_near(

@@ -1,6 +1,6 @@
 """The coordinator's side of pretraining. It sees only sums over sites.
 
-labels' direction → single terms → pairs → stand-ins → monotone → how much sites differ → groups
+labels' direction → single terms → pairs → stand-ins → monotone → how sites differ → groups
 
 `mlp` has a hidden layer in place of pairs.
 """
@@ -16,6 +16,7 @@ from evenhand.models.model import Model
 from evenhand.pretraining import differences, pairs
 from evenhand.pretraining.direction import line_up_labels
 from evenhand.pretraining.groups import with_groups
+from evenhand.pretraining.head import find_head
 from evenhand.pretraining.hidden import SitesWithLayer, shared_layer
 from evenhand.pretraining.lacked import lacked_patterns
 from evenhand.pretraining.shared_fit import SharedFit
@@ -39,23 +40,28 @@ def pretrain(plan: Plan, sites: Sites, encoding: Encoding) -> tuple[Encoding, Pr
     stand_ins = StandIns.learn(sites, fit, any_lacked=bool(patterns.any()))
     pretrained = stand_ins.added_to(Pretrained(), patterns)
     layer = shared_layer(sites, fit, plan.hidden) if plan.hidden else None
-    site_variances = None
     if layer is not None:
         # Sites differ in their direct weights, and only before the layer are those a whole model.
-        site_variances = differences.site_variances(sites, fit, pretrained)
+        pretrained = _with_differences(plan, sites, fit, pretrained)
         sites = SitesWithLayer(sites, layer)
         fit = SharedFit(sites, encoding, fit)
         fit.improve()
     if fit.model.has_monotone:
         fit.hold_monotone()
-    if site_variances is None:
-        site_variances = differences.site_variances(sites, fit, pretrained)
+    if layer is None:
+        pretrained = _with_differences(plan, sites, fit, pretrained)
 
     model = Model(fit.model.encoding, plan.hidden)
     weights = model.project(moved(hidden_layer.as_weights(model, layer), fit.weights))
-    pretrained = replace(pretrained, weights=weights, site_variances=site_variances)
+    pretrained = replace(pretrained, weights=weights)
     encoding = replace(model.encoding, warnings=(*encoding.warnings, *warnings))
     return encoding, with_groups(pretrained, sites, fit)
+
+
+def _with_differences(plan: Plan, sites: Sites, fit: SharedFit, so_far: Pretrained) -> Pretrained:
+    """How much sites differ, and under `fhn` in which patterns."""
+    so_far = replace(so_far, site_variances=differences.site_variances(sites, fit, so_far))
+    return replace(so_far, head=find_head(sites, fit, so_far)) if plan.method == "fhn" else so_far
 
 
 def _most_pairs(plan: Plan) -> int:

@@ -23,7 +23,7 @@ def site_variances(sites: Sites, fit: SharedFit, so_far: Pretrained) -> np.ndarr
     variances = np.append(np.full(len(kinds), _LEAST_VARIANCE), 1)
     for _ in range(_SCORING_STEPS if len(sites.names) > 1 else 0):
         request = messages.AskDifferences(
-            fit.described, fit.weights, variances, fit.rows, freedom, so_far.patterns, so_far.shifts
+            fit.described, fit.weights, variances, so_far.patterns, so_far.shifts, fit.rows, freedom
         )
         summed = sites.total(request, messages.Differences)
         information = summed.information + 1e-9

@@ -13,7 +13,7 @@ from evenhand.protocol.messages import Message, SumRequest
 
 @dataclass(frozen=True)
 class AboutModel(SumRequest):
-    """Base of the requests. Each is complete in itself, so a site can answer it again."""
+    """Base of the requests. A site can answer any of them again."""
 
     encoding: dict[str, Any]
 
@@ -128,14 +128,20 @@ class Overlap(Message):
 
 
 @dataclass(frozen=True)
-class AskDifferences(AboutWeights):
+class AboutOwnFits(AboutWeights):
+    """Base of the requests for which each site fits its rows near the weights."""
+
+    site_variances: np.ndarray  # as in `Pretrained`, like the next two
+    patterns: np.ndarray
+    shifts: np.ndarray
+
+
+@dataclass(frozen=True)
+class AskDifferences(AboutOwnFits):
     """Asks how far each site's own fit is from the weights, under these variances."""
 
-    site_variances: np.ndarray
     rows: int  # in the whole federation
     freedom: np.ndarray  # of the shared weights, by coordinate of the features' terms and the bias
-    patterns: np.ndarray  # as in `Pretrained`, like the next
-    shifts: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.lacking import lacked_features
 from evenhand.encoding.stacked import StackedSites
+from evenhand.errors import EvenhandError
 from evenhand.learning import reference_rules, risk, site_fit
 from evenhand.learning.adaptation import site_shifts
 from evenhand.learning.group_scores import memberships
@@ -18,7 +19,7 @@ from evenhand.models.basis import moved
 from evenhand.models.losses import LogLoss
 from evenhand.models.model import Model
 from evenhand.models.terms.pair import nearest_slot
-from evenhand.pretraining import messages
+from evenhand.pretraining import head, messages
 from evenhand.pretraining.curvature import among_core
 from evenhand.pretraining.direction import AskDirection, Voter
 from evenhand.protocol.messages import Message
@@ -35,6 +36,7 @@ class Summer:
         self._mass = mass_matrix(self._matrix, self._model.terms)
         self._label = sites.label.astype(float)
         self._lacked = lacked_features(sites.sites, encoding)
+        self._for_probes: np.ndarray | None = None  # each site's difference, in units of the prior
 
     @property
     def voter(self) -> Voter:
@@ -49,6 +51,8 @@ class Summer:
             messages.AskCurvature: self._curvature,
             messages.AskPairCells: self._pair_cells,
             messages.AskDifferences: self._differences,
+            head.AskCoverage: self._coverage,
+            head.AskProbe: self._probe,
             messages.AskGroups: self._groups,
             messages.AskGroupMoments: self._group_moments,
             messages.AskReferenceGaps: self._reference_gaps,
@@ -109,20 +113,34 @@ class Summer:
 
     def _differences(self, request: messages.AskDifferences) -> messages.Differences:
         """The score and Fisher information of the likelihood of `site_variances`."""
+        found, prior = self._own_fits(request)
+        # The shared weights have already taken a site's own share of its difference.
+        left = np.maximum(1 - np.outer(self._sites.sizes / request.rows, request.freedom), 1 / 2)
+        by_chance = left * found.freedom(prior) / prior
+        spectra = self._rows.basis.site_spectra
+        score = spectra @ ((found.coordinates / prior) ** 2 - by_chance).sum(axis=0)
+        return messages.Differences(score, spectra.power(2) @ (by_chance**2).sum(axis=0))
+
+    def _coverage(self, request: head.AskCoverage) -> head.Coverage:
+        found, prior = self._own_fits(request)
+        self._for_probes = found.coordinates / np.sqrt(prior)
+        freedom = found.freedom(prior)
+        return head.Coverage(freedom.sum(axis=0), (freedom**2).sum(axis=0))
+
+    def _probe(self, request: head.AskProbe) -> head.Probe:
+        if self._for_probes is None:
+            raise EvenhandError("The coordinator sent AskProbe before AskCoverage.")
+        return head.probe(self._for_probes[:, request.common], request.direction)
+
+    def _own_fits(self, request: messages.AboutOwnFits) -> tuple[site_fit.SiteFit, np.ndarray]:
+        """With the prior that they were fitted under."""
         rows, prior = self._rows, risk.prior(self._rows, request.site_variances)
-        slopes = site_fit.logistic(self._label)
         logits = self._matrix @ request.weights
         shifts = site_shifts(self._sites, self._model, request.patterns, request.shifts)
         if shifts is not None:
             nothing = np.zeros((len(shifts), *self._model.weights_shape))
             logits += rows.logits(moved(nothing, shifts))
-        found = site_fit.fit(rows, slopes, logits, prior)
-        # The shared weights have already taken a site's own share of its difference.
-        left = np.maximum(1 - np.outer(self._sites.sizes / request.rows, request.freedom), 1 / 2)
-        by_chance = left * found.freedom(prior) / prior
-        spectra = rows.basis.site_spectra
-        score = spectra @ ((found.coordinates / prior) ** 2 - by_chance).sum(axis=0)
-        return messages.Differences(score, spectra.power(2) @ (by_chance**2).sum(axis=0))
+        return site_fit.fit(rows, site_fit.logistic(self._label), logits, prior), prior
 
     def _groups(self, _: messages.AskGroups) -> messages.GroupHashes:
         sites = np.zeros(reference_rules.BUCKETS, np.int64)

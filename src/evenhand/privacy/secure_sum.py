@@ -32,6 +32,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from evenhand.privacy.fixed_point import LIMBS, add
 from evenhand.privacy.secret_sharing import SECRET_BYTES, SHARE_BYTES, combine, split
+from evenhand.privacy.unsafe import UnsafeSum as UnsafeSum
 
 # With two, either site could tell the other's contribution from the sum.
 FEWEST_SITES = 3
@@ -41,10 +42,6 @@ KEY_BYTES = 32
 _NONCE_BYTES = 12
 _TAG_BYTES = 16
 SEALED_BYTES = _NONCE_BYTES + 2 * SHARE_BYTES + _TAG_BYTES
-
-
-class UnsafeSum(ValueError):
-    """A step that could expose a contribution. Its message holds nothing private."""
 
 
 def threshold(cohort: Collection[str]) -> int:

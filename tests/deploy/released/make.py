@@ -1,4 +1,4 @@
-"""Made `kits-0.1.0.tar.xz`. Run it from the project's root, with that release installed:
+"""Made each `kits-VERSION.tar.xz`. Run it from the project's root, with that release installed:
 
     python -m tests.deploy.released.make
 
@@ -20,7 +20,6 @@ from evenhand.deploy.kits.provisioning import provision
 from tests.deploy.harness import Crash, Wired
 from tests.support import people
 
-ARCHIVE = Path(__file__).with_name("kits-0.1.0.tar.xz")
 CREDENTIALS = (".key", ".crt", ".pem")
 SITES = ("east", "north", "south")
 PORT = 8002
@@ -30,6 +29,10 @@ sensitive = ["sex"]
 fairness = { demographic_parity = 0.05 }
 training = { rounds = 5 }
 """ + "".join(f"[sites.{site}]\n" for site in SITES)
+
+
+def archive_of(version):
+    return Path(__file__).with_name(f"kits-{version}.tar.xz")
 
 
 def make(folder):
@@ -48,7 +51,7 @@ def make(folder):
         assert wired.train(method, run=f"unfinished-{method}")["rounds_done"] == 2
     (folder / "kits" / "decisions.json").write_text(json.dumps(decisions))
 
-    with tarfile.open(ARCHIVE, "w:xz") as archive:
+    with tarfile.open(archive_of(wire.own_version()), "w:xz") as archive:
         archive.add(folder / "kits", "kits", filter=without_credentials)
 
 
@@ -70,6 +73,5 @@ def without_credentials(entry):
 
 
 if __name__ == "__main__":
-    assert wire.own_version() == "0.1.0"
     with tempfile.TemporaryDirectory() as scratch:
         make(Path(scratch))

@@ -94,7 +94,7 @@ class RemoteSites:
         return dict.fromkeys(self.names, request)
 
     def _total_without_masks(self, request: SumRequest, reply_type: type[Reply]) -> Reply:
-        """Only before the rounds, and only with every site's consent: sites refuse otherwise."""
+        """Only with every site's consent: sites refuse otherwise."""
         replies = self._ask(self._to_all(request), reply_type, len(self.names), check_finite)
         fields = _arrays_by_field(replies.values())
         return reply_type(**{name: np.sum(arrays, axis=0) for name, arrays in fields.items()})

@@ -118,7 +118,7 @@ class Coordinator:
         report = self._stored_runs.find(order.run)
         plan = Plan.model_validate(report["plan"])
         wanted_quorum = order.quorum or report["patience"]["quorum"]
-        quorum = checked_quorum(wanted_quorum, plan, report["cohort"])
+        quorum = checked_quorum(wanted_quorum, plan, report["cohort"], begun_by=report["version"])
         report["patience"] = Patience(quorum=quorum, timeout=order.timeout, wait=order.wait)
         return self._start_training(report)
 

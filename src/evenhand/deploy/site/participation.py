@@ -22,6 +22,8 @@ from evenhand.evidence.codec import from_json
 from evenhand.evidence.results import Results
 from evenhand.federation.host import SiteHost
 from evenhand.federation.messages import Begin
+from evenhand.methods.averaging import Shared
+from evenhand.methods.personalised import Personal
 from evenhand.pretraining.messages import AboutModel
 from evenhand.privacy.secure_sum import FEWEST_SITES
 from evenhand.protocol.messages import Done, Message, SumRequest, encode
@@ -47,6 +49,7 @@ class Participation:
         terms = validated(StudyTerms, asked.terms)
         self._federation = terms.applied_to(federation)
         self._consent = consent
+        self._floor = max(federation.privacy.floor, consent.floor or 1)
         self._cohort = asked.cohort
         self._is_joining = asked.joining
         self._identity = checked_run_name(asked.identity)  # It names a folder too.
@@ -60,6 +63,7 @@ class Participation:
         self._warnings = list(overruled(federation, self._plan))
         start = starting_point(self._federation, self._plan, holdings, self._earlier_run(kit))
         self._holdings, self._manifest = start.holdings, start.manifest
+        self._is_on_sums_alone = self._plan.method == "fhn"
         # A join starts afresh each time, so one that failed can be tried again on mended data.
         if not asked.joining:
             self._check_unchanged()
@@ -70,6 +74,8 @@ class Participation:
             private_noise=True,
             needs_company=not consent.shares_totals,
             earlier=start.earlier,
+            floor=self._floor,
+            site_count=len(asked.cohort),
         )
         self._is_alone, self._earlier = asked.alone, start.earlier
         self._saved_rounds = SavedRounds(self._state_folder)
@@ -144,13 +150,15 @@ class Participation:
         """Holds the run to the data, settings and cohort with which the site first opened it."""
         path = self._state_folder / MANIFEST
         if not path.exists():
-            write_json(path, self._manifest | {"cohort": self._cohort})
+            write_json(path, self._manifest | {"cohort": self._cohort, "sums_alone": True})
             return
         at_start = read_json(path)
         if reasons := "; ".join(changes(at_start, self._manifest)):
             raise wire.Refused("changed", f"Cannot go on with {self.run_name}: {reasons}.")
         if at_start["cohort"] != self._cohort:
             raise wire.Refused("unsafe")
+        # By the site's own record, and not the coordinator's word: Evenhand 0.4 wrote no such key.
+        self._is_on_sums_alone &= "sums_alone" in at_start
 
     def _unpack(self, asked: wire.Relay | wire.MaskTerm) -> Message:
         """The method's request inside, checked."""
@@ -158,15 +166,18 @@ class Participation:
         may_be_infinite = isinstance(request, Summariser.requests)  # a histogram's outer edges
         if not may_be_infinite and not wire.is_finite(request):
             raise ValueError("the coordinator sent a value that is not finite")
+        if isinstance(request, Personal) and self._is_on_sums_alone:
+            raise wire.Refused("unsafe")
         if isinstance(request, Begin) and self._is_joining:
             for warning in check_site(Encoding.from_json(request.encoding), self._holdings):
                 log.warning("%s", warning)
         return request
 
     def _may_show_contribution(self, request: Message) -> bool:
-        """Only before the rounds, in a run too small for secure sums, and with consent."""
+        """Only in a run too small for secure sums, with consent, and in no rounds but `fhn`'s."""
+        is_round_of_fhn = isinstance(request, Shared) and self._plan.method == "fhn"
         return (
-            isinstance(request, (*Summariser.requests, AboutModel))
+            (isinstance(request, (*Summariser.requests, AboutModel)) or is_round_of_fhn)
             and len(self._cohort) < FEWEST_SITES
             and self._consent.shares_totals
         )
@@ -196,7 +207,7 @@ class Participation:
             options += f" --from {self._from_run}"
         record = record.noting(
             command=f"evenhand deploy train OPERATOR_KIT {options}",
-            deployment={"identity": self._identity, "cohort": self._cohort},
+            deployment={"identity": self._identity, "cohort": self._cohort, "floor": self._floor},
         )
         with self._run_folder.writing():
             record.write(self._run_folder)
