@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from evenhand.deploy import services
 from evenhand.deploy.kits.kit import Kit
 from evenhand.deploy.kits.process_lock import occupy, running_process
 from evenhand.errors import EvenhandError
@@ -53,3 +54,12 @@ def test_looking_at_a_kit_neither_stops_a_start_nor_finds_a_process_that_has_end
             looks = [pool.submit(look_often, kit) for _ in range(3)]
             occupy(kit)
         assert all(look.result() <= {None, os.getpid()} for look in looks)
+
+
+def test_stop_leaves_alone_a_process_that_only_shares_its_id_with_one_in_a_container(tmp_path):
+    occupy(kit := kit_in(tmp_path))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        (kit.folder / "pid").write_text(str(bystander.pid))
+        with pytest.raises(EvenhandError, match="in a container"):
+            services.stop(kit)
+        assert bystander.poll() is None

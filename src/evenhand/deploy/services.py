@@ -16,7 +16,7 @@ from typing import NoReturn
 from evenhand.config.names import quoted
 from evenhand.deploy.kits.hosts import listening_address
 from evenhand.deploy.kits.kit import Kit
-from evenhand.deploy.kits.process_lock import occupy, running_process
+from evenhand.deploy.kits.process_lock import is_within_reach, occupy, running_process
 from evenhand.errors import EvenhandError
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,10 @@ def stop(kit: Kit) -> bool:
     """Ends the process that runs from the kit on this machine. False if there is none."""
     if (process := running_process(kit)) is None:
         return False
+    if not is_within_reach(kit, process):
+        raise EvenhandError(
+            f"{kit.folder} is in use in a container, or by another user. Stop the process there."
+        )
     os.kill(process, signal.SIGTERM)
     deadline = time.monotonic() + _STOP_SECONDS
     while running_process(kit) == process:

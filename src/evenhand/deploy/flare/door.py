@@ -87,11 +87,7 @@ class Door:
                 max_msg_size=MAX_FRAME_SIZE, heartbeat=connections.PING_SECONDS
             )
             await socket.prepare(request)
-            talking = asyncio.create_task(connections.keep_talking(socket))
-            try:
-                await driver._connection_handler(socket)
-            finally:
-                talking.cancel()
+            await driver._connection_handler(socket)
             return socket
         finally:
             del self._links[link]

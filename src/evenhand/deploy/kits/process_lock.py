@@ -5,6 +5,8 @@ lock when the process ends, however it ends.
 """
 
 import os
+from contextlib import suppress
+from pathlib import Path
 
 from filelock import FileLock, lock_descriptor
 
@@ -32,6 +34,16 @@ def running_process(kit: Kit) -> int | None:
     """The id of the process that runs from the kit, if one does."""
     with _turn(kit):
         return _lock_holder(kit)
+
+
+def is_within_reach(kit: Kit, process: int) -> bool:
+    """False where the id is one in another container, and here means some other process."""
+    with suppress(OSError):
+        for descriptor in Path(f"/proc/{process}/fd").iterdir():
+            with suppress(OSError):  # It may have been closed since.
+                if descriptor.samefile(kit.folder / _PID_FILE):
+                    return True
+    return False
 
 
 def _turn(kit: Kit) -> FileLock:
