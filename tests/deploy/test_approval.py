@@ -50,7 +50,7 @@ def test_a_run_waits_for_approval_can_be_resumed_and_a_join_needs_its_own(wired)
     stopped = wired.train(run="first", wait=1, terms={"drop": ["colour"]})
     assert f"'east' {wire.REFUSALS['approval']}" in stopped["error"]
     assert {type(reply) for reply in wired.replies("east")} == {wire.Introduction, wire.Refusal}
-    facts = "first", "fedavg", "adds no noise", "'east', 'north'", '"drop": ["colour"]'
+    facts = "first", "fedavg", "not differentially private", "'east', 'north'", '"drop": ["colour"]'
     assert all(fact in shown(east) for fact in facts)
 
     wired.order("resume", run="first", quorum=None, timeout=5, wait=200)

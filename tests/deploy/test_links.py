@@ -93,12 +93,13 @@ def answers(server):
 def test_a_slow_link_is_kept_and_the_timeout_is_for_the_whole_answer(linked):
     server, relay = linked
     until(lambda: answers(server))
-    links, relay.rate = relay.links, 4 * MEGABYTE
+    links, relay.rate = relay.links, 0.7 * MEGABYTE
 
-    # Its first bytes come in time, and no second passes without more.
-    assert server.send("east", b"0 %d" % (15 * MEGABYTE), timeout=1) is None
-    assert server.send("east", b"0 %d" % MEGABYTE, PATIENCE) == bytes(MEGABYTE)
+    # Each megabyte of it comes in time, and FLARE acknowledges none before the fourth.
+    assert server.send("east", b"0 %d" % (4 * MEGABYTE), timeout=1.8) is None
+    assert server.send("east", b"0 1", PATIENCE) == b"\0"
     assert relay.links == links
+    relay.rate = float("inf")
 
 
 def test_a_silent_link_is_closed_at_both_ends_and_made_again(linked):

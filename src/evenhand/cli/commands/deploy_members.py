@@ -59,7 +59,11 @@ def _show(proposal: "Proposal") -> None:
 
     asked = proposal.asked
     plan = Plan.model_validate(asked["plan"])
-    epsilon = f"{plan.privacy.epsilon:g}" if plan.is_private else "none, so the run adds no noise"
+    epsilon = (
+        f"{plan.privacy.epsilon:g}"
+        if plan.is_private
+        else "none, so it is not differentially private"
+    )
     facts = {
         "Run": asked["run"]
         + (", finished, which this site is to join" if asked["joining"] else ""),
@@ -69,7 +73,9 @@ def _show(proposal: "Proposal") -> None:
         "Label": asked["label"],
         "Sites": ", ".join(map(repr, asked["cohort"])),
         "Terms": json.dumps(asked["terms"], ensure_ascii=False),
-        "Settings": json.dumps(plan.model_dump(mode="json", exclude_none=True), ensure_ascii=False),
+        "Settings": json.dumps(
+            plan.model_dump(mode="json", exclude_defaults=True), ensure_ascii=False
+        ),
     }
     for name, value in facts.items():
         if value is not None:

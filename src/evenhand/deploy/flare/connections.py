@@ -3,13 +3,16 @@
 It also closes a link that has gone silent, which FLARE would keep for ever.
 """
 
+import asyncio
 import logging
 import ssl
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from types import ModuleType, SimpleNamespace
 
 import aiohttp
+from aiohttp import web
 from nvflare.fuel.f3.drivers import aio_http_driver, net_utils
 from nvflare.private.fed import authenticator
 
@@ -18,8 +21,7 @@ from evenhand.deploy.flare.internals import substitute
 log = logging.getLogger(__name__)
 
 # An end that has heard nothing for this long sends a ping, and closes the link after half as long
-# again. Shorter would also cut off a process that is only held up. A long message does not
-# silence a slow link, since FLARE acknowledges its parts as they come.
+# again. Shorter would also cut off a process that is only held up.
 PING_SECONDS = 40.0
 
 
@@ -29,6 +31,17 @@ def install() -> None:
     substitute(authenticator, "_get_client_ip", lambda: "127.0.0.1")
     substitute(net_utils, "ssl", _copy_of(ssl, create_default_context=_context_without_roots))
     substitute(aio_http_driver, "aiohttp", _copy_of(aiohttp, ClientSession=_session))
+
+
+async def keep_talking(socket: web.WebSocketResponse) -> None:
+    """A site's ping waits behind a long message on a slow link, so it gets pongs unasked.
+
+    The other way, a site's heartbeats do the same.
+    """
+    with suppress(ConnectionError):
+        while True:
+            await asyncio.sleep(PING_SECONDS / 2)
+            await socket.pong()
 
 
 def _copy_of(module: ModuleType, **replaced: object) -> SimpleNamespace:

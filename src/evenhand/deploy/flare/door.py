@@ -87,7 +87,11 @@ class Door:
                 max_msg_size=MAX_FRAME_SIZE, heartbeat=connections.PING_SECONDS
             )
             await socket.prepare(request)
-            await driver._connection_handler(socket)
+            talking = asyncio.create_task(connections.keep_talking(socket))
+            try:
+                await driver._connection_handler(socket)
+            finally:
+                talking.cancel()
             return socket
         finally:
             del self._links[link]

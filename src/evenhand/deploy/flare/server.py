@@ -1,6 +1,5 @@
 """FLARE's server, cut down to one operator's command and a way to send bytes to a site."""
 
-import logging
 import time
 from argparse import Namespace
 from collections.abc import Callable, Collection, Mapping
@@ -61,16 +60,13 @@ class _NoCommands(CommandModule):  # type: ignore[misc]
         return CommandModuleSpec("network", [])
 
 
-class _AuditInLog(Auditor):  # type: ignore[misc]
-    """FLARE's own appends a line for every poll to a file that it never rotates."""
+class _NoAudit(Auditor):  # type: ignore[misc]
+    """FLARE's own writes a line for each poll, and never rotates. `orders.jsonl` replaces it."""
 
     def __init__(self) -> None:
         pass
 
     def add_event(self, user: str, action: str, ref: str = "", msg: str = "") -> str:
-        # The coordinator records orders itself, and FLARE's upkeep of a login starts with "_".
-        if action != COMMAND and not action.startswith("_"):
-            logging.getLogger("audit").info("%r gave the command %r.", user, action)
         return ""
 
     def close(self) -> None:
@@ -89,7 +85,7 @@ class Server:
         """Listens until the process ends."""
         self._commands = OperatorCommands(obey)
         self._door.install()
-        substitute(AuditService, "the_auditor", _AuditInLog())
+        substitute(AuditService, "the_auditor", _NoAudit())
         substitute(fed_server, "Cell", self._new_cell)
         substitute(admin, "NetAgent", _NoCommands)
         substitute(admin, "NetManager", _NoCommands)
