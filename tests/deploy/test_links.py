@@ -98,8 +98,9 @@ def test_a_slow_link_is_kept_and_the_timeout_is_for_the_whole_answer(linked):
     # Each megabyte of it comes in time, and FLARE acknowledges none before the fourth.
     assert server.send("east", b"0 %d" % (4 * MEGABYTE), timeout=1.8) is None
     assert server.send("east", b"0 1", PATIENCE) == b"\0"
-    assert relay.links == links
     relay.rate = float("inf")
+    until(lambda: answers(server))
+    assert relay.links == links
 
 
 def test_a_silent_link_is_closed_at_both_ends_and_made_again(linked):

@@ -15,7 +15,7 @@ from evenhand.deploy import wire
 from evenhand.deploy.coordinator.presence import Attendance, Presence
 from evenhand.deploy.coordinator.remote_sites import RemoteSites
 from evenhand.deploy.coordinator.stored_runs import REPORT_FILE
-from evenhand.deploy.coordinator.sum_history import SumHistory
+from evenhand.deploy.coordinator.sum_history import SumHistory, check_noisy_cohort
 from evenhand.deploy.coordinator.transport import Transport
 from evenhand.deploy.kits.credentials import read_certificate
 from evenhand.deploy.kits.kit import Kit
@@ -88,9 +88,7 @@ class CoordinatedRun:
         self._forget_absences_after(resume.round if resume else 0)
         report["warnings"] = about_leavers = self._leavers_behind_noise()
         with self._connect(report["cohort"], report["patience"], resume) as presence:
-            # Sums with noise cannot be subtracted from each other exactly, so no history has them.
-            is_new_cohort = resume is None and not self._plan.is_private
-            sites = self._remote_sites(presence, is_new_cohort=is_new_cohort)
+            sites = self._remote_sites(presence, is_new_cohort=resume is None)
             if resume is not None:
                 presence.wait_for_absent()
             on_round, earlier = (
@@ -186,7 +184,9 @@ class CoordinatedRun:
 
     def _remote_sites(self, presence: Presence, *, is_new_cohort: bool) -> RemoteSites:
         def before_first_sum() -> None:
-            if is_new_cohort:
+            if is_new_cohort and self._plan.is_private:
+                check_noisy_cohort(presence.shares_totals)
+            elif is_new_cohort:
                 self._history.enter(presence.shares_totals)
 
         return RemoteSites(presence, self._folder.path / "sums", before_first_sum)

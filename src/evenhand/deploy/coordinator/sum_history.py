@@ -75,6 +75,13 @@ class SumHistory:
         write_json(self._file, {"cohorts": cohorts, "shares_totals": consents})
 
 
+def check_noisy_cohort(shares_totals: Mapping[str, bool]) -> None:
+    """Sums with noise enter no history, but with too few sites each one's is seen by itself."""
+    unwilling = sorted(site for site, shares in shares_totals.items() if not shares)
+    if unwilling and len(shares_totals) < FEWEST_SITES:
+        raise _exposure_error(sorted(shares_totals), unwilling)
+
+
 def _exposure_error(cohort: list[str], unwilling: list[str]) -> EvenhandError:
     if len(cohort) < FEWEST_SITES:
         cause = f"A secure sum needs {FEWEST_SITES} sites, so this run"
