@@ -113,3 +113,9 @@ def test_local_goes_on_without_a_word_from_the_leaver_and_takes_no_sum(wired):
     sent = {type(reply) for site in wired.sites for reply in wired.replies(site)}
     assert sent == {wire.Introduction, wire.OpenedRun, wire.SharedResults}
     assert (wired.coordinator_kit.folder / "cohorts.json").read_bytes() == history
+
+
+def test_one_of_two_sites_can_take_back_its_consent(tmp_path):
+    history = SumHistory(tmp_path)
+    history.enter({"east": True, "west": True})
+    assert history.unwilling({"east": True, "west": False}) == ["west"]

@@ -45,7 +45,7 @@ class SumHistory:
         """The sites that sums over these would expose against their will."""
         cohorts, consents = self._read()
         if (cohort := sorted(shares_totals)) in cohorts:
-            return []
+            return _unmasked_and_unwilling(shares_totals)
         consents |= shares_totals
         return [site for site in exposed([*cohorts, cohort]) if not consents[site]]
 
@@ -77,9 +77,14 @@ class SumHistory:
 
 def check_noisy_cohort(shares_totals: Mapping[str, bool]) -> None:
     """Sums with noise enter no history, but with too few sites each one's is seen by itself."""
-    unwilling = sorted(site for site, shares in shares_totals.items() if not shares)
-    if unwilling and len(shares_totals) < FEWEST_SITES:
+    if unwilling := _unmasked_and_unwilling(shares_totals):
         raise _exposure_error(sorted(shares_totals), unwilling)
+
+
+def _unmasked_and_unwilling(shares_totals: Mapping[str, bool]) -> list[str]:
+    if len(shares_totals) >= FEWEST_SITES:
+        return []
+    return sorted(site for site, shares in shares_totals.items() if not shares)
 
 
 def _exposure_error(cohort: list[str], unwilling: list[str]) -> EvenhandError:
