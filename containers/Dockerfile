@@ -5,7 +5,7 @@ WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY src src
 RUN python -m venv /opt/evenhand
-RUN /opt/evenhand/bin/pip install --no-cache-dir ".[deploy]"
+RUN /opt/evenhand/bin/pip install --no-cache-dir ".[deploy,privacy]"
 
 FROM python:3.11-slim AS evenhand
 COPY --from=build /opt/evenhand /opt/evenhand

@@ -26,7 +26,7 @@ def test_the_builder_gets_what_the_package_needs_and_nothing_else():
     assert "*" in ignored and copied == {line[1:] for line in ignored if line.startswith("!")}
     assert copied == {"pyproject.toml", PROJECT["readme"], "src"}
     extras = re.search(r'"\.\[(.*)\]"', RECIPE)[1].split(",")
-    assert {"deploy"} <= set(extras) <= PROJECT["optional-dependencies"].keys()
+    assert {"deploy", "privacy"} <= set(extras) <= PROJECT["optional-dependencies"].keys()
 
 
 @pytest.mark.parametrize("role", ["site", "coordinator"])
