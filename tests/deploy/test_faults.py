@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from evenhand.config.plan import Plan
 from evenhand.deploy import wire
+from evenhand.deploy.coordinator.quorum import checked_quorum
 from evenhand.deploy.run_summary import site_notes
 from evenhand.deploy.state_files import read_state
 from evenhand.federation.host import SiteHost
@@ -67,6 +69,15 @@ def test_the_run_goes_on_with_its_quorum_and_names_who_was_missing(method, tmp_p
         assert wired.absences("run-1")["west"] == "rounds 2-5 of 5"
         assert site_notes(report, "west") == ["It missed rounds 2-5: it did not answer."]
     assert report["shared"].keys() == set(SITES)
+
+
+@pytest.mark.parametrize(
+    ("sites", "begun_by", "least"),
+    [(1, None, 1), (2, None, 2), (3, None, 3), (3, "0.5.0", 3), (3, "0.4.0", 2), (7, None, 4)],
+)
+def test_fhn_has_the_quorum_of_a_sum_unless_it_runs_without_masks(sites, begun_by, least):
+    cohort = list("abcdefg"[:sites])
+    assert checked_quorum(None, Plan(), cohort, begun_by=begun_by) == least
 
 
 def test_one_of_three_sites_stalls_and_the_run_ends_naming_it_then_resumes(tmp_path):

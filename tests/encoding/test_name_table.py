@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 
 from evenhand.encoding import name_table
-from evenhand.encoding.name_table import PRIME, as_table, names_in
+from evenhand.encoding.name_table import PRIME, as_pieces, as_table, names_in
 from evenhand.encoding.union import union
 from tests.tables.helpers import refused
 
 
 def summed(by_site, cells, seed=0):
     random = np.random.default_rng(seed)
-    return sum(as_table(names, cells, random.bytes) for names in by_site)
+    return sum(as_table(as_pieces(names), cells, random.bytes) for names in by_site)
 
 
 def collected(by_site, first=3):

@@ -17,6 +17,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from evenhand.runtime.randomness import draw
+
 # From a length to that many random bytes.
 RandomBytes = Callable[[int], bytes]
 
@@ -35,11 +37,15 @@ _END = b"\x01"  # of a name, before the zeros that fill its last piece
 WIDTH = 1 + (_HASH + _PLACE + _TEXT + _CHECK) // _DIGIT
 
 
-def as_table(names: Iterable[str], cells: int, random_bytes: RandomBytes) -> np.ndarray:
+def as_pieces(names: Iterable[str]) -> np.ndarray:
+    """uint8[piece, byte], which serve for a table of any size."""
+    return _stacked(piece for name in names for piece in _pieces(name))
+
+
+def as_table(pieces: np.ndarray, cells: int, random_bytes: RandomBytes) -> np.ndarray:
     """int64[cells, WIDTH]. Those of 2**16 sites can be summed without overflow."""
     if not 0 < cells <= MOST_CELLS or cells % _COPIES:
         raise ValueError(f"a table of names cannot have {cells} cells")
-    pieces = [piece for name in names for piece in _pieces(name)]
     secret = np.frombuffer(random_bytes(8 * len(pieces)), "<u8") % (PRIME - 1) + 1
     table = np.zeros((cells, WIDTH), np.int64)
     entries = secret.astype(np.int64)[:, None] * _as_numbers(pieces) % PRIME
@@ -56,12 +62,11 @@ def names_in(summed: np.ndarray) -> set[str] | None:
     found: set[bytes] = set()
     changed = np.arange(len(table))
     while single := _single_pieces(table, changed, without=found):
-        pieces = list(single)
-        cells = _cells_of(pieces, len(table))
+        cells = _cells_of(_stacked(single), len(table))
         np.subtract.at(table, cells, table[list(single.values())][:, None])
         changed = np.unique(cells)
         table[changed] %= PRIME
-        found.update(pieces)
+        found.update(single)
     return None if table.any() else _joined(found)
 
 
@@ -111,18 +116,23 @@ def _single_pieces(table: np.ndarray, among: np.ndarray, without: set[bytes]) ->
     }
 
 
-def _as_numbers(pieces: list[bytes]) -> np.ndarray:
+def _stacked(pieces: Iterable[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(pieces), np.uint8).reshape(-1, (WIDTH - 1) * _DIGIT)
+
+
+def _as_numbers(pieces: np.ndarray) -> np.ndarray:
     """For each piece, 1 and then its digits."""
-    as_bytes = np.frombuffer(b"".join(pieces), np.uint8).reshape(len(pieces), WIDTH - 1, _DIGIT)
-    return np.column_stack([np.ones(len(pieces), np.int64), as_bytes @ 256 ** np.arange(_DIGIT)])
+    digits = pieces.reshape(len(pieces), WIDTH - 1, _DIGIT) @ 256 ** np.arange(_DIGIT)
+    return np.column_stack([np.ones(len(pieces), np.int64), digits])
 
 
-def _cells_of(pieces: list[bytes], cells: int) -> np.ndarray:
-    """[piece, copy]"""
-    hashes = np.frombuffer(b"".join(_digest(piece, 4 * _COPIES) for piece in pieces), "<u4")
+def _cells_of(pieces: np.ndarray, cells: int) -> np.ndarray:
+    """[piece, copy]. A piece's check and the start of its name's hash make a random key."""
+    keys = np.hstack([pieces[:, -_CHECK:], pieces[:, : 8 - _CHECK]]).view("<u8")[:, 0]
     part = cells // _COPIES
-    places: np.ndarray = hashes.reshape(-1, _COPIES) % part + part * np.arange(_COPIES)
-    return places
+    return np.column_stack(
+        [(draw(keys, copy) % part).astype(int) + copy * part for copy in range(_COPIES)]
+    )
 
 
 def _digest(content: bytes, size: int) -> bytes:

@@ -1,7 +1,7 @@
 """A host's side of the steps that `agreement` lists. It reads training rows only."""
 
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import cast
 
 import numpy as np
@@ -63,7 +63,7 @@ class Summariser:
         self._floor, self._blinding = floor, blinding(is_secret=is_secret)
         self._spelling = {name_key(name): name for name in holdings.features.columns}
         self._column = cache(self._read_column)
-        self._common_keys = cache(self._find_common_keys)
+        self._pieces = lru_cache(1)(self._cut_up_names)  # for a table that has to be larger
 
     def handle(self, request: Message) -> Message:
         if isinstance(request, AskColumns):
@@ -105,7 +105,7 @@ class Summariser:
         if holdings is not self._holdings:
             self._holdings = holdings
             self._column.cache_clear()
-            self._common_keys.cache_clear()
+            self._pieces.cache_clear()
         return Done()
 
     def _offer_columns(self) -> Columns:
@@ -152,16 +152,18 @@ class Summariser:
         )
 
     def _name_categories(self, request: AskCategoryTable) -> CategoryTable:
-        names = (
-            f"{position} {name}"
-            for position, key in enumerate(request.columns)
-            for name in self._common_keys(key)
-        )
-        return CategoryTable(name_table.as_table(names, request.cells, self._blinding))
+        pieces = self._pieces(tuple(request.columns))
+        return CategoryTable(name_table.as_table(pieces, request.cells, self._blinding))
 
-    def _find_common_keys(self, key: str) -> list[str]:
-        is_declared = key in self._holdings.categorical
-        return self._column(key).common_keys(self._floor, is_declared_categorical=is_declared)
+    def _cut_up_names(self, columns: tuple[str, ...]) -> np.ndarray:
+        declared = self._holdings.categorical
+        return name_table.as_pieces(
+            f"{position} {name}"
+            for position, key in enumerate(columns)
+            for name in self._column(key).common_keys(
+                self._floor, is_declared_categorical=key in declared
+            )
+        )
 
     def _count_bins_and_categories(self, request: AskHistograms) -> Histograms:
         counts = [_counts([])]  # so that a request for nothing has an answer

@@ -25,8 +25,8 @@ def lacked_patterns(sites: Sites, encoding: Encoding) -> np.ndarray:
 
 
 def as_table(patterns: np.ndarray, cells: int, random_bytes: name_table.RandomBytes) -> LackedTable:
-    names = (np.packbits(pattern).tobytes().hex() for pattern in patterns)
-    return LackedTable(name_table.as_table(names, cells, random_bytes))
+    pieces = name_table.as_pieces(np.packbits(pattern).tobytes().hex() for pattern in patterns)
+    return LackedTable(name_table.as_table(pieces, cells, random_bytes))
 
 
 def newcomers_patterns(sites: Sites, encoding: Encoding) -> np.ndarray:
