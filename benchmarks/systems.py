@@ -85,8 +85,11 @@ class Scored(NamedTuple):
 
     @classmethod
     def of(cls, trained: TrainedFederation) -> "Scored":
-        sites, design = trained.sites, trained.design
-        logits = [logits_of(site.risk or site.model, design, site.data.test) for site in sites]
+        sites = trained.sites
+        logits = [
+            logits_of(site.risk or site.model, trained.design_of(site), site.data.test)
+            for site in sites
+        ]
         return cls([site.data.test.label for site in sites], logits)
 
     def auc(self) -> float:

@@ -34,7 +34,6 @@ from evenhand.methods import (
 from evenhand.methods.averaging import WeightedSum
 from evenhand.models.losses import LogLoss
 from evenhand.models.network import Inputs
-from evenhand.privacy.noise import two_sided_geometric
 from tests.engine.harness import Scripted, inputs, train, weights
 from tests.support import people
 
@@ -139,7 +138,7 @@ def test_global_reweighing_reads_a_count_below_one_as_one():
 
 
 def test_global_reweighings_noise_is_two_sided_geometric():
-    noise = two_sided_geometric(np.random.default_rng(0), 0.7, (200_000,))
+    noise = global_reweighing.simulated_noise(np.random.default_rng(0), 0.7, (200_000,))
     ratio, values = np.exp(-0.7), np.arange(-4, 5)
     expected = (1 - ratio) / (1 + ratio) * ratio ** np.abs(values)
     assert_allclose((noise[:, None] == values).mean(axis=0), expected, atol=0.003)

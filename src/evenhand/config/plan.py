@@ -70,7 +70,7 @@ class Plan(BaseModel):
 
     @model_serializer(mode="wrap")
     def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Earlier releases stored none of these keys, and a resumed run's plan must equal theirs."""
+        """Earlier releases stored none of these keys, and a resumed plan must equal theirs."""
         unused = {
             "monotone": not self.monotone,
             "interactions": self.interactions == "auto",

@@ -1,5 +1,6 @@
 """The rows that one host holds, split and ready for training."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import SiteSettings, Value
+from evenhand.config.dictionary import ColumnEntry
 from evenhand.tables.cells import look_up
 
 
@@ -142,3 +144,6 @@ class Holdings:
     row_index: tuple[str, ...] = ()
     # Names under `drop`, `categorical` or `features`, as written, that none of these files has.
     unfound: tuple[str, ...] = ()
+    # What the settings alone say of the columns, which a private run may tell without noise.
+    listed_as_categorical: tuple[str, ...] = ()
+    dictionary: Mapping[str, ColumnEntry] = field(default_factory=dict)

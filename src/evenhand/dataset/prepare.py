@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from evenhand.config import Federation
-from evenhand.config.names import listed
+from evenhand.config.names import listed, name_key
 from evenhand.dataset.agreed_columns import check_agreed_columns
 from evenhand.dataset.agreed_values import check_agreed_values
 from evenhand.dataset.exclusions import find_exclusions
@@ -34,11 +34,14 @@ def prepare(
     sites: Collection[str] | None = None,
     *,
     warn_of_unfound: bool = False,
+    by_tosses: bool = False,
 ) -> Holdings:
     """Reads, checks and splits the rows of every site, or of those named.
 
     A site's split depends on nothing but the seed, its name and its own rows. A column that the
     settings name and these sites lack may be another site's: `warn_of_unfound` points it out.
+
+    `by_tosses`, with a secret seed, splits so that one person more or less moves nobody else.
     """
     # A few sites may lack a column, or a class, that the whole federation must have.
     is_whole = sites is None
@@ -62,7 +65,7 @@ def prepare(
     facts = RowFacts(federation, sources, is_excluded, both_classes=is_whole)
     absent = {site_set: absent_columns(site_set, columns.offered) for site_set in site_sets}
     absent_at = {site.name: keys for site_set, keys in absent.items() for site in site_set.sites}
-    preparer = SitePreparer(federation, facts, seed)
+    preparer = SitePreparer(federation, facts, seed, by_tosses=by_tosses)
     results = (preparer.prepare(s, absent_at[s.name], cautions[s.name]) for s in sources.sites)
     prepared = [site for site in results if site is not None]
     if not prepared:
@@ -88,4 +91,6 @@ def prepare(
         categorical=columns.categorical,
         row_index=columns.row_index,
         unfound=tuple(dict.fromkeys(of_features)),
+        listed_as_categorical=tuple(sorted(map(name_key, federation.categorical))),
+        dictionary=federation.dictionary,
     )

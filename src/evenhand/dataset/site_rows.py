@@ -40,7 +40,10 @@ class _Split(NamedTuple):
 
 
 class SitePreparer:
-    def __init__(self, federation: Federation, facts: RowFacts, seed: int) -> None:
+    def __init__(
+        self, federation: Federation, facts: RowFacts, seed: int, *, by_tosses: bool = False
+    ) -> None:
+        self._by_tosses = by_tosses
         self._federation = federation
         self._facts = facts
         self._seed = seed
@@ -105,6 +108,8 @@ class SitePreparer:
 
     def _split(self, source: SiteSource, settings: SiteSettings, rows: Rows) -> _Split:
         generator = splits.site_generator(self._seed, source.name)
+        if self._by_tosses:
+            return _split_by_tosses(source, settings, rows, generator)
         if source.test is not None:
             is_held_out = source.in_test_file(rows.source)
         elif isinstance(settings.holdout, Latest):
@@ -153,6 +158,28 @@ class SitePreparer:
         if not len(split.test):
             warnings.append("No row could be held out, so nothing here is judged on new rows.")
         return tuple(warnings)
+
+
+def _split_by_tosses(
+    source: SiteSource, settings: SiteSettings, rows: Rows, generator: np.random.Generator
+) -> _Split:
+    if source.test is not None:
+        is_held_out = source.in_test_file(rows.source)
+    elif isinstance(settings.holdout, Latest):
+        raise EvenhandError(
+            f"Site {quoted(source.name)}: `holdout.last` cannot go with `[privacy] epsilon` in a "
+            "deployment, since one row can move the cut past many others. Put the latest rows in "
+            "a `test` file."
+        )
+    else:
+        is_held_out = splits.tossed_rows(settings.holdout, len(rows), rows.unit, generator)
+    train, test, reserved = rows.take(~is_held_out), rows.take(is_held_out), None
+    if settings.guarantee is not None and settings.fairness:
+        is_reserved = splits.tossed_rows(splits.RESERVED_SHARE, len(train), train.unit, generator)
+        train, reserved = train.take(~is_reserved), train.take(is_reserved)
+    if not len(train):
+        raise EvenhandError(f"Site {quoted(source.name)} has too few rows to hold any out.")
+    return _Split(train, test, reserved)
 
 
 def _ungrouped(settings: SiteSettings, rows: Rows) -> dict[str, int]:

@@ -35,6 +35,14 @@ def random_rows(
     return chosen
 
 
+def tossed_rows(
+    share: float, size: int, unit: np.ndarray | None, generator: np.random.Generator
+) -> np.ndarray:
+    """Marks each row, or unit, by a toss of its own, so that none has a say in another's side."""
+    tosses = generator.random(size if unit is None else unit.max(initial=0) + 1) < share
+    return tosses if unit is None else tosses[unit]
+
+
 def reserved_rows(size: int, unit: np.ndarray | None, generator: np.random.Generator) -> np.ndarray:
     """Marks the half of the training rows that a guarantee sets aside, whatever their labels."""
     return random_rows(RESERVED_SHARE, np.zeros(size), unit, generator)

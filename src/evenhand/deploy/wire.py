@@ -43,6 +43,7 @@ REFUSALS = {
     "exists": "already holds another run of this name",
     "unsafe": "refused a step that could expose a site's contribution to a sum",
     "signature": "was handed a key for secure sums that the other site had not signed",
+    "unaccounted": "refused a request that the run's privacy budget does not cover",
     "range": "has a contribution that is not finite or is too large to sum",
     "failed": "could not answer; its own log says why",
 }

@@ -55,17 +55,17 @@ _LEAST_SAMPLE_ROWS = 2_000
 
 
 def build_details(plan: Plan, holdings: Holdings, trained: TrainedFederation) -> Details:
-    proxy_finder = ProxyFinder(trained.encoding)
-    labels = holdings.labels
+    sites, labels = {}, holdings.labels
+    for part, _ in trained.by_encoding(holdings.features):
+        proxy_finder = ProxyFinder(part.encoding)
+        for site in stages.counting(part.sites, "sites") if part is trained else part.sites:
+            sites[site.data.name] = _site_details(site, part, proxy_finder)
     return Details(
         format=FORMAT,
         model=plan.model,
         labels=LabelDetails(labels.positive, labels.negative, labels.positives, labels.negatives),
         encoding=_encoding_details(trained.encoding),
-        sites={
-            site.data.name: _site_details(site, trained, proxy_finder)
-            for site in stages.counting(trained.sites, "sites")
-        },
+        sites=sites,
     )
 
 
@@ -130,6 +130,8 @@ def _site_details(
         set_aside={reason: int(rows) for reason, rows in site.set_aside.items()},
         sent=trained.sent,
         hashes=site.hashes,
+        encoding=_encoding_details(federation.encoding) if trained.own else None,
+        spent=trained.spent,
     )
 
 

@@ -26,7 +26,10 @@ def build_results(plan: Plan, holdings: Holdings, trained: TrainedFederation) ->
     of_risks = _calibration_by_site(trained)
     sites = {
         site.data.name: _site_results(
-            site, trained.design, holdings.labels, of_risks.get(site.data.name, Calibration())
+            site,
+            trained.design_of(site),
+            holdings.labels,
+            of_risks.get(site.data.name, Calibration()),
         )
         for site in trained.sites
     }
@@ -36,6 +39,7 @@ def build_results(plan: Plan, holdings: Holdings, trained: TrainedFederation) ->
         sites=sites,
         federation=federation_results(sites.values()),
         warnings=cautions.distinct([*holdings.warnings, *trained.encoding.warnings]),
+        privacy=trained.sites[0].spent,
     )
 
 
@@ -52,12 +56,12 @@ def merge_results(run: Results, joined: Results) -> Results:
 
 def _calibration_by_site(trained: TrainedFederation) -> dict[str, Calibration]:
     """Of the sites that have a risk model."""
-    with_risk = [(site.data, site.risk) for site in trained.sites if site.risk is not None]
+    with_risk = [(site, site.risk) for site in trained.sites if site.risk is not None]
     found = calibrations(
-        [site.test.label for site, _ in with_risk],
-        [logits_of(risk, trained.design, site.test) for site, risk in with_risk],
+        [site.data.test.label for site, _ in with_risk],
+        [logits_of(risk, trained.design_of(site), site.data.test) for site, risk in with_risk],
     )
-    return {site.name: figures for (site, _), figures in zip(with_risk, found, strict=True)}
+    return {site.data.name: figures for (site, _), figures in zip(with_risk, found, strict=True)}
 
 
 def _site_results(

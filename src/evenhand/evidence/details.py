@@ -10,7 +10,7 @@ from evenhand.config import Value
 from evenhand.evidence.groups import GroupCounts, as_tally
 from evenhand.evidence.performance import Performance
 from evenhand.fairness.tally import Tally
-from evenhand.federation.trained import Basis, Sent
+from evenhand.federation.trained import Basis, Sent, Spent
 
 # For each tenth of the score's range: [rows, the sum of their scores, positive labels]. They are
 # stored as floats, but as integer zeros where a site has no held-out rows.
@@ -92,34 +92,6 @@ class TrainingCurve:
         return bool(self.rounds) and all(value is None for value in self.excess)
 
 
-@dataclass(frozen=True, kw_only=True)
-class SiteDetails:
-    mitigation: str
-    aim: Literal["new-rows", "training-rows"] | None = None  # where it had a part in the model
-    decision: OperatingPoint
-    unit: str | None
-    reads_groups: bool  # whether the model needs a row's group to decide
-    calibration: dict[str, dict[str, CalibrationBins]]  # by grouping and group
-    alone: Baseline | None  # trained with the same constraints, and no federation
-    unconstrained: Baseline | None
-    curve: TrainingCurve
-    effects: list[Effect]  # the features and then the pairs, each most influential first
-    proxies: dict[str, list[Proxy]]  # by grouping, strongest first
-    set_aside: dict[str, int]  # rows, by reason
-    sent: tuple[Sent, ...]
-    hashes: dict[str, str]  # SHA-256, by file name
-
-
-@dataclass(frozen=True)
-class LabelDetails:
-    """`LabelValues` as it is stored here: with every key, except by release 0.1.0."""
-
-    positive: Value
-    negative: Value
-    positives: tuple[Value, ...] | None = None
-    negatives: tuple[Value, ...] | None = None
-
-
 @dataclass(frozen=True)
 class PairSide:
     """One column of a pair, and what each of its levels holds."""
@@ -137,6 +109,37 @@ class EncodingDetails:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SiteDetails:
+    mitigation: str
+    aim: Literal["new-rows", "training-rows"] | None = None  # where it had a part in the model
+    decision: OperatingPoint
+    unit: str | None
+    reads_groups: bool  # whether the model needs a row's group to decide
+    calibration: dict[str, dict[str, CalibrationBins]]  # by grouping and group
+    alone: Baseline | None  # trained with the same constraints, and no federation
+    unconstrained: Baseline | None
+    curve: TrainingCurve
+    effects: list[Effect]  # the features and then the pairs, each most influential first
+    proxies: dict[str, list[Proxy]]  # by grouping, strongest first
+    set_aside: dict[str, int]  # rows, by reason
+    sent: tuple[Sent, ...]
+    hashes: dict[str, str]  # SHA-256, by file name
+    # These two only in a private run, where each site has an encoding of its own.
+    encoding: EncodingDetails | None = None
+    spent: Spent | None = None
+
+
+@dataclass(frozen=True)
+class LabelDetails:
+    """`LabelValues` as it is stored here: with every key, except by release 0.1.0."""
+
+    positive: Value
+    negative: Value
+    positives: tuple[Value, ...] | None = None
+    negatives: tuple[Value, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Details:
     format: int
     model: str
@@ -145,5 +148,5 @@ class Details:
     sites: dict[str, SiteDetails]
 
     def merged(self, joined: Self) -> Self:
-        """These details with more sites, which share the encoding."""
+        """These details with more sites."""
         return replace(self, sites=dict(sorted((self.sites | joined.sites).items())))

@@ -14,6 +14,7 @@ from evenhand.evidence.guarantee import Guarantee
 from evenhand.evidence.performance import Performance
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import VERDICTS, Verdict
+from evenhand.federation.trained import Spent
 
 # A sensitive column's cut points, or the values that make up each merged group.
 GroupRule = tuple[float, ...] | dict[str, tuple[Value, ...]]
@@ -94,3 +95,4 @@ class Results:
     sites: dict[str, SiteResults]
     federation: FederationResults
     warnings: tuple[str, ...]
+    privacy: Spent | None = None  # with `epsilon`: what each site that trained has spent

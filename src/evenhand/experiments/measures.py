@@ -28,7 +28,7 @@ def site_counts(trained: TrainedFederation, rows: Literal["train", "test"] = "te
     counts = np.zeros((len(trained.sites), len(groups), 2, 2), dtype=np.int64)
     for position, site in enumerate(trained.sites):
         judged = getattr(site.data, rows)
-        (tally,) = decide(site.model, trained.design, site.data, judged).tallies
+        (tally,) = decide(site.model, trained.design_of(site), site.data, judged).tallies
         counts[position, [groups.index(group) for group in judged.joint.groups]] = tally.counts
     return counts
 

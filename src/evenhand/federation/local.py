@@ -13,6 +13,7 @@ from evenhand.dataset.holdings import Holdings
 from evenhand.errors import EvenhandError
 from evenhand.federation.coordinator import OnRound, admit, coordinate
 from evenhand.federation.host import SiteHost
+from evenhand.federation.private_local import join_privately, simulate_privately
 from evenhand.federation.trained import Checkpoint, Earlier, TrainedFederation
 from evenhand.federation.unconstrained import (
     baseline_in,
@@ -66,6 +67,8 @@ def simulate(
     `on_baseline_round` follows that run, whose state the checkpoints hold too, to resume it and for
     sites that join.
     """
+    if plan.is_private:
+        return simulate_privately(plan, holdings, resume, on_round, baselines, earlier)
     baseline_start = baseline_in(resume) if resume else None
     on_round = _amending(on_round, lambda checkpoint: with_baseline(checkpoint, baseline_start))
     # The encoding comes from the training rows, which are more when none are reserved.
@@ -109,6 +112,8 @@ def join_sites(
     plan: Plan, checkpoint: Checkpoint, holdings: Holdings, *, baselines: bool = True
 ) -> TrainedFederation:
     """Models for newcomers. With `baselines` they join the unconstrained federation too."""
+    if plan.is_private:
+        return join_privately(plan, checkpoint, holdings, baselines)
     baseline = None
     if baselines and (baseline_checkpoint := baseline_in(checkpoint)):
         # Reserved rows can give that federation a feature that the newcomer lacks.

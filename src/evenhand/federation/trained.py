@@ -1,9 +1,10 @@
 """What training leaves behind."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from evenhand.dataset.holdings import SiteData
 from evenhand.encoding.design import Design
@@ -55,6 +56,21 @@ class Sent:
 
 
 @dataclass(frozen=True)
+class Spent:
+    """The differential privacy of all that left a site."""
+
+    epsilon: float
+    delta: float
+
+
+class OwnRows(NamedTuple):
+    """In a private run each site has an encoding of its own. Its `Rows.source` indexes these."""
+
+    features: pl.DataFrame
+    design: Design
+
+
+@dataclass(frozen=True)
 class TrainedSite:
     data: SiteData
     model: FittedModel
@@ -69,6 +85,9 @@ class TrainedSite:
     # its logit is the calibrated chance of `positive`.
     risk: FittedModel | None = None
     is_reversed: bool = False  # its labels run against the federation's model
+    # These two only in a private run.
+    own: OwnRows | None = None
+    spent: Spent | None = None
 
 
 @dataclass(frozen=True)
@@ -79,3 +98,15 @@ class TrainedFederation:
     unconstrained_basis: Basis = "retrained"
     # Where the unconstrained models have an encoding of their own, the rows in that one.
     unconstrained_design: Design | None = None
+
+    def design_of(self, site: TrainedSite) -> Design:
+        return site.own.design if site.own else self.design
+
+    def by_encoding(self, features: pl.DataFrame) -> list[tuple["TrainedFederation", pl.DataFrame]]:
+        """In parts that each have one encoding, with their tables. `features` is the run's."""
+        apart = []
+        for site in self.sites:
+            if site.own:
+                one = replace(self, encoding=site.model.model.encoding, design=site.own.design)
+                apart.append((replace(one, sites=(site,)), site.own.features))
+        return apart or [(self, features)]

@@ -13,7 +13,7 @@ from evenhand.methods import averaging, group_roster
 from evenhand.methods.averaging import Shared, WeightedSum
 from evenhand.methods.base import Context, Method, SiteContext, SiteState
 from evenhand.mitigations import reweighing
-from evenhand.privacy.noise import two_sided_geometric
+from evenhand.privacy import noise
 from evenhand.protocol.messages import Message, SumRequest
 from evenhand.protocol.sites import Sites
 from evenhand.runtime.randomness import generator
@@ -70,10 +70,21 @@ def site_counts(
     sites, plan = site.learner.sites, site.plan
     by_site = group_roster.to_roster(sites, request.roster, sites.stratum_sizes).astype(np.int64)
     for counts, data in zip(by_site, sites.sites, strict=True):
-        seeded = generator(plan.seed, "noise", data.name)
-        random = np.random.default_rng() if site.private_noise else seeded
-        counts += two_sided_geometric(random, plan.training.epsilon, counts.shape)
+        if site.private_noise:
+            counts[:] = noise.with_laplace(counts, plan.training.epsilon)
+        else:
+            seeded = generator(plan.seed, "noise", data.name)
+            counts += simulated_noise(seeded, plan.training.epsilon, counts.shape)
     return state, NoisyCounts(by_site.sum(axis=0))
+
+
+def simulated_noise(
+    random: np.random.Generator, epsilon: float, shape: tuple[int, ...]
+) -> np.ndarray:
+    """Like a deployment's, but from the seed, so that `train` can be repeated. It hides nothing."""
+    first, second = random.geometric(-np.expm1(-epsilon), (2, *shape))
+    difference: np.ndarray = first - second
+    return difference
 
 
 def site_round(

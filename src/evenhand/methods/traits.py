@@ -27,6 +27,8 @@ class Traits:
     pools_mitigation: bool = False
     # A round trains one site at a fixed threshold, so rounds and rates are on a scale of their own.
     one_site_a_round: bool = False
+    # Why it cannot run under `[privacy] epsilon`, if it cannot.
+    why_not_private: str = ""
 
     @property
     def shares_constraints(self) -> bool:
@@ -34,17 +36,33 @@ class Traits:
         return self.federates and any(mitigation_class(name).acts for name in self.mitigations)
 
 
+_SITES_WEIGHTS = "its coordinator sees each site's trained weights"
+_STEERED = (
+    "a site's mitigation steers its steps by all of its rows, so no one row's part is bounded"
+)
+_POOLED = "it names groups exactly, and sums weights in which no one row's part is bounded"
+
 METHODS = {
     "fhn": Traits(exact=True, pretrains=True),
-    "fhn-paper": Traits(("lagrangian", "none"), one_site_a_round=True),
+    "fhn-paper": Traits(
+        ("lagrangian", "none"), one_site_a_round=True, why_not_private=_SITES_WEIGHTS
+    ),
     "local": Traits(exact=True, pretrains=True, federates=False),
     "fedavg": Traits(("none",)),
     "fedavg-finish": Traits(exact=True, pretrains=True),
-    "fair-fedavg": Traits(),
-    "fairfed": Traits(tracks=True, pools_groups=True),
-    "fairfed-exp": Traits(tracks=True, pools_groups=True),
-    "global-reweighing": Traits(("reweighing",), pools_groups=True, pools_mitigation=True),
-    "fedfb": Traits(("fairbatch",), tracks=True, pools_groups=True, pools_mitigation=True),
+    "fair-fedavg": Traits(why_not_private=_STEERED),
+    "fairfed": Traits(tracks=True, pools_groups=True, why_not_private=_STEERED),
+    "fairfed-exp": Traits(tracks=True, pools_groups=True, why_not_private=_STEERED),
+    "global-reweighing": Traits(
+        ("reweighing",), pools_groups=True, pools_mitigation=True, why_not_private=_POOLED
+    ),
+    "fedfb": Traits(
+        ("fairbatch",),
+        tracks=True,
+        pools_groups=True,
+        pools_mitigation=True,
+        why_not_private=_POOLED,
+    ),
 }
 
 
@@ -54,7 +72,21 @@ def mitigation_of(plan: Plan, settings: SiteSettings) -> str:
 
 def refusal(plan: Plan, settings: SiteSettings) -> str | None:
     """Why the plan's method cannot honour a site's settings, or None if it can."""
-    return _method_refusal(plan, settings) or _mitigation_refusal(plan, settings)
+    return (
+        privacy_refusal(plan)
+        or _method_refusal(plan, settings)
+        or _mitigation_refusal(plan, settings)
+    )
+
+
+def privacy_refusal(plan: Plan) -> str | None:
+    if not (plan.is_private and (reason := METHODS[plan.method].why_not_private)):
+        return None
+    *others, last = (name for name, traits in METHODS.items() if not traits.why_not_private)
+    return (
+        f"{plan.method} cannot honour `[privacy] epsilon`, since {reason}. Use "
+        f"{', '.join(others)} or {last}, or remove `epsilon`."
+    )
 
 
 def cautions(plan: Plan, settings: SiteSettings) -> tuple[str, ...]:

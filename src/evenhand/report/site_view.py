@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from evenhand.evidence.details import Baseline, Details, SiteDetails
+from evenhand.evidence.details import Baseline, Details, EncodingDetails, SiteDetails
 from evenhand.evidence.gaps import gap_of
 from evenhand.evidence.results import SiteResults
 from evenhand.evidence.shared import SharedSite
@@ -33,6 +33,7 @@ class SiteView:
 class DetailView:
     """What needs its details too."""
 
+    encoding: EncodingDetails
     baselines: list[BaselineRow]
     costs: list[cost_view.CostTable]
     levelling_down: str
@@ -99,14 +100,16 @@ def _detail_view(site: SiteResults, detail: SiteDetails, details: Details) -> De
     calibrations = [
         model_view.calibration(grouping, bins) for grouping, bins in detail.calibration.items()
     ]
+    encoding = detail.encoding or details.encoding
     return DetailView(
+        encoding=encoding,
         baselines=baselines,
         costs=costs,
         levelling_down=cost_view.levelling_down(moves, site.fairness),
         calibration=[calibration for calibration in calibrations if calibration.chart],
         training=model_view.training_charts(detail.curve),
-        effects=model_view.effect_charts(detail.effects, details.encoding.points),
-        heat_maps=pair_view.heat_maps(detail.effects, details.encoding.pairs),
+        effects=model_view.effect_charts(detail.effects, encoding.points),
+        heat_maps=pair_view.heat_maps(detail.effects, encoding.pairs),
     )
 
 

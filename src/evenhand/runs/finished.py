@@ -120,7 +120,7 @@ class FinishedRun(ABC):
                 name=name,
                 settings=self.site_settings(name),
                 labels=self.labels,
-                encoding=models.encoding,
+                encoding=models.encoding_of(name),
                 fitted=models.site_models[name],
                 typical=models.typical[name],
                 profile=models.profiles[name],

@@ -43,8 +43,10 @@ def _record_with_site(run: FinishedRun, site: str, keys: Mapping[str, Any], forc
         )
     federation = _federation_of_one(run, site, keys)
     holdings = _read_rows(run, federation, site)
-    _check_dropped(federation, holdings, run.checkpoint.encoding.names)
-    cautions = check_site(run.checkpoint.encoding, holdings)
+    known = {name for site in run.sites for name in run.models.encoding_of(site).names}
+    _check_dropped(federation, holdings, sorted(known))
+    # In a private run the newcomer makes an encoding of its own, which its rows cannot misfit.
+    cautions = () if run.plan.is_private else check_site(run.checkpoint.encoding, holdings)
     # Every warning is about the new site's rows, and none about the federation.
     (newcomer,) = holdings.sites
     newcomer = replace(newcomer, warnings=(*newcomer.warnings, *holdings.warnings, *cautions))

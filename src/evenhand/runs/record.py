@@ -41,13 +41,16 @@ class Record:
     def of(
         cls, manifest: Manifest, plan: Plan, holdings: Holdings, trained: TrainedFederation
     ) -> Self:
-        hashes = design_hashes(trained.design)
+        seen_rows: dict[str, SeenRows] = {}
+        for part, _ in trained.by_encoding(holdings.features):
+            hashes = design_hashes(part.design)
+            seen_rows |= {site.data.name: SeenRows.of(site.data, hashes) for site in part.sites}
         record = cls(
             manifest,
             build_results(plan, holdings, trained),
             build_details(plan, holdings, trained),
             Models.of(trained, holdings.features),
-            {site.data.name: SeenRows.of(site.data, hashes) for site in trained.sites},
+            seen_rows,
         )
         for site in trained.sites:
             if site.is_reversed:
@@ -61,7 +64,7 @@ class Record:
         return replace(self, results=replace(self.results, sites=sites))
 
     def merged(self, other: Self) -> "Record":
-        """This run with the other's sites too. They must share one encoding."""
+        """This run with the other's sites too."""
         hashes = self.manifest["hashes"] | other.manifest["hashes"]
         return Record(
             self.manifest | {"hashes": hashes},
@@ -125,6 +128,8 @@ class Record:
 def _reversal(label: str, plan: Plan) -> str:
     consequence = (
         "Its model follows its labels as they are written, and the other sites' are unharmed."
+        if METHODS[plan.method].pretrains and not plan.is_private
+        else "Its model follows its labels as they are written, which have misled the shared one."
         if METHODS[plan.method].pretrains
         else f"{plan.method} follows the most rows, so the fault may be a larger site's."
     )

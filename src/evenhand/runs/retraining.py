@@ -10,10 +10,11 @@ from evenhand.config.names import counted, listed, name_key, quoted
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings, SiteData
 from evenhand.encoding import lacking
+from evenhand.encoding.design import Design
 from evenhand.encoding.fingerprints import Role, SeenRows, design_hashes
 from evenhand.errors import EvenhandError
 from evenhand.federation.trained import Earlier
-from evenhand.runs.earlier_rows import replayed, resplit
+from evenhand.runs.earlier_rows import all_rows, replayed, resplit
 from evenhand.runs.finished import FinishedRun
 from evenhand.store.digests import compact_json, digest
 from evenhand.store.manifest import Manifest, describe
@@ -76,15 +77,28 @@ class _Splitter:
         as_before = []
         for site in (site for site in holdings.sites if site.name in names):
             lacked = models.lacked.get(names[site.name], ())
-            read = (name for name in models.encoding.names if name not in lacked)
+            read = (
+                name for name in models.encoding_of(names[site.name]).names if name not in lacked
+            )
             if gone := [name for name in read if name_key(name) not in present - {*site.absent}]:
                 raise EvenhandError(
                     f"Site {quoted(site.name)} no longer has {listed(gone)} as a feature, which "
                     f"its earlier model reads, so its earlier rows cannot be told. {_AFRESH}"
                 )
             as_before.append(replace(site, absent=tuple(map(name_key, lacked))))
-        self._design = lacking.encoded(replace(holdings, sites=tuple(as_before)), models.encoding)
-        self._hashes = design_hashes(self._design)
+        self._features, self._design = holdings.features, None
+        if models.share_encoding:
+            holdings = replace(holdings, sites=tuple(as_before))
+            self._design = lacking.encoded(holdings, models.encoding)
+        self._hashes = np.zeros(holdings.features.height, np.uint64)
+        for site in as_before:
+            source = all_rows(site).source
+            self._hashes[source] = design_hashes(self._encoded(names[site.name], source))
+
+    def _encoded(self, name: str, source: np.ndarray) -> Design:
+        if self._design is not None:
+            return self._design.take(source)
+        return self._run.models.encoding_of(name).transform(self._features[source])
 
     def split(self, site: SiteData) -> SiteData:
         name, now = self._names[site.name], SeenRows.of(site, self._hashes)
@@ -116,7 +130,7 @@ class _Splitter:
         # The run does not say whether a site that joined it had a test file.
         for had_test in (False, True):
             if before := replayed(site, settings, counts, run.plan.seed, had_test=had_test):
-                rows = self._design.take(before.train.source)
+                rows = self._encoded(name, before.train.source)
                 effects = run.models.site_models[name].mean_effects(rows)
                 if np.allclose(effects, run.models.typical[name], rtol=0, atol=1e-6):
                     return SeenRows.of(before, self._hashes)
@@ -130,6 +144,11 @@ class _Splitter:
 def _check_same_task(
     run: FinishedRun, federation: Federation, plan: Plan, holdings: Holdings
 ) -> None:
+    if run.plan.is_private and not plan.is_private:
+        raise EvenhandError(
+            f"{_name(run)} had `epsilon`, so its sites share no encoding to go on from. Set "
+            f"`epsilon` again, or {_AFRESH.lower()}"
+        )
     before, labels = run.labels, holdings.labels
     was_positive = cells.value_keys(before.positives or [before.positive])
     differs = {

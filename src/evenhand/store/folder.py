@@ -27,7 +27,8 @@ from evenhand.store.files import (
 # 2 adds digests to the manifest, and profiles of the training rows to the models.
 # 3 adds the risk models.
 # 4 adds the features that a site lacks, and what monitoring and retraining need of its rows.
-FORMAT = 4
+# 5 adds private runs, in which each site has an encoding of its own, and `fhn` from sums.
+FORMAT = 5
 
 MANIFEST = "manifest.json"
 RESULTS = "results.json"

@@ -1,9 +1,9 @@
 """Every site's finished model, in one file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -22,11 +22,14 @@ from evenhand.store.tensors import pack, unpack
 
 # Begins the names of the risk models' arrays.
 _RISK = "risk_"
+# Where sites have encodings of their own: a header for each. Its place begins its arrays' names.
+_APART = "apart"
+_BY_SITE = ("site_models", "typical", "profiles", "risks", "lacked", "references")
 
 
 @dataclass(frozen=True)
 class Models:
-    encoding: Encoding
+    encoding: Encoding  # the federation's. In a private run each site's model has its own.
     site_models: dict[str, FittedModel]
     # By site: each term's mean effect on the logit over the training rows. Reasons start there.
     typical: dict[str, np.ndarray]
@@ -41,6 +44,11 @@ class Models:
 
     @classmethod
     def of(cls, trained: TrainedFederation, features: pl.DataFrame) -> Self:
+        parts = [cls._of_one_encoding(*part) for part in trained.by_encoding(features)]
+        return cls._together(trained.encoding, parts)
+
+    @classmethod
+    def _of_one_encoding(cls, trained: TrainedFederation, features: pl.DataFrame) -> Self:
         site_models, typical = {}, {}
         for site in trained.sites:
             rows = trained.design.take(site.data.train.source)
@@ -63,6 +71,20 @@ class Models:
             references=site_references(trained, features),
         )
 
+    @classmethod
+    def _together(cls, encoding: Encoding, parts: Sequence[Self]) -> Self:
+        def united(field: str) -> dict[str, Any]:
+            return {site: own for part in parts for site, own in getattr(part, field).items()}
+
+        return cls(encoding, *map(united, _BY_SITE))
+
+    def encoding_of(self, site: str) -> Encoding:
+        return self.site_models[site].model.encoding
+
+    @property
+    def share_encoding(self) -> bool:
+        return self.encoding_of(next(iter(self.site_models))) == self.encoding
+
     def merged(self, other: Self) -> "Models":
         site_models = dict(sorted((self.site_models | other.site_models).items()))
         typical, profiles = self.typical | other.typical, self.profiles | other.profiles
@@ -80,6 +102,22 @@ class Models:
         )
 
     def to_bytes(self) -> bytes:
+        if self.share_encoding:
+            return pack(*self._stored())
+        headers = []
+        arrays: dict[str, np.ndarray] = {}
+        for position, site in enumerate(self.site_models):
+            header, own = self._only(site)._stored()
+            headers.append(header)
+            arrays |= {f"{position}/{name}": array for name, array in own.items()}
+        return pack({"encoding": self.encoding.to_json(), _APART: headers}, arrays)
+
+    def _only(self, site: str) -> "Models":
+        by_site = [getattr(self, field) for field in _BY_SITE]
+        own = [{site: each[site]} if site in each else {} for each in by_site]
+        return Models(self.encoding_of(site), *own)
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         names, models = list(self.site_models), list(self.site_models.values())
         units = len(models[0].parameters.bias)
         with_risk = [name for name in names if name in self.risks]
@@ -103,27 +141,38 @@ class Models:
         if with_risk:
             arrays |= _stacked_parameters([self.risks[name] for name in with_risk], _RISK)
         reference_header, reference_arrays = stored_form(self.references, names)
-        return pack(header | reference_header, arrays | reference_arrays)
+        return header | reference_header, arrays | reference_arrays
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
         header, arrays = unpack(folder, MODELS)
         with folder.parsing(MODELS):
-            encoding, names = Encoding.from_json(header["encoding"]), header["sites"]
-            model = Model(encoding, hidden=arrays["output"].shape[1])
-            models = _fitted_models(model, header["groups"], arrays)
-            return cls(
-                encoding,
-                site_models=dict(zip(names, models, strict=True)),
-                typical=dict(zip(names, arrays["typical"], strict=True)),
-                profiles=dict(zip(names, arrays.get("profiles", ()), strict=False)),
-                risks={
-                    name: FittedModel(model, _parameters_at(position, arrays, _RISK), threshold=0)
-                    for position, name in enumerate(header.get("sites_with_risk", ()))
-                },
-                lacked={name: tuple(own) for name, own in header.get("lacked", {}).items()},
-                references=from_stored_form(encoding, header, arrays),
-            )
+            if _APART not in header:
+                return cls._from_stored(header, arrays)
+            by_site: list[dict[str, np.ndarray]] = [{} for _ in header[_APART]]
+            for path, array in arrays.items():
+                position, name = path.split("/")
+                by_site[int(position)][name] = array
+            parts = list(map(cls._from_stored, header[_APART], by_site))
+            return cls._together(Encoding.from_json(header["encoding"]), parts)
+
+    @classmethod
+    def _from_stored(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        encoding, names = Encoding.from_json(header["encoding"]), header["sites"]
+        model = Model(encoding, hidden=arrays["output"].shape[1])
+        models = _fitted_models(model, header["groups"], arrays)
+        return cls(
+            encoding,
+            site_models=dict(zip(names, models, strict=True)),
+            typical=dict(zip(names, arrays["typical"], strict=True)),
+            profiles=dict(zip(names, arrays.get("profiles", ()), strict=False)),
+            risks={
+                name: FittedModel(model, _parameters_at(position, arrays, _RISK), threshold=0)
+                for position, name in enumerate(header.get("sites_with_risk", ()))
+            },
+            lacked={name: tuple(own) for name, own in header.get("lacked", {}).items()},
+            references=from_stored_form(encoding, header, arrays),
+        )
 
 
 def _stacked_parameters(models: list[FittedModel], prefix: str = "") -> dict[str, np.ndarray]:

@@ -6,6 +6,7 @@ from evenhand.config.names import counted
 from evenhand.config.plan import Plan
 from evenhand.errors import EvenhandError
 from evenhand.methods.base import method_of
+from evenhand.methods.traits import privacy_refusal
 from evenhand.privacy.secure_sum import FEWEST_SITES, fewest_contributors
 
 _FHN_FROM_SUMS = Version("0.5")
@@ -18,6 +19,8 @@ def checked_quorum(
 
     `begun_by` is the version of Evenhand that started a run which is resumed.
     """
+    if reason := privacy_refusal(plan):
+        raise EvenhandError(reason)
     is_earlier_form = begun_by is not None and Version(begun_by) < _FHN_FROM_SUMS
     least = _least_quorum(plan, cohort, is_earlier_form=is_earlier_form)
     quorum = wanted or least
@@ -30,8 +33,8 @@ def checked_quorum(
 
 
 def _least_quorum(plan: Plan, cohort: list[str], *, is_earlier_form: bool) -> int:
-    # One or two sites run `fhn` without masks, if each agrees to show its totals.
-    is_in_the_clear = plan.method == "fhn" and len(cohort) < FEWEST_SITES
+    # One or two sites run `fhn`, or a private run, without masks, if each shows its totals.
+    is_in_the_clear = (plan.method == "fhn" or plan.is_private) and len(cohort) < FEWEST_SITES
     if is_in_the_clear or not method_of(plan, is_earlier_form=is_earlier_form).is_summed:
         return len(cohort) // 2 + 1
     if len(cohort) < FEWEST_SITES:

@@ -24,6 +24,7 @@ from evenhand.deploy.run_summary import ALONE, as_results
 from evenhand.deploy.state_files import write_json
 from evenhand.encoding.features import Encoding
 from evenhand.errors import EvenhandError
+from evenhand.federation import private_coordinator
 from evenhand.federation.coordinator import admit, coordinate
 from evenhand.federation.trained import Checkpoint
 from evenhand.report.html import render
@@ -75,6 +76,8 @@ class CoordinatedRun:
             sites = self._remote_sites(presence, is_new_cohort=False)
             if checkpoint is None:
                 presence.require(1, [site])
+            elif self._plan.is_private:
+                private_coordinator.admit(self._plan, checkpoint, sites)
             else:
                 admit(self._plan, checkpoint, sites)
             if not (shared := sites.close()):
@@ -91,11 +94,12 @@ class CoordinatedRun:
             sites = self._remote_sites(presence, is_new_cohort=resume is None)
             if resume is not None:
                 presence.wait_for_absent()
-            on_round, earlier = (
-                partial(self._save_round, sites),
-                None if resume else self._earlier(),
-            )
-            last = coordinate(self._plan, sites, resume=resume, on_round=on_round, earlier=earlier)
+            plan, on_round = self._plan, partial(self._save_round, sites)
+            if plan.is_private:
+                last = private_coordinator.coordinate(plan, sites, resume=resume, on_round=on_round)
+            else:
+                earlier = None if resume else self._earlier()
+                last = coordinate(plan, sites, resume=resume, on_round=on_round, earlier=earlier)
             report["warnings"] = [*last.encoding.warnings, *about_leavers]
             self._close(sites, presence)
 

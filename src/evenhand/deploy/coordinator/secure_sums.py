@@ -4,6 +4,9 @@ Two totals of one quantity over different sets of sites would give a site's cont
 difference, and some quantities, such as a count of rows, are the same in every round. So every
 total covers the whole cohort. The first of each kind waits for all sites. After that, sites sum how
 their contributions have changed since they were last counted, and an absent site's last one stands.
+
+A private run's rounds differ, since an old gradient is of no use. Each sum stands by itself, over
+the sites that are present, and their shares of the noise are sized for just that many.
 """
 
 from collections.abc import Collection
@@ -18,6 +21,7 @@ from evenhand.deploy.coordinator.reply_checks import check_contribution, commone
 from evenhand.deploy.coordinator.sum_journal import SumJournal
 from evenhand.deploy.key_arrays import as_rows, read_key, read_rows
 from evenhand.errors import EvenhandError
+from evenhand.privacy.accountant import NoisyRequest
 from evenhand.privacy.fixed_point import LARGEST, OutOfRange, add, from_fixed
 from evenhand.privacy.secret_sharing import SHARE_BYTES
 from evenhand.privacy.secure_sum import (
@@ -51,12 +55,12 @@ class SecureSums:
             # It was opened before a restart.
             total = self._as_reply(journal.total, journal.layout or [], reply_type)
         while total is None:
-            among, fewest = self._sites_needed(journal, round_)
+            among, fewest = self._sites_needed(journal, request)
             asked = presence.require(fewest, among)
             total = self._attempt(request, reply_type, journal, asked, fewest)
         # A request may move a site's state, so the sites that were not asked must see it too.
         presence.relay_silently({site: request for site in self._cohort if site not in asked})
-        presence.record_missed([site for site, last in journal.counted.items() if last != round_])
+        presence.record_missed([s for s in self._cohort if journal.counted.get(s) != round_])
         return total
 
     def _journal(self, request: Message) -> SumJournal:
@@ -65,9 +69,10 @@ class SecureSums:
             return SumJournal(path=None)
         return SumJournal.read(self._journal_folder / f"{type(request).__name__}.safetensors")
 
-    def _sites_needed(self, journal: SumJournal, round_: int | None) -> tuple[Collection[str], int]:
+    def _sites_needed(self, journal: SumJournal, request: Message) -> tuple[Collection[str], int]:
         """The sites that may take part, and the fewest of them that must."""
-        if journal.total is None:
+        round_ = wire.round_of(request)
+        if round_ is None or (journal.total is None and not isinstance(request, NoisyRequest)):
             return self._cohort, len(self._cohort)
         if journal.opening == round_:
             return journal.opening_over, len(journal.opening_over)
@@ -89,12 +94,14 @@ class SecureSums:
         layouts = {site: contribution.layout for site, contribution in contributions.items()}
         layout = journal.layout or commonest_layout(layouts)
         masked = self._of_layout(contributions, layout)
-        if len(masked) < fewest:
+        stands_alone = isinstance(request, NoisyRequest)
+        if len(masked) < (len(dealings) if stands_alone else fewest):
             return None
         journal.record_opening(wire.round_of(request), masked)
         if (change := self._reveal(dealings, masked)) is None:
             return None
-        total = change if journal.total is None else add(journal.total, plus=[change])
+        earlier = None if stands_alone else journal.total
+        total = change if earlier is None else add(earlier, plus=[change])
         # Before the journal is written, so that a total that is out of range is never kept.
         reply = self._as_reply(total, layout, reply_type)
         journal.record_total(total, layout)
@@ -137,7 +144,7 @@ class SecureSums:
         requests = {
             site: wire.MaskTerm(
                 request=packed,
-                since=journal.counted.get(site),
+                since=None if isinstance(request, NoisyRequest) else journal.counted.get(site),
                 dealers=list(dealings),
                 mask_keys=mask_keys,
                 sealed=as_rows(dealing.sealed[site] for dealing in dealings.values()),

@@ -14,6 +14,7 @@ import numpy as np
 from evenhand.deploy import wire
 from evenhand.deploy.key_arrays import as_array, as_rows, read_rows
 from evenhand.deploy.state_files import read_state, write_state
+from evenhand.privacy.accountant import NoisyRequest
 from evenhand.privacy.fixed_point import add, to_fixed
 from evenhand.privacy.secure_sum import KEY_BYTES, SEALED_BYTES, Masker, UnsafeSum
 from evenhand.protocol.messages import Message, encode
@@ -59,7 +60,7 @@ class _MaskedSum(NamedTuple):
     """A sum that has the site's masked contribution, and waits for its shares."""
 
     record_file: Path
-    is_first_of_its_kind: bool
+    over: list[str] | None  # the sites that it must cover, where it may not go on without any
 
 
 class Contributions:
@@ -88,15 +89,22 @@ class Contributions:
             raise UnsafeSum("a later round of this sum has been answered")
         if asked.since is not None and (asked.since == round_ or not record.holds(asked.since)):
             raise UnsafeSum("the contribution that this one is to replace is not on record")
+        over = self._cohort if asked.since is None else None
+        is_noisy = isinstance(request, NoisyRequest)
+        if is_noisy and asked.since is not None:
+            raise UnsafeSum("a noisy sum stands by itself")
+        if is_noisy and round_ is not None:
+            over = sorted(asked.dealers)  # The site's share of the noise is sized for just these.
         # Asked again, a site gives the same contribution, so that privacy noise is drawn only once.
-        if not record.holds(round_):
+        # The accountant keeps a noisy one, and tops it up if sites are lost before it is opened.
+        if not record.holds(round_) or (is_noisy and record.counted is None):
             record.record_contribution(round_, asked.since, answer)
         masked = self._masker.mask(
             record.change(round_, asked.since),
             read_rows(asked.dealers, asked.mask_keys, KEY_BYTES),
             read_rows(asked.dealers, asked.sealed, SEALED_BYTES),
         )
-        self._masked_sum = _MaskedSum(path, is_first_of_its_kind=asked.since is None)
+        self._masked_sum = _MaskedSum(path, over)
         return wire.MaskedTerm(type(answer).__name__, wire.layout_of(answer), masked)
 
     def reveal(self, asked: wire.RevealShares) -> wire.RevealedShares:
@@ -106,8 +114,8 @@ class Contributions:
             raise UnsafeSum("no sum is waiting to be opened")
         record = _SumRecord.read(masked_sum.record_file)
         counted = sorted(asked.counted)
-        if masked_sum.is_first_of_its_kind and counted != self._cohort:
-            raise UnsafeSum("the first sum of a kind must cover every site")
+        if masked_sum.over not in (None, counted):
+            raise UnsafeSum("a first sum, or a noisy one, must cover every site that it began with")
         if record.counted is not None and record.counted != counted:
             raise UnsafeSum("this sum was opened over other sites before")
         shares = self._masker.reveal(counted)

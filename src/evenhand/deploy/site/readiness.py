@@ -13,7 +13,7 @@ from evenhand.deploy.kits.consent import read_consent
 from evenhand.deploy.kits.kit import Kit
 from evenhand.deploy.withdrawal import WITHDRAWAL_FILE, has_withdrawn
 from evenhand.errors import EvenhandError
-from evenhand.methods import refusal
+from evenhand.methods import METHODS, refusal
 
 
 def check(kit: Kit) -> Holdings:
@@ -27,8 +27,12 @@ def check(kit: Kit) -> Holdings:
     federation = own_federation(kit)
     if reason := refusal(federation.plan(), federation.site(kit.site)):
         raise EvenhandError(f"{kit.federation_file}: {reason}")
+    plan = federation.plan()
+    by_tosses = plan.is_private and METHODS[plan.method].federates
     # One site may lack a class, or a column, that a whole federation must have.
-    holdings = prepare(federation, seed=0, sites=[kit.site], warn_of_unfound=True)
+    holdings = prepare(
+        federation, seed=0, sites=[kit.site], warn_of_unfound=True, by_tosses=by_tosses
+    )
     return replace(holdings, warnings=(*holdings.warnings, *_lacking_class(federation, holdings)))
 
 

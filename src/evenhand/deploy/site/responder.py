@@ -15,6 +15,7 @@ from evenhand.deploy.site.participation import Participation
 from evenhand.deploy.site.readiness import own_federation
 from evenhand.deploy.withdrawal import has_withdrawn
 from evenhand.errors import EvenhandError
+from evenhand.privacy.accountant import Unaccounted
 from evenhand.privacy.fixed_point import OutOfRange
 from evenhand.privacy.secure_sum import UnsafeSum
 from evenhand.protocol.messages import Done, Message, encode
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _REASON_BY_ERROR: dict[type[Exception], str] = {
     UnsafeSum: "unsafe",
+    Unaccounted: "unaccounted",
     OutOfRange: "range",
     EvenhandError: "settings",
 }

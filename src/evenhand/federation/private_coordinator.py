@@ -1,0 +1,99 @@
+"""The coordinator's side of a run with `[privacy] epsilon`. It sees column names and noisy sums.
+
+three sums of counts → Begin → one gradient a round → a round of evidence on gaps → SharedModel
+"""
+
+import json
+from functools import partial
+
+import numpy as np
+
+from evenhand.config.plan import Plan
+from evenhand.federation.coordinator import PREFIX, OnRound
+from evenhand.federation.messages import Begin
+from evenhand.federation.private_host import SharedModel
+from evenhand.federation.trained import Checkpoint
+from evenhand.learning.reference_rules import FEWEST_SITES
+from evenhand.private_fit.agreement import Agreed, agree
+from evenhand.private_fit.columns import SharedColumns
+from evenhand.private_fit.descent import Descent, State
+from evenhand.private_fit.gaps import no_evidence, pooled_gaps
+from evenhand.private_fit.messages import budget_of, rounds_of
+from evenhand.protocol.messages import Done
+from evenhand.protocol.sites import Sites
+from evenhand.runtime.threads import one_blas_thread
+
+# The coordinator's state, by name. It starts as a `State`, and ends with the fields of `_LEARNED`.
+_Arrays = dict[str, np.ndarray]
+_LEARNED = ("weights", "scales", "gaps")
+
+
+@one_blas_thread()
+def coordinate(
+    plan: Plan, sites: Sites, *, resume: Checkpoint | None = None, on_round: OnRound | None = None
+) -> Checkpoint:
+    """Trains until every site has its model."""
+    agreed, first = (_agreed_in(resume), resume.round) if resume else (agree(plan, sites), 0)
+    state = _state_in(resume) if resume else {name: np.zeros(0) for name in _LEARNED}
+    descent, rounds = None, 0
+    if agreed.columns.encoding.features:
+        descent, rounds = Descent(plan, agreed, len(sites.names)), rounds_of(plan)
+        state = descent.start()._asdict() | state
+    _begin(plan, agreed, sites, first)
+
+    for done in range(first, rounds + 1):
+        if on_round:
+            on_round(done, rounds, partial(_checkpoint, done, sites, agreed, state))
+        if descent and done < rounds:
+            fitted = descent.advance(State(*(state[name] for name in State._fields)), sites, done)
+            state = state | fitted._asdict()
+            if done == rounds - 1:
+                state |= _learned(plan, sites, agreed, descent, fitted)
+    last = _checkpoint(rounds, sites, agreed, state)
+    sites.broadcast(shared_model(last), Done)
+    return last
+
+
+def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
+    """Hands newcomers the shared model. They send nothing, and so spend nothing."""
+    _begin(plan, _agreed_in(checkpoint), sites, 0)
+    sites.broadcast(shared_model(checkpoint), Done)
+
+
+def shared_model(checkpoint: Checkpoint) -> SharedModel:
+    agreed, state = _agreed_in(checkpoint), _state_in(checkpoint)
+    learned = (state[name] for name in _LEARNED)
+    return SharedModel(agreed.columns.to_json(), agreed.groups, agreed.opposites, *learned)
+
+
+def _learned(plan: Plan, sites: Sites, agreed: Agreed, descent: Descent, state: State) -> _Arrays:
+    weights, (of_logits, *of_scores) = descent.weights(state), descent.deviations(state)
+    scales = np.array([[weights[0, -1], of_logits, of_score] for of_score in of_scores])
+    gaps = no_evidence(len(agreed.groups))
+    if agreed.groups and len(sites.names) >= FEWEST_SITES:
+        gaps = pooled_gaps(sites, budget_of(plan), agreed, rounds_of(plan) - 1, weights, scales)
+    return {"weights": weights, "scales": scales, "gaps": gaps}
+
+
+def _begin(plan: Plan, agreed: Agreed, sites: Sites, done: int) -> None:
+    encoding = agreed.columns.encoding.to_json()
+    sites.broadcast(Begin(plan.model_dump(), encoding, done, len(sites.names)), Done)
+
+
+def _checkpoint(done: int, sites: Sites, agreed: Agreed, state: _Arrays) -> Checkpoint:
+    facts = [agreed.columns.buckets, agreed.groups, agreed.opposites, agreed.group_shares]
+    arrays = {PREFIX + name: array for name, array in state.items()}
+    arrays["agreed.facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
+    arrays["agreed.people_by_slot"] = agreed.people_by_slot
+    return Checkpoint(done, sites.names, agreed.columns.encoding, arrays)
+
+
+def _agreed_in(checkpoint: Checkpoint) -> Agreed:
+    buckets, *about_groups = json.loads(checkpoint.arrays["agreed.facts"].tobytes())
+    columns = SharedColumns(checkpoint.encoding, buckets)
+    return Agreed(columns, checkpoint.arrays["agreed.people_by_slot"], *about_groups)
+
+
+def _state_in(checkpoint: Checkpoint) -> _Arrays:
+    arrays = checkpoint.arrays.items()
+    return {name.removeprefix(PREFIX): array for name, array in arrays if name.startswith(PREFIX)}

@@ -1,0 +1,133 @@
+"""One site's model in a private run: from the shared model, and its own exact rows and constraint.
+
+Nothing here is sent, so nothing here needs noise.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from evenhand.config.plan import Plan
+from evenhand.dataset.holdings import Holdings, SiteData
+from evenhand.encoding.stacked import StackedSites
+from evenhand.encoding.widening import widened
+from evenhand.federation.baselines import as_models
+from evenhand.federation.trained import Curve, OwnRows, TrainedSite
+from evenhand.federation.unconstrained import is_constrained, unconstrained_site
+from evenhand.learning import risk, site_fit
+from evenhand.learning.adaptation import run_backward
+from evenhand.learning.constraining import constrained
+from evenhand.learning.learner import Learner
+from evenhand.learning.pretrained import Pretrained
+from evenhand.learning.staying import Staying
+from evenhand.methods import METHODS, local, mitigation_of
+from evenhand.methods.base import site_rows
+from evenhand.mitigations.base import Repaired
+from evenhand.mitigations.problem import TrainingProblem
+from evenhand.models.basis import moved
+from evenhand.models.fitted import FittedModel
+from evenhand.models.model import Model
+from evenhand.private_fit.columns import SharedColumns
+from evenhand.private_fit.own_encoding import alone_in, borrowed, own_encoding
+from evenhand.private_fit.own_model import near_shared
+from evenhand.private_fit.shared_model import Learned
+
+_NO_ROUNDS = Curve(*np.zeros((4, 0)))
+# As many as the odds in `run_backward` allow for. A site cannot tell how many there are at a join.
+_SITES = 100
+
+
+@dataclass(frozen=True)
+class Finish:
+    plan: Plan
+    learned: Learned
+    baselines: bool
+
+    @cached_property
+    def columns(self) -> SharedColumns:
+        return SharedColumns.from_json(self.learned.columns)
+
+    def at(self, holdings: Holdings, site: SiteData, earlier: FittedModel | None) -> TrainedSite:
+        """`earlier` is the model that the site is to stay near, in a retraining."""
+        plan, own = self.plan, alone_in(holdings, site)
+        encoding = own_encoding(plan, own, self.columns)
+        if earlier:
+            encoding = widened(earlier.model.encoding, encoding, plan)
+        model, design = Model(encoding, plan.hidden), encoding.transform(own.features)
+
+        def learner_of(site: SiteData) -> Learner:
+            problem = TrainingProblem(StackedSites((site,), design, seed=0), model)
+            return Learner(problem, [mitigation_of(plan, site.settings)], local.METHOD.defaults)
+
+        (site,) = own.sites
+        learner = learner_of(site)
+        free, alone, is_reversed = self._unconstrained(learner)
+        repaired, risk_weights = self._constrained(learner, free, self._lent(learner), earlier)
+        finishes = METHODS[plan.method].exact
+        trained = TrainedSite(
+            data=site,
+            model=repaired.fitted,
+            mitigation=learner.mitigation_names[0],
+            alone=None,
+            unconstrained=None,
+            curve=_NO_ROUNDS,
+            sent=(),
+            warnings=(*repaired.warnings, *encoding.warnings),
+            risk=as_models(learner, risk_weights if finishes else alone)[0],
+            is_reversed=is_reversed,
+            own=OwnRows(own.features, design),
+        )
+        if not self.baselines:
+            return trained
+        unconstrained = as_models(learner, risk_weights)
+        if site.reserved is not None:
+            plain = learner_of(unconstrained_site(site))
+            unconstrained = as_models(plain, self._unconstrained(plain)[0])
+        by_itself = repaired
+        if free is not alone:
+            by_itself, _ = self._constrained(learner, alone, Pretrained(), None)
+        return replace(trained, alone=by_itself.fitted, unconstrained=unconstrained[0])
+
+    def _unconstrained(self, learner: Learner) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The method's weights, those that the site has alone, and if its labels are reversed."""
+        rows, model = learner.built(local.site_rows), learner.model
+        learned = risk.Alone.start(rows)
+        for _ in range(learner.schedule.rounds):
+            learned, _logits = learned.improved(rows)
+        alone = learned.weights(rows)
+        if not self.columns.encoding.features:
+            return alone, alone, False
+        shared = borrowed(model.encoding, self.columns, self.learned.weights[0])
+        as_it_is = moved(np.zeros_like(alone), shared.weights)
+        is_reversed = bool(run_backward(learner.sites, rows.logits(as_it_is), _SITES)[0])
+        if not METHODS[self.plan.method].exact:
+            return model.project(as_it_is), alone, is_reversed
+        if is_reversed:
+            shared = shared._replace(weights=-shared.weights)
+        return near_shared(rows, shared, learned), alone, is_reversed
+
+    def _lent(self, learner: Learner) -> Pretrained:
+        (site,), model = learner.sites.sites, learner.model
+        if not (self.learned.weights.size and site.settings.fairness):
+            return Pretrained()
+        shared = borrowed(model.encoding, self.columns, self.learned.weights[0])
+        weights = moved(np.zeros(model.weights_shape), shared.weights)
+        logits = learner.built(local.site_rows).shared_logits(weights)
+        _, (intercept,) = site_fit.with_intercepts(learner.sites, logits)
+        return self.learned.lent_to(site, model.encoding, weights, intercept)
+
+    def _constrained(
+        self, learner: Learner, free: np.ndarray, lent: Pretrained, earlier: FittedModel | None
+    ) -> tuple[Repaired, np.ndarray]:
+        """The final model, and the weights of its risk."""
+        (site,) = learner.sites.sites
+        weights, warnings = constrained(learner, learner.built(site_rows), free, lent)
+        staying = Staying(learner, {site.name: earlier}, free) if earlier else None
+        if staying:
+            weights = staying.before_repair(weights)
+        fitted, shortfalls = learner.repaired(0, weights[0], may_move_weights=True)
+        if staying:
+            fitted = staying.after_repair(0, fitted)
+        repaired = Repaired(fitted, shortfalls + warnings.get(0, ()))
+        return repaired, free if is_constrained(self.plan, site) else weights

@@ -1,0 +1,114 @@
+"""The sites' end of a run with `[privacy] epsilon`.
+
+It has three replies: the schema, which is made from no row; an acknowledgement; and what the
+accountant lets out. Any other request is refused, so no unaccounted message can leave.
+"""
+
+from collections.abc import MutableMapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from evenhand.config.names import name_key
+from evenhand.config.plan import Plan
+from evenhand.dataset.holdings import Holdings
+from evenhand.encoding.design import Design
+from evenhand.errors import EvenhandError
+from evenhand.federation import private_finish
+from evenhand.federation.disclosure import Disclosures
+from evenhand.federation.messages import Begin, ClosingStep
+from evenhand.federation.trained import Earlier, Spent, TrainedFederation
+from evenhand.methods import refusal
+from evenhand.privacy import noise
+from evenhand.privacy.accountant import Accountant, NoisyRequest, NoisySum, Released, Unaccounted
+from evenhand.private_fit.columns import SharedColumns
+from evenhand.private_fit.messages import AskSchema, Schema, budget_of
+from evenhand.private_fit.shared_model import Learned
+from evenhand.private_fit.sums import BoundedSums
+from evenhand.protocol.messages import Done, Message
+from evenhand.runtime import stages
+from evenhand.tables import cells
+
+
+@dataclass(frozen=True)
+class SharedModel(ClosingStep, Learned):
+    """What the federation has learned, from which each site makes its own model."""
+
+
+class PrivateHost:
+    def __init__(
+        self,
+        plan: Plan,
+        holdings: Holdings,
+        released: MutableMapping[str, Released],
+        *,
+        earlier: Earlier | None = None,
+    ) -> None:
+        """`released` is the accountant's record."""
+        for site in holdings.sites:
+            if reason := refusal(plan, site.settings):
+                raise EvenhandError(f"Site {site.name!r}: {reason}")
+        noise.opendp()  # Its absence is told before any work is done.
+        self._plan, self._holdings, self._earlier = plan, holdings, earlier
+        self._budget, self._released = budget_of(plan), released
+        self._accountant = Accountant(self._budget, released)
+        self._sums = BoundedSums(holdings)
+        self._shared: SharedModel | None = None
+
+    def handle(self, request: Message, sites_in_sum: int | None = None) -> Message:
+        """`sites_in_sum` all add their share of the noise. By default they are this host's."""
+        if isinstance(request, NoisyRequest):
+            held = len(self._holdings.sites)
+            share = held * self._budget.share_of_noise(sites_in_sum or held)
+            return self._accountant.answer(request, partial(self._sums.exact, request), share)
+        if isinstance(request, AskSchema):
+            return self._schema()
+        if isinstance(request, SharedModel):
+            self._shared = request
+        elif not isinstance(request, Begin):
+            raise Unaccounted(f"{type(request).__name__} is no part of a private run.")
+        return Done()
+
+    @property
+    def epsilon_spent(self) -> float:
+        return self._accountant.spent
+
+    def trained(self, *, baselines: bool = True) -> TrainedFederation:
+        """Each site finishes by itself, on its exact rows."""
+        assert self._shared is not None, "the run has not ended"
+        stages.begin("Finishing each site's model")
+        plan, columns = self._plan, SharedColumns.from_json(self._shared.columns)
+        finish = private_finish.Finish(plan, self._shared, baselines)
+        earlier, sent = self._earlier.models if self._earlier else {}, self._disclosures().of(0)
+        spent = Spent(self.epsilon_spent, plan.privacy.delta)
+        sites = tuple(
+            replace(finish.at(self._holdings, site, earlier.get(site.name)), sent=sent, spent=spent)
+            for site in stages.counting(self._holdings.sites, "sites")
+        )
+        no_rows = Design(np.zeros((0, 0), np.int32), np.zeros((0, 0), np.float32))
+        return TrainedFederation(columns.encoding, no_rows, sites)
+
+    def _disclosures(self) -> Disclosures:
+        disclosures, site = Disclosures(1), np.zeros(1, int)
+        if self._released:
+            disclosures.record(AskSchema(), self._schema(), site)
+        for released in self._released.values():
+            disclosures.record(NoisyRequest(), NoisySum(released.steps), site)
+        return disclosures
+
+    def _schema(self) -> Schema:
+        holdings = self._holdings
+        agreed = {name_key(name): entry for name, entry in holdings.dictionary.items()}
+        return Schema(
+            spellings={name_key(name): name for name in holdings.features.columns},
+            withheld=sorted([*holdings.withheld, *holdings.row_index]),
+            categorical=list(holdings.listed_as_categorical),
+            unfound=list(holdings.unfound),
+            ranges={key: [*map(float, each.range)] for key, each in agreed.items() if each.range},
+            values={
+                key: sorted({*cells.value_keys(each.values)} - {""})
+                for key, each in agreed.items()
+                if each.values
+            },
+        )

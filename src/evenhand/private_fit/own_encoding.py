@@ -1,0 +1,125 @@
+"""A site's own encoding in a private run, and the shared weights in its slots. Nothing leaves.
+
+It is made from the site's exact rows, so no noise can cost the site a column or a category.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from evenhand.config.names import name_key, quoted
+from evenhand.config.plan import Plan
+from evenhand.dataset.holdings import Holdings, Rows, SiteData
+from evenhand.encoding.agreement import agree_encoding
+from evenhand.encoding.features import (
+    CategoryFeature,
+    CurveFeature,
+    Encoding,
+    Feature,
+    LinearFeature,
+    end_to_end,
+)
+from evenhand.encoding.summaries import Summariser
+from evenhand.errors import EvenhandError
+from evenhand.models.model import with_named_pairs
+from evenhand.private_fit.columns import SharedColumns
+from evenhand.tables import cells
+from evenhand.tables.columns import column_named
+
+
+class Borrowed(NamedTuple):
+    """By slot of the site's own features, with the bias last."""
+
+    weights: np.ndarray
+    is_known: np.ndarray  # the shared model has a weight for just that slot
+
+
+def alone_in(holdings: Holdings, site: SiteData) -> Holdings:
+    """What the site would hold on a machine of its own."""
+    parts = [rows for rows in (site.train, site.test, site.reserved) if rows is not None]
+    source = np.sort(np.concatenate([rows.source for rows in parts]))
+
+    def renumbered(rows: Rows) -> Rows:
+        return replace(rows, source=np.searchsorted(source, rows.source))
+
+    columns = [name for name in holdings.features.columns if name_key(name) not in site.absent]
+    own = replace(
+        site,
+        train=renumbered(site.train),
+        test=renumbered(site.test),
+        reserved=None if site.reserved is None else renumbered(site.reserved),
+    )
+    return replace(holdings, sites=(own,), features=holdings.features.select(columns)[source])
+
+
+def own_encoding(plan: Plan, holdings: Holdings, shared: SharedColumns) -> Encoding:
+    """`holdings` are one site's. It gains the shared knots, and its names for shared buckets."""
+    (site,), summariser = holdings.sites, Summariser(holdings, floor=plan.privacy.floor)
+    present = set(map(name_key, holdings.features.columns))
+    monotone = {name: way for name, way in plan.monotone.items() if name_key(name) in present}
+    alone = plan.model_copy(update={"monotone": monotone, "interactions": 0})
+    try:
+        encoding, failure = agree_encoding(alone, summariser, check_units=False), None
+    except EvenhandError as error:  # A tiny site may have no feature but those that it borrows.
+        encoding, failure = Encoding(()), error
+    features = {name_key(feature.name): feature for feature in encoding.features}
+    for feature in shared.encoding.features:
+        key, column = name_key(feature.name), column_named(holdings.features, feature.name)
+        if column is not None and key not in holdings.row_index:
+            trained_on = holdings.features[column.name].gather(site.train.source)
+            if merged := _merged(features.get(key), feature, shared, trained_on):
+                features[key] = merged
+    if failure and (monotone or not features):
+        raise EvenhandError(f"Site {quoted(site.name)}: {failure}")
+    laid_out = end_to_end(features[key] for key in sorted(features))
+    return with_named_pairs(replace(encoding, features=laid_out), plan)
+
+
+def borrowed(encoding: Encoding, shared: SharedColumns, weights: np.ndarray) -> Borrowed:
+    """Each of the site's slots takes the value that the shared model gives a row in that slot."""
+    theirs = {name_key(feature.name): feature for feature in shared.encoding.features}
+    own = Borrowed(np.zeros(encoding.width + 1), np.zeros(encoding.width + 1, bool))
+    own.weights[-1] = weights[-1]
+    for feature in encoding.features:
+        if (source := theirs.get(name_key(feature.name))) is None:
+            continue
+        entries = source.encode(shared.readable(_cells_of_slots(feature)))
+        values = np.sum([weights[source.start + at] * share for at, share in entries], axis=0)
+        if isinstance(feature, LinearFeature):
+            at_centre, one_up, if_missing = values
+            own.weights[-1] += at_centre
+            values = np.array([one_up, if_missing]) - at_centre
+        slots = slice(feature.start, feature.start + feature.slots)
+        own.weights[slots], own.is_known[slots] = values, source.kind == feature.kind
+        if isinstance(source, CategoryFeature) and isinstance(feature, CategoryFeature):
+            own.is_known[slots] = entries[0][0] != len(source.categories)
+    return own
+
+
+def _merged(
+    own: Feature | None, theirs: Feature, shared: SharedColumns, column: pl.Series
+) -> Feature | None:
+    if isinstance(own, CurveFeature) and isinstance(theirs, CurveFeature):
+        return replace(own, knots=tuple(sorted({*own.knots, *theirs.knots})))
+    if own is None and not isinstance(theirs, CategoryFeature) and column.n_unique() == 1:
+        return replace(theirs, name=column.name)
+    if not isinstance(theirs, CategoryFeature) or not isinstance(own, CategoryFeature | None):
+        return own
+    names = {*(own.categories if own else ())}
+    if name_key(theirs.name) in shared.buckets:
+        held = cells.categories(column).keys.alias(column.name)
+        names |= {*held.filter(shared.readable(held).is_in(theirs.categories))}
+    else:
+        names |= {*theirs.categories} - cells.synonyms(names).keys()
+    return CategoryFeature(column.name, 0, tuple(sorted(names))) if names else None
+
+
+def _cells_of_slots(feature: Feature) -> pl.Series:
+    """For a line: its centre, one step up, and a blank."""
+    if isinstance(feature, CategoryFeature):
+        return pl.Series(feature.name, [*feature.categories, "any other value", None])
+    if isinstance(feature, CurveFeature):
+        return pl.Series(feature.name, [*feature.knots, None], pl.Float64)
+    return pl.Series(feature.name, [feature.centre, feature.centre + feature.scale, None])

@@ -1,0 +1,51 @@
+"""A site's model with no constraint, from its exact rows and a shared model that may be all noise.
+
+    logit = trust · shared logit + the site's own terms
+
+The site learns both how far to trust the shared model, and how much room its own terms need. With
+no trust and full room, that is the model that it has alone.
+"""
+
+import numpy as np
+
+from evenhand.learning import risk, site_fit
+from evenhand.learning.site_rows import SiteRows
+from evenhand.models.basis import moved
+from evenhand.private_fit.own_encoding import Borrowed
+
+# Where a site starts, and what a small one stays near. The results hardly depend on either.
+_FIRST_ROOM = 0.1  # of the variances that it has alone
+_PRECISION_OF_TRUST = 10.0  # around 1
+_STEPS = 6
+
+
+def near_shared(rows: SiteRows, shared: Borrowed, alone: risk.Alone) -> np.ndarray:
+    """`rows` are one site's. What the shared model knows nothing of keeps its full room."""
+    basis, label = rows.basis, rows.sites.label
+    nothing = np.zeros((1, *rows.model.weights_shape), np.float32)
+    logits = rows.logits(moved(nothing, shared.weights))
+    slopes, full = site_fit.logistic(label), basis.prior(alone.variances)
+    is_known = np.zeros(basis.slots)
+    is_known[: len(shared.is_known) - 1] = shared.is_known[:-1]
+    is_borrowed = is_known @ basis.squared > 0
+
+    trust, room, coordinates = 1.0, _FIRST_ROOM, np.zeros_like(full)
+    for _ in range(_STEPS):
+        prior = full * np.where(is_borrowed, room, 1)
+        found = site_fit.fit(rows, slopes, trust * logits, prior, coordinates)
+        size = (found.coordinates**2 / prior)[0, is_borrowed].sum()
+        by_chance = found.freedom(prior)[0, is_borrowed].sum()
+        room = min((room * size + _FIRST_ROOM) / (by_chance + 1), 1)
+
+        # A Newton step, along the part of the shared logit that the own terms cannot stand in for.
+        closeness = site_fit.closeness(found.predictions)
+        standing_in = site_fit.fit(
+            rows, site_fit.least_squares(logits, closeness), np.zeros(len(label)), prior
+        )
+        information = max(closeness * (logits - standing_in.predictions) @ logits, 0)
+        pull = (label - site_fit.sigmoid(found.predictions)) @ (logits - logits.mean())
+        step = (pull - _PRECISION_OF_TRUST * (trust - 1)) / (information + _PRECISION_OF_TRUST)
+        step = max(step, -trust)
+        trust, coordinates = trust + step, found.coordinates - step * standing_in.coordinates
+    prior = full * np.where(is_borrowed, room, 1)
+    return risk.final(rows, moved(nothing, trust * shared.weights), prior, coordinates)
