@@ -113,6 +113,17 @@ def show_ledger(kit: Kit) -> None:
         say(f"The SHA-256 of the last is {chain.head}.")
 
 
+def show_budget(kit: Kit) -> None:
+    # Imported only now, since the operator's commands do not need the engine.
+    from evenhand.deploy.kits.consent import read_consent
+    from evenhand.deploy.site.privacy_budget import spent_in_all
+
+    (spent, _), most = spent_in_all(kit.folder), read_consent(kit.folder).total_epsilon
+    if spent or most:
+        of_limit = f", of the {most:g} that the site allows" if most else ""
+        say(f"Private runs have spent epsilon {spent:g}{of_limit}.")
+
+
 def show_status(status: Status) -> None:
     connections = {
         site: f"Evenhand {version}" if version else "not connected"

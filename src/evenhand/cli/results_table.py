@@ -41,6 +41,11 @@ def show(results: Results, *, with_groups: bool = False) -> None:
         say("")
         _print(_groups_table(sites))
     _explain(sites, urgent_first)
+    if spent := results.privacy:
+        say(
+            f"\nWhat left each site is differentially private at epsilon {spent.epsilon:.3g}, "
+            f"delta {spent.delta:g}. A site's own model and these results are not."
+        )
     for warning in results.warnings:
         say(f"\nWarning: {visible(warning)}")
 

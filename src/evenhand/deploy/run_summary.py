@@ -34,7 +34,14 @@ def as_results(report: dict[str, Any]) -> SharedRun:
         site: SharedSite(**report["shared"].get(site, {}), warnings=tuple(site_notes(report, site)))
         for site in report["cohort"] + report["joined"]
     }
-    return SharedRun(method=report["plan"]["method"], sites=sites)
+    method, privacy = report["plan"]["method"], report["plan"].get("privacy", {})
+    if privacy.get("epsilon") is None:
+        return SharedRun(method=method, sites=sites)
+    # Imported only now, since the operator's commands should not wait for Polars.
+    from evenhand.federation.trained import Spent
+
+    spent = Spent(0 if method == "local" else privacy["epsilon"], privacy["delta"])
+    return SharedRun(method=method, sites=sites, privacy=spent)
 
 
 def _rounds(rounds: list[int]) -> str:

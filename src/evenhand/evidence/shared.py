@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, ClassVar
 if TYPE_CHECKING:
     from evenhand.evidence.gaps import ConstraintResults
     from evenhand.fairness.verdicts import Verdict
+    from evenhand.federation.trained import Spent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +39,7 @@ class SharedSite:
 class SharedRun:
     method: str | None = None
     sites: dict[str, SharedSite]
+    privacy: Spent | None = None  # the most that any site has spent
 
     federation: ClassVar[None] = None
     warnings: ClassVar[tuple[str, ...]] = ()

@@ -28,6 +28,8 @@ from evenhand.private_fit.columns import SharedColumns
 from evenhand.tables import cells
 from evenhand.tables.columns import column_named
 
+_ROWS_PAST_AN_END_KNOT = 2
+
 
 class Borrowed(NamedTuple):
     """By slot of the site's own features, with the bias last."""
@@ -59,7 +61,9 @@ def own_encoding(plan: Plan, holdings: Holdings, shared: SharedColumns) -> Encod
     (site,), summariser = holdings.sites, Summariser(holdings, floor=plan.privacy.floor)
     present = set(map(name_key, holdings.features.columns))
     monotone = {name: way for name, way in plan.monotone.items() if name_key(name) in present}
-    alone = plan.model_copy(update={"monotone": monotone, "interactions": 0})
+    # Its knots are not sent, and a small site cannot spare the floor's rows at each end of a curve.
+    privacy = plan.privacy.model_copy(update={"floor": _ROWS_PAST_AN_END_KNOT})
+    alone = plan.model_copy(update={"monotone": monotone, "interactions": 0, "privacy": privacy})
     try:
         encoding, failure = agree_encoding(alone, summariser, check_units=False), None
     except EvenhandError as error:  # A tiny site may have no feature but those that it borrows.

@@ -50,7 +50,7 @@ def register(app: typer.Typer) -> None:
 @group.command()
 def check(kit: SiteKit) -> None:
     """Check a site's settings, data, certificate and ledger, without connecting."""
-    from evenhand.cli.deployment import show_ledger
+    from evenhand.cli.deployment import show_budget, show_ledger
     from evenhand.deploy.kits.kit import open_kit
     from evenhand.deploy.site import readiness
 
@@ -63,6 +63,7 @@ def check(kit: SiteKit) -> None:
         warnings.append(expiry_warning)
     warn(warnings)
     show_ledger(opened)
+    show_budget(opened)
     constraints = ", ".join(f"{name} = {value}" for name, value in site.settings.fairness.items())
     say(
         f"{site.name} is ready: {len(site.train.source):,} training rows, "

@@ -68,6 +68,8 @@ class Participation:
         holdings = self._read_rows(terms, releases)
         self._from_run = None if asked.joining else asked.from_run
         self._warnings = list(overruled(federation, self._plan))
+        if self._plan.is_private and {*consent.share} - {"totals"}:
+            self._warnings.append("No result was shared, since the privacy budget covers none.")
         start = starting_point(self._federation, self._plan, holdings, self._earlier_run(kit))
         self._holdings, self._manifest = start.holdings, start.manifest
         self._is_on_sums_alone = self._plan.method == "fhn"
