@@ -174,8 +174,8 @@ class Wired:
     def train(self, method=None, **options):
         return self.report(self.begin(method, **options))
 
-    def resume(self, run):
-        self.order("resume", run=run, quorum=None, timeout=5, wait=PATIENCE)
+    def resume(self, run, timeout=5):
+        self.order("resume", run=run, quorum=None, timeout=timeout, wait=PATIENCE)
         return self.report(run)
 
     def models(self, run):

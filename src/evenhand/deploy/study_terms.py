@@ -53,17 +53,31 @@ class StudyTerms(Table):
             keys["sites"][name] |= site.model_dump(include={"data", "test"}, exclude_none=True)
         return load_federation(keys | added)
 
-    def checked(self, holdings: Holdings) -> Holdings:
-        """Refuses another `positive`. Only the run's own names stay in `unfound`."""
-        if self.positive and (wrong := _on_the_other_side(holdings.labels, self.positive)):
+    def check_positive_in_rows(self, labels: LabelValues) -> None:
+        if self.positive and (wrong := _on_the_other_side(labels, self.positive)):
             detail = (
                 f"The run's `positive` is {listed(self.positive)}, but this site's puts "
                 f"{listed(wrong)} in the other class. Use the run's, with `recode` if need be."
             )
             raise wire.Refused("positive", detail)
+
+    def check_positive_in_settings(self, federation: Federation) -> None:
+        """For a private run. The other check would tell whether any row has a given label."""
+        own = federation.positive or ("1",)  # Without the key, labels are truth values.
+        if self.positive and _meanings(own) != _meanings(self.positive):
+            detail = (
+                f"The run's `positive` is {listed(self.positive)}. In a private run this site's "
+                "must be the same. Use the run's, with `recode` if need be."
+            )
+            raise wire.Refused("positive", detail)
+
+    def bound(self, holdings: Holdings) -> Holdings:
+        """With the run's dictionary, and only the run's own names in `unfound`."""
         named = (*self.drop, *self.categorical, *(self.features or ()))
-        unfound = set(map(name_key, holdings.unfound))
-        return replace(holdings, unfound=tuple(name for name in named if name_key(name) in unfound))
+        lacked = set(map(name_key, holdings.unfound))
+        unfound = tuple(name for name in named if name_key(name) in lacked)
+        # The site's own dictionary may have been drafted from its rows.
+        return replace(holdings, unfound=unfound, dictionary=self.dictionary)
 
 
 def terms_of(federation: Federation) -> dict[str, Any]:
@@ -114,10 +128,14 @@ def _is_within(own: ColumnEntry, agreed: ColumnEntry) -> bool:
     }
 
 
+def _meanings(values: Values) -> set[str]:
+    keys = {key.strip(cells.PUNCTUATION) for key in cells.value_keys(values)}
+    return keys | cells.synonyms(keys).keys()
+
+
 def _on_the_other_side(labels: LabelValues, positive: Values) -> list[object]:
     """A site whose label has other words than the run's must have its own `positive`."""
-    agreed = {key.strip(cells.PUNCTUATION) for key in cells.value_keys(positive)}
-    agreed |= cells.synonyms(agreed).keys()
+    agreed = _meanings(positive)
 
     def is_agreed(value: Any) -> bool:
         return cells.value_keys([value])[0].strip(cells.PUNCTUATION) in agreed

@@ -28,7 +28,7 @@ REFUSALS = {
     "busy": "is still working on an earlier request",
     "closed": "does not have this run open",
     "consent": "has not agreed to this method in its consent.toml",
-    "epsilon": "allows only runs with an epsilon, up to the `max_epsilon` in its consent.toml",
+    "epsilon": "allows only private runs, within the limits in its consent.toml and `[privacy]`",
     "budget": "would pass the `total_epsilon` in its consent.toml",
     "noise": "lacks Evenhand's `privacy` extra, which draws the noise",
     "approval": "has yet to approve this run, with `evenhand deploy approve`",

@@ -29,6 +29,7 @@ from evenhand.private_fit.sums import BoundedSums
 from evenhand.protocol.messages import Done, Message
 from evenhand.runtime import stages
 from evenhand.tables import cells
+from evenhand.tables.row_index import POSSIBLE_INDEX
 
 
 @dataclass(frozen=True)
@@ -100,9 +101,11 @@ class PrivateHost:
     def _schema(self) -> Schema:
         holdings = self._holdings
         agreed = {name_key(name): entry for name, entry in holdings.dictionary.items()}
+        # By name alone, since whether such a column numbers the rows depends on every row.
+        may_be_index = map(name_key, filter(POSSIBLE_INDEX.fullmatch, holdings.features.columns))
         return Schema(
             spellings={name_key(name): name for name in holdings.features.columns},
-            withheld=sorted([*holdings.withheld, *holdings.row_index]),
+            withheld=sorted({*holdings.withheld, *holdings.row_index, *may_be_index}),
             categorical=list(holdings.listed_as_categorical),
             unfound=list(holdings.unfound),
             ranges={key: [*map(float, each.range)] for key, each in agreed.items() if each.range},

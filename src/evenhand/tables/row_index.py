@@ -13,7 +13,7 @@ AUTOMATIC_INDEX = re.compile(
     r"__index_level_\d+__|__null_dask_index__|unnamed: 0(\.\d+)+|row_nr|row[._]?names|\.\.\.1"
 )
 # Programs give these names too, but so do people.
-_POSSIBLE_INDEX = re.compile(r"X(\.\d+)?|V1|_c0|level_0|[Rr]ow([ _]?(index|idx|nr))?")
+POSSIBLE_INDEX = re.compile(r"X(\.\d+)?|V1|_c0|level_0|[Rr]ow([ _]?(index|idx|nr))?")
 # In a shorter table, a measurement's values may all differ by chance.
 _FEWEST_ROWS = 20
 # Filtering leaves gaps among the row numbers. This allows for one row in ten to be left.
@@ -28,7 +28,7 @@ def find_row_index(table: pl.DataFrame) -> frozenset[str]:
     """
     keys = {key for key in map(name_key, table.columns) if AUTOMATIC_INDEX.fullmatch(key)}
     for name in table.columns:
-        if _POSSIBLE_INDEX.fullmatch(name) and _numbers_the_rows(table[name]):
+        if POSSIBLE_INDEX.fullmatch(name) and _numbers_the_rows(table[name]):
             keys.add(name_key(name))
         elif name_key(name) not in keys and name != "Unnamed: 0":
             break

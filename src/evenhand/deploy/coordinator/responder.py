@@ -99,7 +99,7 @@ class Coordinator:
         if order.from_run is not None:
             earlier = self._finished_run(order.from_run)
             self._check_can_retrain(earlier, order.label, plan)
-            report["alone"] = earlier.get("alone", False)
+            report["alone"] = earlier.get("alone", False) and not plan.is_private
         return self._start_training(report)
 
     def _check_can_retrain(self, earlier: RunReport, label: str, plan: Plan) -> None:
@@ -107,6 +107,13 @@ class Coordinator:
         task = name_key(label), plan.model, plan.hidden
         if task != (name_key(earlier["label"]), before.model, before.hidden):
             raise EvenhandError(f"Run {name} has another `label` or `model`. Train without --from.")
+        if plan.is_private:
+            return  # Each site goes on from its own encoding.
+        if before.is_private:
+            raise EvenhandError(
+                f"Run {name} had `epsilon`, so its sites share no encoding to go on from. Set "
+                "`epsilon` again, or train without --from."
+            )
         if earlier.get("alone") and plan.method != "local":
             raise EvenhandError(
                 f"The sites of run {name} share no encoding. Train with --method local, or "

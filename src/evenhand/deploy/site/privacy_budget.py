@@ -12,7 +12,7 @@ from evenhand.deploy.state_files import read_json, read_state, write_json, write
 from evenhand.errors import EvenhandError
 from evenhand.privacy import noise
 from evenhand.privacy.accountant import Released
-from evenhand.private_fit.messages import rounds_of
+from evenhand.store.files import sync_folder
 
 SPENT_FILE = "spent.json"
 _ROUNDING = 1e-9
@@ -24,11 +24,15 @@ def spent_in_all(kit_folder: Path) -> tuple[float, float]:
     return sum(run["epsilon"] for run in runs), sum(run["delta"] for run in runs)
 
 
+def sets_limits(own: Privacy, consent: Consent) -> bool:
+    return any((own.epsilon, consent.max_epsilon, consent.total_epsilon))
+
+
 def check_limits(plan: Plan, own: Privacy, consent: Consent, *, sends_sums: bool) -> None:
     """`own` is from the site's federation file, which a run may not be weaker than either."""
     asked = plan.privacy
     limits = [limit for limit in (consent.max_epsilon, own.epsilon) if limit is not None]
-    has_limits = bool(limits) or consent.total_epsilon is not None
+    has_limits = sets_limits(own, consent)
     if asked.epsilon is None:
         if has_limits:
             raise wire.Refused("epsilon", "The run has no `epsilon`, and this site sets a limit.")
@@ -64,8 +68,7 @@ class StoredReleases(MutableMapping[str, Released]):
             self._released[file.stem] = Released(**facts, steps=arrays["steps"])
 
     def check_affordable(self, total_epsilon: float | None) -> None:
-        is_free = not rounds_of(self._plan) or self._account in _runs(self._kit_folder)
-        if total_epsilon is None or is_free:
+        if total_epsilon is None or self._account in _runs(self._kit_folder):
             return
         (spent, _), asked = spent_in_all(self._kit_folder), self._plan.privacy.epsilon or 0
         if spent + asked > total_epsilon + _ROUNDING:
@@ -76,11 +79,11 @@ class StoredReleases(MutableMapping[str, Released]):
             )
 
     def __setitem__(self, name: str, released: Released) -> None:
-        if not self._released:
+        if self._account not in (runs := _runs(self._kit_folder)):
             privacy = self._plan.privacy
             charge = {"run": self._run, "epsilon": privacy.epsilon, "delta": privacy.delta}
-            runs = _runs(self._kit_folder) | {self._account: charge}
-            write_json(self._kit_folder / SPENT_FILE, {"runs": runs})
+            write_json(self._kit_folder / SPENT_FILE, {"runs": runs | {self._account: charge}})
+            sync_folder(self._kit_folder)
         facts = {"request": released.request, "share_of_noise": released.share_of_noise}
         write_state(self._folder / f"{name}.safetensors", facts, {"steps": released.steps})
         self._released[name] = released

@@ -11,9 +11,11 @@ from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
 from evenhand.deploy.kits.consent import read_consent
 from evenhand.deploy.kits.kit import Kit
+from evenhand.deploy.site.privacy_budget import sets_limits
 from evenhand.deploy.withdrawal import WITHDRAWAL_FILE, has_withdrawn
 from evenhand.errors import EvenhandError
-from evenhand.methods import METHODS, refusal
+from evenhand.methods import refusal
+from evenhand.privacy import noise
 
 
 def check(kit: Kit) -> Holdings:
@@ -23,15 +25,15 @@ def check(kit: Kit) -> Holdings:
             f"This site has withdrawn. To come back, delete {kit.folder / WITHDRAWAL_FILE}, and "
             "have the operator run `evenhand deploy unbar`."
         )
-    read_consent(kit.folder)
+    consent = read_consent(kit.folder)
     federation = own_federation(kit)
     if reason := refusal(federation.plan(), federation.site(kit.site)):
         raise EvenhandError(f"{kit.federation_file}: {reason}")
-    plan = federation.plan()
-    by_tosses = plan.is_private and METHODS[plan.method].federates
+    if is_private := sets_limits(federation.privacy, consent):
+        noise.opendp()
     # One site may lack a class, or a column, that a whole federation must have.
     holdings = prepare(
-        federation, seed=0, sites=[kit.site], warn_of_unfound=True, by_tosses=by_tosses
+        federation, seed=0, sites=[kit.site], warn_of_unfound=True, by_tosses=is_private
     )
     return replace(holdings, warnings=(*holdings.warnings, *_lacking_class(federation, holdings)))
 
