@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from evenhand.api.types import FederationSource, FilePath, Progress
 from evenhand.config import load_federation
-from evenhand.studies.arguments import check_seeds, output_folder
-from evenhand.studies.candidates import candidates_by_method
+from evenhand.studies.arguments import check_privacy, check_seeds, output_folder
+from evenhand.studies.candidates import ALONE, candidates_by_method
 
 if TYPE_CHECKING:
     from evenhand.studies.method_comparison import Comparison
@@ -30,7 +30,8 @@ def compare(
     Args:
         federation: As in `train`.
         out: A folder for CSV files and charts.
-        methods: The default is all of them. `local`, training alone, always runs.
+        methods: The default is all of them. `local`, training alone, always runs. One that cannot
+            honour the federation, or its `epsilon`, is skipped.
         seeds: Each method trains under the seeds 0 to `seeds` - 1.
         grid: Lists of values to try for `model` or keys of `[training]`. Each run takes the
             combination that does best on validation rows.
@@ -42,6 +43,7 @@ def compare(
     check_seeds(seeds)
     methods = [methods] if isinstance(methods, str) else methods
     candidates = candidates_by_method(settings, methods, grid or {})
+    check_privacy(settings.plan(ALONE))  # Any other method that cannot honour ε is only skipped.
     folder = None if out is None else output_folder(out, _FILES, force)
 
     # Imported only now, so that a mistake in the arguments does not wait for JAX.

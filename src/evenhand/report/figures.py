@@ -26,6 +26,7 @@ _TITLE_CHARACTERS = 38
 _CHARACTERS_AN_INCH = 12
 _LOOKS: dict[str, dict[str, Any]] = {
     "line": {"marker": "o", "markersize": 3},
+    "level": {"linewidth": 1.2},
     "dotted": {"linestyle": ":", "linewidth": 1},
     "points": {"linestyle": "", "marker": "o", "markersize": 5},
     "rings": {"linestyle": "", "marker": "D", "markersize": 6, "fillstyle": "none"},
@@ -56,7 +57,7 @@ class Series:
     value: ArrayLike
     low: ArrayLike | None = None
     high: ArrayLike | None = None
-    style: Literal["line", "dotted", "points", "rings"] = "line"
+    style: Literal["line", "level", "dotted", "points", "rings"] = "line"
     colour: int = 0
 
 

@@ -1,4 +1,4 @@
-"""A frontier's tables and chart."""
+"""The tables and chart of what each tolerance costs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,23 +6,35 @@ from typing import Any
 import polars as pl
 
 from evenhand.config.names import listed
-from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.report.figures import Panel, Series, chart
-from evenhand.report.study_tables import Table, by_site_and_constraint, figure
+from evenhand.report.study_tables import (
+    NOT_PRIVATE,
+    Table,
+    by_site_and_constraint,
+    figure,
+    measure_of,
+)
 
 
 def tables(
-    points: pl.DataFrame, shown: Sequence[str], left_out: Sequence[str], guaranteed: Sequence[str]
+    points: pl.DataFrame,
+    shown: Sequence[str],
+    left_out: Sequence[str],
+    guaranteed: Sequence[str],
+    epsilon: float | None,
 ) -> list[Table]:
+    """`epsilon` is that of the runs, if they were private."""
     curves = [_table(curve) for curve in by_site_and_constraint(points, shown)]
     note = (
         "Validation rows; mean and standard deviation over the splits. Cost is the accuracy lost "
         "against no constraint."
     )
-    if points["constant"].any():
-        note += " * marks a constant decision, which is trivially fair."
-    if len(shown) < points["site"].n_unique():
-        note += f" {len(shown)} sites are shown: choose them with --site, or see frontier.csv."
+    if epsilon:
+        note += (
+            f" All are at epsilon {epsilon:g}, and those of one split share their noise. "
+            f"{NOT_PRIVATE}"
+        )
+    note += marks_note(points, shown, "frontier.csv")
     if named := [site for site in shown if site in guaranteed]:
         note += (
             f" At {listed(named)} the cost includes that of the guarantee: a margin inside the "
@@ -30,17 +42,35 @@ def tables(
         )
     if left_out:
         note += f" Left out, since their training depends on no tolerance: {listed(left_out)}."
-    return [*curves[:-1], curves[-1]._replace(note=note)]
+    return [*curves[:-1], *(last._replace(note=note) for last in curves[-1:])]
 
 
-def frontier_chart(points: pl.DataFrame, shown: Sequence[str], guaranteed: Sequence[str]) -> bytes:
+def marks_note(points: pl.DataFrame, shown: Sequence[str], file: str) -> str:
+    """What a star means, and where the sites are that are not shown."""
+    note, sites = "", set(points["site"].drop_nulls())
+    if points["constant"].any():
+        note += " * marks a constant decision, which is trivially fair."
+    if sites - {*shown}:
+        count = len(sites & {*shown})
+        note += f" {count} sites are shown: choose them with --site, or see {file}."
+    return note
+
+
+def frontier_chart(
+    points: pl.DataFrame, shown: Sequence[str], guaranteed: Sequence[str], epsilon: float | None
+) -> bytes | None:
+    """None if no site that is shown has a tolerance."""
     panels = [
         panel
         for curve in by_site_and_constraint(points, shown)
         for panel in _panels(curve, guaranteed)
     ]
-    title = "What each tolerance costs. A band is the cost's standard deviation over the splits."
-    return chart(title, panels, columns=4)
+    at_epsilon = f" at ε = {epsilon:g}" if epsilon else ""
+    title = (
+        f"What each tolerance costs{at_epsilon}. A band is the cost's standard deviation over the "
+        "splits."
+    )
+    return chart(title, panels, columns=4) if panels else None
 
 
 def _panels(curve: pl.DataFrame, guaranteed: Sequence[str]) -> list[Panel]:
@@ -72,17 +102,13 @@ def _panels(curve: pl.DataFrame, guaranteed: Sequence[str]) -> list[Panel]:
 
     return [
         panel("accuracy", "accuracy", accuracies),
-        panel(_measure(constraint), "validation_gap", gaps),
+        panel(measure_of(constraint), "validation_gap", gaps),
     ]
-
-
-def _measure(constraint: str) -> str:
-    return "ratio" if DEFINITIONS[constraint].is_ratio else "gap"
 
 
 def _table(curve: pl.DataFrame) -> Table:
     site, constraint = curve.select("site", "constraint").row(0)
-    measure = _measure(constraint)
+    measure = measure_of(constraint)
     header = ("Tolerance", "Accuracy", "Cost", f"Training {measure}", f"Validation {measure}")
     rows = [_row(point) for point in curve.iter_rows(named=True)]
     return Table(f"{site}: {constraint}", header, rows)

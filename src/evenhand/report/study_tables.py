@@ -6,6 +6,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from evenhand.fairness.definitions import DEFINITIONS
+
+NOT_PRIVATE = (
+    "These figures come from every site's exact rows on one machine, and are not private. The "
+    "noise takes no seed, so they differ from run to run."
+)
+
 
 class Table(NamedTuple):
     title: str
@@ -23,6 +30,10 @@ class Table(NamedTuple):
 def by_site_and_constraint(rows: pl.DataFrame, sites: Sequence[str]) -> Iterator[pl.DataFrame]:
     for site in sites:
         yield from rows.filter(site=site).partition_by("constraint", maintain_order=True)
+
+
+def measure_of(constraint: str) -> str:
+    return "ratio" if DEFINITIONS[constraint].is_ratio else "gap"
 
 
 def figure(mean: float | None, deviation: float | None = None, *, signed: bool = False) -> str:

@@ -5,11 +5,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from evenhand.config.names import name_key, quoted, suggestion
+from evenhand.config.plan import Plan
 from evenhand.errors import EvenhandError
 from evenhand.store.files import explaining_failure, refuse_standard_output
 
 # More than this fits neither a screen nor a chart. The CSV files have every site.
 _SHOWN_SITES = 12
+
+# What `frontier` writes for each of its sweeps.
+TOLERANCE_FILES = ("frontier.csv", "frontier.png")
+EPSILON_FILES = ("frontier-epsilon.csv", "frontier-epsilon.png")
 
 
 def output_folder(
@@ -33,6 +38,18 @@ def output_folder(
 def check_seeds(seeds: int) -> None:
     if seeds < 1:
         raise EvenhandError(f"--seeds is how many to run, so it must be 1 or more, not {seeds}.")
+
+
+def check_privacy(plan: Plan) -> None:
+    """That a private plan's method can honour ε, and that the extra for its noise is installed."""
+    if not plan.is_private:
+        return
+    from evenhand.methods.traits import privacy_refusal
+    from evenhand.privacy import noise
+
+    if reason := privacy_refusal(plan):
+        raise EvenhandError(reason)
+    noise.opendp()
 
 
 def sites_to_show(names: Sequence[str], wanted: Sequence[str] | str | None) -> list[str]:

@@ -1,4 +1,4 @@
-"""The plans that a comparison tries: each method, at each combination of a grid's values."""
+"""The plans that a study tries: each method at each combination of a grid's values, or each ε."""
 
 import itertools
 import math
@@ -7,6 +7,7 @@ from typing import NamedTuple, get_args
 
 from evenhand.config import Federation, Value, validated
 from evenhand.config.plan import MethodName, Plan
+from evenhand.config.privacy import Privacy
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_limit
 
@@ -26,12 +27,23 @@ def candidates_by_method(
     federation: Federation, methods: Sequence[str] | None, grid: Mapping[str, Sequence[Value]]
 ) -> dict[str, list[Candidate]]:
     """With no `methods`, all of them. `ALONE` is always the first."""
+    if "epsilon" in grid and federation.plan().is_private:
+        raise EvenhandError(
+            "The grid's `epsilon` is that of [training], which no private run reads. To see what "
+            "each ε of [privacy] costs, use `evenhand frontier --epsilon`."
+        )
     combinations = _combinations(grid)
     candidates = {}
     for method in dict.fromkeys([ALONE, *(methods or get_args(MethodName))]):
         plan = federation.plan(method)
         candidates[method] = [Candidate(values, _plan_at(plan, values)) for values in combinations]
     return candidates
+
+
+def at_epsilon(plan: Plan, epsilon: float | None) -> Plan:
+    """None is no noise. The rest of `[privacy]` stays."""
+    privacy = validated(Privacy, plan.privacy.model_dump() | {"epsilon": epsilon}, "--epsilon")
+    return plan.model_copy(update={"privacy": privacy})
 
 
 def _combinations(grid: Mapping[str, Sequence[Value]]) -> list[dict[str, Value]]:

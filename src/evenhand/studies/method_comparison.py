@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,13 +19,13 @@ from evenhand.evidence.results import Results
 from evenhand.federation.local import simulate
 from evenhand.methods import refusal
 from evenhand.report import comparison_view
-from evenhand.report.study_tables import Table
+from evenhand.report.study_tables import NOT_PRIVATE, Table
 from evenhand.runtime.progress import Progress, StepCounter
 from evenhand.store.files import write_file
 from evenhand.store.spreadsheet import write_csv
 from evenhand.studies import method_summaries, validation
 from evenhand.studies.arguments import sites_to_show
-from evenhand.studies.candidates import Candidate
+from evenhand.studies.candidates import ALONE, Candidate
 from evenhand.studies.grid_search import grid_search
 from evenhand.studies.result_rows import result_rows
 
@@ -47,10 +47,15 @@ class Comparison:
     runs: pl.DataFrame
     grid: pl.DataFrame
     shown: tuple[str, ...]
+    _epsilon: float | None = field(default=None, repr=False)
 
     def tables(self) -> list[Table]:
         """The tables that the command prints, each with a `title`, `header`, `rows` and `note`."""
-        return comparison_view.tables(self.methods, self.sites, self.grid, self.shown)
+        *others, last = comparison_view.tables(self.methods, self.sites, self.grid, self.shown)
+        if self._epsilon:
+            note = f"{last.note} Each run is at epsilon {self._epsilon:g}. {NOT_PRIVATE}"
+            last = last._replace(note=note)
+        return [*others, last]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes the CSV files and charts.
@@ -114,7 +119,7 @@ def compare_methods(
                 # One method's failure must not cost the others their results.
                 skipped[method] = str(error)
             counter.advance(done_after_trial - counter.done)
-    return _summarised(trials, skipped, shown)
+    return replace(_summarised(trials, skipped, shown), _epsilon=federation.privacy.epsilon)
 
 
 def _refusals(candidates: Mapping[str, Sequence[Candidate]], holdings: Holdings) -> dict[str, str]:
@@ -166,7 +171,8 @@ def _summarised(
     # A method that failed under any seed is left out whole, so that all means share their seeds.
     trials = [trial for trial in trials if trial.method not in skipped]
     if not trials:
-        raise EvenhandError(f"None of the methods can run. {next(iter(skipped.values()))}")
+        # Training alone asks the least, so its reason is the one to mend.
+        raise EvenhandError(f"None of the methods can run. {skipped[ALONE]}")
     runs = method_summaries.with_gain(pl.concat(trial.sites for trial in trials))
     totals = pl.DataFrame([trial.totals for trial in trials], infer_schema_length=None)
     grid_rows = [row for trial in trials for row in trial.grid]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from evenhand.studies.candidates import ALONE
+from evenhand.studies.result_rows import means_and_deviations
 
 _VERDICTS = ("met", "inconclusive", "violated", "undefined")
 
@@ -20,7 +21,7 @@ def by_site(runs: pl.DataFrame) -> pl.DataFrame:
     """Means over the seeds, and how many seeds gave each verdict."""
     verdict_counts = [(pl.col("verdict") == name).sum().alias(name) for name in _VERDICTS]
     return runs.group_by("method", "site", "constraint", "tolerance", maintain_order=True).agg(
-        *_means_and_deviations("accuracy", "gain", "gap"),
+        *means_and_deviations("accuracy", "gain", "gap"),
         pl.mean("excess"),
         pl.mean("train_gap"),
         *verdict_counts,
@@ -42,7 +43,7 @@ def by_method(runs: pl.DataFrame, totals: pl.DataFrame, skipped: Mapping[str, st
         .join(totals, on=["method", "seed"], maintain_order="left")
     )
     each_method = each_seed.group_by("method", maintain_order=True).agg(
-        *_means_and_deviations("accuracy", "gain", "excess"),
+        *means_and_deviations("accuracy", "gain", "excess"),
         pl.col("^pooled_.*$").cast(pl.Float64).mean(),
         pl.col("constant").any(),
         pl.col("seconds").median(),
@@ -52,10 +53,3 @@ def by_method(runs: pl.DataFrame, totals: pl.DataFrame, skipped: Mapping[str, st
         schema={"method": pl.String, "skipped": pl.String},
     )
     return pl.concat([each_method, reasons], how="diagonal")
-
-
-def _means_and_deviations(*names: str) -> list[pl.Expr]:
-    columns = []
-    for name in names:
-        columns += [pl.mean(name), pl.std(name).alias(f"{name}_sd")]
-    return columns

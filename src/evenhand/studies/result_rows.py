@@ -37,6 +37,13 @@ def result_rows(results: Results, **first: str | int) -> pl.DataFrame:
     return pl.DataFrame(rows, _COLUMNS).select(*leading, pl.all())
 
 
+def means_and_deviations(*names: str) -> list[pl.Expr]:
+    columns = []
+    for name in names:
+        columns += [pl.mean(name), pl.std(name).alias(f"{name}_sd")]
+    return columns
+
+
 def _of_constraint(definition: str, constraint: ConstraintResults) -> dict[str, object]:
     excess = None
     if constraint.test is not None:

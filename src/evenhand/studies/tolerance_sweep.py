@@ -2,29 +2,26 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, get_args
 
 import polars as pl
 
-from evenhand.config import Federation
-from evenhand.config.names import quoted
 from evenhand.config.plan import MitigationName, Plan
 from evenhand.dataset import splits
 from evenhand.dataset.holdings import Holdings, SiteData
-from evenhand.dataset.prepare import prepare
 from evenhand.errors import EvenhandError
 from evenhand.fairness.definitions import DEFINITIONS
-from evenhand.methods import mitigation_of, refusal
+from evenhand.methods import mitigation_of
 from evenhand.mitigations import mitigation_class
-from evenhand.report import frontier_view
+from evenhand.report import epsilon_view, frontier_view
 from evenhand.report.study_tables import Table
-from evenhand.runtime.progress import Progress, StepCounter
+from evenhand.runtime.progress import StepCounter
 from evenhand.store.files import write_file
 from evenhand.store.spreadsheet import write_csv
 from evenhand.studies import validation
-from evenhand.studies.arguments import sites_to_show
+from evenhand.studies.arguments import EPSILON_FILES, TOLERANCE_FILES
 
 # No gap exceeds 1, so the unconstrained point is listed under this tolerance.
 _UNCONSTRAINED = 1.0
@@ -37,30 +34,60 @@ class Frontier:
     Attributes:
         points: A Polars frame with a row for each site, constraint and tolerance. `point` is
             `tried`, `own` (the federation's tolerance) or `unconstrained`, and `cost` is the
-            accuracy lost against that last.
-        shown: The sites in the tables and the chart.
-        left_out: The sites whose training depends on no tolerance.
-        guaranteed: The sites whose costs include a guarantee's.
+            accuracy lost against that last. It is empty if only ε was swept.
+        shown: The sites in the tables and charts.
+        left_out: The sites that `points` lacks, since their training depends on no tolerance.
+        guaranteed: The sites whose costs in `points` include a guarantee's.
+        epsilon_points: The same for each ε, or empty. `point` is `tried`, `own`, `no_privacy` or
+            `alone`, and `cost` and `gain` are against those last two. A row with no `site` is the
+            mean over sites.
     """
 
     points: pl.DataFrame
     shown: tuple[str, ...]
     left_out: tuple[str, ...]
     guaranteed: tuple[str, ...] = ()
+    epsilon_points: pl.DataFrame = field(default_factory=pl.DataFrame)
+    _tolerances_at_epsilon: float | None = field(default=None, repr=False)
 
     def tables(self) -> list[Table]:
         """The tables that the command prints."""
-        return frontier_view.tables(self.points, self.shown, self.left_out, self.guaranteed)
+        tables = []
+        if self.points.height:
+            tables += frontier_view.tables(
+                self.points, self.shown, self.left_out, self.guaranteed, self._tolerances_at_epsilon
+            )
+        if self.epsilon_points.height:
+            tables += epsilon_view.tables(self.epsilon_points, self.shown)
+        return tables
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Writes the CSV file and the chart.
+        """Writes a CSV file and a chart for each sweep.
 
         Args:
             folder: Where to write them.
         """
-        write_csv(Path(folder, "frontier.csv"), self.points)
-        chart = frontier_view.frontier_chart(self.points, self.shown, self.guaranteed)
-        write_file(Path(folder, "frontier.png"), chart)
+        of_tolerances = of_epsilons = None
+        if self.points.height:
+            of_tolerances = frontier_view.frontier_chart(
+                self.points, self.shown, self.guaranteed, self._tolerances_at_epsilon
+            )
+        if self.epsilon_points.height:
+            of_epsilons = epsilon_view.epsilon_chart(self.epsilon_points, self.shown)
+        _save(Path(folder), TOLERANCE_FILES, self.points, of_tolerances)
+        _save(Path(folder), EPSILON_FILES, self.epsilon_points, of_epsilons)
+
+
+def _save(folder: Path, names: Sequence[str], points: pl.DataFrame, chart: bytes | None) -> None:
+    csv, png = (folder / name for name in names)
+    if points.height:
+        write_csv(csv, points)
+    else:
+        csv.unlink(missing_ok=True)  # It would be an earlier one's.
+    if chart:
+        write_file(png, chart)
+    else:
+        png.unlink(missing_ok=True)
 
 
 class _Point(NamedTuple):
@@ -68,44 +95,8 @@ class _Point(NamedTuple):
     tolerance: float | None  # None keeps each site's own
 
 
-def sweep_tolerances(
-    federation: Federation,
-    plan: Plan,
-    tolerances: Sequence[float],
-    repeats: int,
-    wanted_sites: Sequence[str] | None,
-    progress: Progress | None,
-) -> Frontier:
-    holdings = prepare(federation, plan.seed)
-    swept = _sites_with_a_frontier(plan, holdings)
-    shown = sites_to_show(swept, wanted_sites)
-    points = [
-        _Point("own", None),
-        *(_Point("tried", tolerance) for tolerance in tolerances),
-        _Point("unconstrained", _UNCONSTRAINED),
-    ]
-    counter = StepCounter(repeats * len(points), progress)
-    times = validation.training_times(federation, holdings)
-    guaranteed = {site.name for site in holdings.sites if site.reserved is not None}
-    rows = []
-    for repeat in range(repeats):
-        split = validation.split(holdings, times, plan.seed, repeat)
-        split = _with_reserved_rows(split, guaranteed, plan.seed, repeat)
-        for point in points:
-            rows.append(_judge_point(plan, split, point, repeat))
-            counter.advance()
-    return Frontier(
-        points=_over_repeats(pl.concat(rows).filter(pl.col("site").is_in(swept))),
-        shown=tuple(shown),
-        left_out=tuple(sorted({site.name for site in holdings.sites} - set(swept))),
-        guaranteed=tuple(sorted(guaranteed)),
-    )
-
-
-def _sites_with_a_frontier(plan: Plan, holdings: Holdings) -> list[str]:
-    for site in holdings.sites:
-        if reason := refusal(plan, site.settings):
-            raise EvenhandError(f"Site {quoted(site.name)}: {reason}")
+def sites_with_a_tolerance(plan: Plan, holdings: Holdings, *, required: bool) -> list[str]:
+    """Those whose training depends on one. With `required`, it is a mistake if none does."""
     with_tolerance = [
         name for name in get_args(MitigationName) if mitigation_class(name).meets_tolerance
     ]
@@ -114,13 +105,44 @@ def _sites_with_a_frontier(plan: Plan, holdings: Holdings) -> list[str]:
         for site in holdings.sites
         if site.settings.fairness and mitigation_of(plan, site.settings) in with_tolerance
     ]
-    if not swept:
+    if required and not swept:
         raise EvenhandError(
             f"Under {plan.method}, no site's training depends on a tolerance. A frontier needs a "
             f"constraint and the mitigation {' or '.join(with_tolerance)}, as fhn has by "
             "default."
         )
     return swept
+
+
+def tolerance_points(tolerances: Sequence[float]) -> list[_Point]:
+    return [
+        _Point("own", None),
+        *(_Point("tried", tolerance) for tolerance in tolerances),
+        _Point("unconstrained", _UNCONSTRAINED),
+    ]
+
+
+def sweep_tolerances(
+    plan: Plan,
+    points: Sequence[_Point],
+    validation_splits: Sequence[Holdings],
+    guaranteed: set[str],
+    counter: StepCounter,
+) -> pl.DataFrame:
+    rows = []
+    for repeat, whole in enumerate(validation_splits):
+        split, shared = _with_reserved_rows(whole, guaranteed, plan.seed, repeat), None
+        for point in points:
+            at_point, constrained = _at_point(split, point), point.kind != "unconstrained"
+            trained, last = validation.train(plan, at_point, constrained=constrained, resume=shared)
+            # No tolerance shapes a private run's shared model. Were it trained again for each
+            # point, the difference between two draws of noise would pass for a tolerance's cost.
+            shared = last if plan.is_private else None
+            rows.append(
+                validation.figures(plan, at_point, trained, point=point.kind, repeat=repeat)
+            )
+            counter.advance()
+    return _over_repeats(pl.concat(rows))
 
 
 def _with_reserved_rows(split: Holdings, guaranteed: set[str], seed: int, repeat: int) -> Holdings:
@@ -140,12 +162,10 @@ def _with_reserved_rows(split: Holdings, guaranteed: set[str], seed: int, repeat
     return replace(split, sites=tuple(sites))
 
 
-def _judge_point(plan: Plan, split: Holdings, point: _Point, repeat: int) -> pl.DataFrame:
-    if point.tolerance is not None:
-        sites = tuple(_at_tolerance(site, point.tolerance) for site in split.sites)
-        split = replace(split, sites=sites)
-    constrained = point.kind != "unconstrained"
-    return validation.judge(plan, split, constrained=constrained, point=point.kind, repeat=repeat)
+def _at_point(split: Holdings, point: _Point) -> Holdings:
+    if point.tolerance is None:
+        return split
+    return replace(split, sites=tuple(_at_tolerance(site, point.tolerance) for site in split.sites))
 
 
 def _at_tolerance(site: SiteData, tolerance: float) -> SiteData:

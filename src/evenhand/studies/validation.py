@@ -15,6 +15,7 @@ from evenhand.dataset.holdings import Holdings, SiteData
 from evenhand.dataset.sources import Sources
 from evenhand.evidence.build_results import build_results
 from evenhand.federation.local import simulate
+from evenhand.federation.trained import Checkpoint, TrainedFederation
 from evenhand.federation.unconstrained import unconstrained_holdings, unconstrained_plan
 from evenhand.studies.result_rows import result_rows
 from evenhand.tables.times import read_times
@@ -47,6 +48,13 @@ def _split_site(site: SiteData, time: np.ndarray | None, seed: int, repeat: int)
     return Rehearsal(**vars(split), whole=rows)
 
 
+def repeated_splits(
+    federation: Federation, holdings: Holdings, seed: int, repeats: int
+) -> list[Holdings]:
+    times = training_times(federation, holdings)
+    return [split(holdings, times, seed, repeat) for repeat in range(repeats)]
+
+
 def training_times(federation: Federation, holdings: Holdings) -> Times:
     """A row's time is its place in the file, or its value in the column `holdout.by`."""
     in_time = [site for site in holdings.sites if isinstance(site.settings.holdout, Latest)]
@@ -71,20 +79,28 @@ def training_times(federation: Federation, holdings: Holdings) -> Times:
     return times
 
 
-def judge(
-    plan: Plan, holdings: Holdings, *, constrained: bool = True, **first_columns: str | int
+def judge(plan: Plan, holdings: Holdings, **first_columns: str | int) -> pl.DataFrame:
+    """Trains on a `split`, and returns the `result_rows`."""
+    trained, _ = train(plan, holdings)
+    return figures(plan, holdings, trained, **first_columns)
+
+
+def train(
+    plan: Plan, holdings: Holdings, *, constrained: bool = True, resume: Checkpoint | None = None
+) -> tuple[TrainedFederation, Checkpoint]:
+    """On a `split`, with its constraints or with none."""
+    if not constrained:
+        plan, holdings = unconstrained_plan(plan), unconstrained_holdings(holdings)
+    return simulate(plan, holdings, resume=resume, baselines=False)
+
+
+def figures(
+    plan: Plan, holdings: Holdings, trained: TrainedFederation, **first_columns: str | int
 ) -> pl.DataFrame:
-    """Trains on a `split`, with its constraints or with none, and returns the `result_rows`."""
-    if constrained:
-        trained, _ = simulate(plan, holdings, baselines=False)
-    else:
-        trained, _ = simulate(
-            unconstrained_plan(plan), unconstrained_holdings(holdings), baselines=False
-        )
+    """The `result_rows` of what `train` gave, by the constraints of `holdings` in either case."""
     sites = []
     for site, given in zip(trained.sites, holdings.sites, strict=True):
-        # Judged by the given constraints in either case. A guarantee shapes the training here, but
-        # there are no reserved rows to check it on.
+        # A guarantee shapes the training here, but there are no reserved rows to check it on.
         settings = given.settings.model_copy(update={"guarantee": None})
         sites.append(replace(site, data=replace(site.data, settings=settings, reserved=None)))
     evidence = build_results(plan, holdings, replace(trained, sites=tuple(sites)))

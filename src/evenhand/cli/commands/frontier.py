@@ -15,13 +15,21 @@ def register(app: typer.Typer) -> None:
 
 def frontier(
     federation: FederationArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the CSV and chart.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for CSV files and charts.")],
     tolerance: Annotated[
         list[float] | None,
         typer.Option(
             metavar="T",
             help="A tolerance to try; repeat it. Default: 0.005 to 0.2. "
             "For selection_ratio the floor is 1 - T.",
+        ),
+    ] = None,
+    epsilon: Annotated[
+        list[float] | None,
+        typer.Option(
+            metavar="E",
+            help="An epsilon of differential privacy to try; repeat it. "
+            "Default: 0.25 to 4, if the file has `epsilon`.",
         ),
     ] = None,
     method: Method = None,
@@ -35,7 +43,10 @@ def frontier(
     site: ShownSites = None,
     force: ForceFiles = False,
 ) -> None:
-    """Show what each tolerance costs each site in accuracy."""
+    """Show what each tolerance, or each epsilon, costs each site in accuracy.
+
+    With only one of --tolerance and --epsilon, only that is swept.
+    """
     import evenhand
     from evenhand.cli.progress import progress_bar
     from evenhand.cli.study_tables import show
@@ -45,6 +56,7 @@ def frontier(
             federation,
             out,
             tolerances=tolerance,
+            epsilons=epsilon,
             method=method,
             seed=seed,
             repeats=repeats,
@@ -53,4 +65,5 @@ def frontier(
             progress=advance,
         )
     show(result.tables())
-    say(f"CSV and chart: {out}")
+    has_both = result.points.height and result.epsilon_points.height
+    say(f"{'CSV files and charts' if has_both else 'CSV and chart'}: {out}")
