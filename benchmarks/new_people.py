@@ -28,6 +28,7 @@ class Data(NamedTuple):
 DATA = {
     "adult with sex": Data(lambda seed: studies.adult(seed) | {"use_sensitive": True}, ">50K"),
     "adult": Data(studies.adult, ">50K"),
+    "acs 100": Data(partial(studies.acs, rows=100, test_rows=_FRESH_ROWS), True),
     "acs 500": Data(partial(studies.acs, rows=500, test_rows=_FRESH_ROWS), True),
     "acs 2,000": Data(partial(studies.acs, rows=2_000, test_rows=_FRESH_ROWS), True),
     "stroke": Data(studies.stroke, "N"),

@@ -49,6 +49,7 @@ _RISK_SCRIPTS = {
     LIGHTGBM_POOLED: ("lightgbm_risk", True),
     RIDGE_POOLED: ("ridge_risk", True),
 }
+PRIVATE_EBM = "InterpretML's private EBM, on the pooled rows"
 # DecLearn needs older packages than Evenhand's tests do, so it has an environment of its own.
 DECLEARN_PYTHON = os.environ.get("DECLEARN_PYTHON", "")
 # A folder that keeps the peers' answers, which take most of the time. Timings never use it.
@@ -128,6 +129,12 @@ def risk_peer(name: str, settings: Mapping, seed: int) -> Scored:
     script, pooled = _RISK_SCRIPTS[name]
     case = _Case(settings, seed)
     return case.score(case.answer(script, pooled=pooled))
+
+
+def private_peer(settings: Mapping) -> Scored:
+    """At ε = 1. It is never cached, since each run draws its noise anew."""
+    case = _Case(settings, 0)
+    return case.score(case.run("private_ebm")[0])
 
 
 def plug_in_peer(settings: Mapping, seed: int) -> Judged:

@@ -141,6 +141,15 @@ def test_small_sites_gain_and_lose_nothing_where_noise_hides_all():
     assert auc(privacy={"epsilon": 50}) > alone + 0.005
 
 
+def test_a_site_is_told_when_noise_hid_all_or_a_column_is_borrowed():
+    hidden = evenhand.train(federation(privacy={"epsilon": 0.001})).results["sites"]["east"]
+    assert any("noise hid every column" in warning for warning in hidden["warnings"])
+    made = tables() | {"east": people(300).with_columns(skill=0.5)}
+    warnings = evenhand.train(federation(made, **KEYS)).results["sites"]["east"]["warnings"]
+    assert "Taken back in, with the shared model's weights: 'skill'." in warnings
+    assert not any("noise hid" in warning for warning in warnings)
+
+
 @pytest.mark.parametrize(
     "keys",
     [

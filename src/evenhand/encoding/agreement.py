@@ -128,7 +128,9 @@ class _Agreement:
         self._other_warnings += warnings
         if len(self._offers) > 1:  # One host's sites were read under one file, which was checked.
             check_same_positive(self._offers)
-            self._other_warnings += check_found(self._offers, self._names.values())
+            self._other_warnings += check_found(
+                (offer.unfound for offer in self._offers), self._names.values()
+            )
 
     def compare_sizes(self) -> tuple[UsualSize, ...]:
         """Step 2."""

@@ -55,10 +55,10 @@ def check_same_positive(offers: Sequence[Columns]) -> None:
             )
 
 
-def check_found(offers: Sequence[Columns], columns: Collection[str]) -> list[str]:
+def check_found(unfound_by_host: Iterable[list[str]], columns: Collection[str]) -> list[str]:
     """Warns of the names in the run's terms that no site has, and refuses a likely misspelling."""
     warnings = []
-    for name in sorted(set.intersection(*({*offer.unfound} for offer in offers))):
+    for name in sorted(set.intersection(*map(set, unfound_by_host))):
         warnings.append(f"The operator's file names the column {quoted(name)}, which no site has.")
         if alike := [column for column in columns if are_near(name, column)]:
             raise EvenhandError(f"{warnings[-1]} Did you mean {quoted(alike[0])}?")

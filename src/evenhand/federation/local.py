@@ -1,18 +1,16 @@
 """Runs a whole federation in this process, with every site in one compiled step."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import cast
-
-import numpy as np
 
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.errors import EvenhandError
 from evenhand.federation.coordinator import OnRound, admit, coordinate
 from evenhand.federation.host import SiteHost
+from evenhand.federation.local_sites import LocalSites
 from evenhand.federation.private_local import join_privately, simulate_privately
 from evenhand.federation.trained import Checkpoint, Earlier, TrainedFederation
 from evenhand.federation.unconstrained import (
@@ -24,30 +22,9 @@ from evenhand.federation.unconstrained import (
 )
 from evenhand.learning.pretrained import Pretrained
 from evenhand.methods import METHODS
-from evenhand.protocol.messages import Message, SumRequest
-from evenhand.protocol.sites import Reply
 from evenhand.runtime import stages
 from evenhand.runtime.float_errors import default_float_errors
 from evenhand.runtime.threads import one_blas_thread
-
-
-class LocalSites:
-    """`Sites`, where one host holds them all and no site is ever missing."""
-
-    def __init__(self, host: SiteHost, holdings: Holdings) -> None:
-        self._host = host
-        self.names = tuple(site.name for site in holdings.sites)
-
-    def total(self, request: SumRequest, reply: type[Reply]) -> Reply:
-        return cast(Reply, self._host.handle(request))
-
-    def broadcast(self, request: Message, reply: type[Reply]) -> Sequence[Reply]:
-        return [cast(Reply, self._host.handle(request))]
-
-    def exchange(
-        self, request: Message, reply: type[Reply], to: np.ndarray
-    ) -> tuple[np.ndarray, Reply]:
-        return to, cast(Reply, self._host.handle(request, to))
 
 
 @one_blas_thread()

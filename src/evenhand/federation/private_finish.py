@@ -36,6 +36,10 @@ from evenhand.private_fit.shared_model import Learned
 _NO_ROUNDS = Curve(*np.zeros((4, 0)))
 # As many as the odds in `run_backward` allow for. A site cannot tell how many there are at a join.
 _SITES = 100
+_ALL_HIDDEN = (
+    "The privacy noise hid every column from the federation, so this model comes from the site's "
+    "rows alone. More rows or a larger `epsilon` would let the sites learn from each other."
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,7 @@ class Finish:
         free, alone, is_reversed = self._unconstrained(learner)
         repaired, risk_weights = self._constrained(learner, free, self._lent(learner), earlier)
         finishes = METHODS[plan.method].exact
+        is_all_hidden = METHODS[plan.method].federates and not self.columns.encoding.features
         trained = TrainedSite(
             data=site,
             model=repaired.fitted,
@@ -73,7 +78,7 @@ class Finish:
             unconstrained=None,
             curve=_NO_ROUNDS,
             sent=(),
-            warnings=(*repaired.warnings, *encoding.warnings),
+            warnings=(*repaired.warnings, *encoding.warnings, *[_ALL_HIDDEN] * is_all_hidden),
             risk=as_models(learner, risk_weights if finishes else alone)[0],
             is_reversed=is_reversed,
             own=OwnRows(own.features, design),

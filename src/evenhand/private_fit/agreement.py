@@ -17,6 +17,7 @@ import polars as pl
 from evenhand.config.names import entry_for, name_key, quoted, suggestion
 from evenhand.config.plan import Plan
 from evenhand.config.terms import named_columns
+from evenhand.encoding.column_checks import check_found
 from evenhand.encoding.features import (
     CategoryFeature,
     CurveFeature,
@@ -62,7 +63,9 @@ def agree(plan: Plan, sites: Sites) -> Agreed:
         return Agreed(SharedColumns(Encoding(()), {}), np.zeros(1), [], [], [])
     schemas = sites.broadcast(AskSchema(), Schema)
     names = _shared_names(schemas)
-    _check_named(plan, schemas, names)
+    _check_named(plan, names)
+    unfound = [schema.unfound for schema in schemas]
+    warnings = check_found(unfound, names.values()) if len(schemas) > 1 else []
     ranges = {key: ends for schema in schemas for key, ends in schema.ranges.items()}
     values = {key: own for schema in schemas for key, own in schema.values.items() if key in names}
     coded = {key for schema in schemas for key in schema.categorical if key in names}
@@ -104,7 +107,8 @@ def agree(plan: Plan, sites: Sites) -> Agreed:
         least = (_CANDIDATE if key in values else _FILLED) / np.sqrt(precision.sum())
         found[key] = _category(names[key], asked[key], counts, least, third.categories[key])
     kept = [both for _, both in sorted(found.items()) if both]
-    columns = SharedColumns(Encoding(end_to_end(feature for feature, _ in kept)), counter.buckets)
+    encoding = Encoding(end_to_end(feature for feature, _ in kept), tuple(warnings))
+    columns = SharedColumns(encoding, counter.buckets)
     people_by_slot = np.hstack([*(own for _, own in kept), people])
     return Agreed(columns, people_by_slot, *_groups(first))
 
@@ -182,7 +186,7 @@ def _shared_names(schemas: Sequence[Schema]) -> dict[str, str]:
     return dict(sorted(names.items()))
 
 
-def _check_named(plan: Plan, schemas: Sequence[Schema], names: dict[str, str]) -> None:
+def _check_named(plan: Plan, names: dict[str, str]) -> None:
     for name, setting in named_columns(plan.monotone, plan.interactions):
         if name_key(name) not in names:
             raise EvenhandError(

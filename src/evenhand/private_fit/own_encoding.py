@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from evenhand.config.names import name_key, quoted
+from evenhand.config.names import listed, name_key, quoted
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings, Rows, SiteData
 from evenhand.encoding.agreement import agree_encoding
@@ -78,7 +78,10 @@ def own_encoding(plan: Plan, holdings: Holdings, shared: SharedColumns) -> Encod
     if failure and (monotone or not features):
         raise EvenhandError(f"Site {quoted(site.name)}: {failure}")
     laid_out = end_to_end(features[key] for key in sorted(features))
-    return with_named_pairs(replace(encoding, features=laid_out), plan)
+    warnings = encoding.warnings
+    if regained := [feature.name for feature in laid_out if feature.name not in encoding.names]:
+        warnings += (f"Taken back in, with the shared model's weights: {listed(regained)}.",)
+    return with_named_pairs(replace(encoding, features=laid_out, warnings=warnings), plan)
 
 
 def borrowed(encoding: Encoding, shared: SharedColumns, weights: np.ndarray) -> Borrowed:

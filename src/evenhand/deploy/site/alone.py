@@ -5,7 +5,7 @@ from evenhand.dataset.holdings import Holdings
 from evenhand.deploy import wire
 from evenhand.federation.coordinator import coordinate
 from evenhand.federation.host import SiteHost
-from evenhand.federation.local import LocalSites
+from evenhand.federation.local_sites import LocalSites
 from evenhand.federation.trained import Earlier
 
 
