@@ -51,6 +51,11 @@ def test_the_honest_sites_alone_add_all_the_noise(sites, colluding):
     assert share * max(sites - colluding, 1) == pytest.approx(1)
 
 
+@pytest.mark.parametrize(("sites", "colluding"), [(9, 5), (5, 3), (46, 24)])
+def test_against_a_majority_which_can_unmask_it_each_site_adds_all_the_noise(sites, colluding):
+    assert budget_of(plan(colluding=colluding)).share_of_noise(sites) == 1
+
+
 def test_a_release_is_drawn_once_and_only_topped_up():
     budget, released = budget_of(plan()), {}
     first = Accountant(budget, released).answer(counts(0), ZEROS.copy, 1 / 3).steps

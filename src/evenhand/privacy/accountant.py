@@ -56,7 +56,9 @@ class Budget:
 
     def share_of_noise(self, sites_in_sum: int) -> float:
         """The part of the variance that each site adds. Colluders can take their own out again."""
-        return 1 / max(sites_in_sum - self.privacy.colluding, 1)
+        honest = sites_in_sum - self.privacy.colluding
+        # A majority can unmask each other site's term, so there each must hide by itself.
+        return 1 / honest if honest >= self.privacy.colluding else 1.0
 
     def noise_in_sum(self, release: str, sites: int) -> float:
         """The deviation that the coordinator sees, in people."""
