@@ -216,9 +216,9 @@ def test_a_release_gets_one_answer_across_restarts_and_lost_state_is_charged_aga
     assert answer() == "budget"
 
 
-@pytest.mark.parametrize(
-    ("limits", "run", "reason"),
-    [
+def test_a_site_holds_a_run_to_the_limits_in_its_consent(wired):
+    without_own_epsilon(east := wired.site_kits["east"])
+    for limits, run, reason in [
         ("max_epsilon = 8", {}, None),
         ("max_epsilon = 7.9", {}, "epsilon"),
         ("max_epsilon = 8", {"epsilon": None}, "epsilon"),
@@ -226,14 +226,12 @@ def test_a_release_gets_one_answer_across_restarts_and_lost_state_is_charged_aga
         ("total_epsilon = 8", {}, None),
         ("total_epsilon = 7.9", {}, "budget"),
         ("total_epsilon = 8", {"epsilon": None}, "epsilon"),
-        ("", {"epsilon": None}, None),
-    ],
-)
-def test_a_site_holds_a_run_to_the_limits_in_its_consent(limits, run, reason, wired):
-    without_own_epsilon(east := wired.site_kits["east"])
-    consent(east, limits)
-    with_privacy(wired, **run)
-    assert opening(wired) == reason
+    ]:
+        consent(east, limits)
+        with_privacy(wired, **{"epsilon": EPSILON, "delta": 1e-6} | run)
+        assert opening(wired) == reason, (limits, run)
+    consent(east, "")
+    assert opening(wired, identity="exact") is None
 
 
 def test_a_site_s_own_privacy_table_is_a_limit_too(federate):
