@@ -14,12 +14,14 @@ import evenhand
 from benchmarks.process import EVENHAND, measure
 from benchmarks.tables import print_table
 from evenhand.config import Federation, load_federation
+from evenhand.config.privacy import Privacy
 from evenhand.deploy.loopback.cluster import Cluster
 from evenhand.deploy.operator import Operator
 from evenhand.deploy.site.ledger import LEDGER
 from evenhand.experiments import datasets, federations, partitions
 
 METHODS = ("fhn", "fedavg-finish", "fairfed")
+EPSILON = 1.0
 
 
 def run() -> None:
@@ -66,26 +68,33 @@ def quality(cluster: Cluster, name: str, federation: Federation, method: str) ->
 
 def _rounds(folder: Path, sites: int) -> Iterator[list[object]]:
     federation = adult(folder / "data", sites)
-    with Cluster(federation, folder / "kits") as cluster, Operator(cluster.operator) as operator:
+    with Cluster(federation, folder / "kits") as cluster:
         cluster.start_all()
+        for method in METHODS:
+            yield [sites, f"`{method}`", *_costs(cluster, method, federation, method)]
+        with cluster.operator.federation_file.open("a") as file:
+            file.write(f"\n[privacy]\nepsilon = {EPSILON}\n")
+        private = federation.model_copy(update={"privacy": Privacy(epsilon=EPSILON)})
+        yield [sites, f"`fhn`, ε = {EPSILON:g}", *_costs(cluster, "private", private, "fhn")]
+
+
+def _costs(cluster: Cluster, name: str, federation: Federation, method: str) -> list[object]:
+    with Operator(cluster.operator) as operator:
         while not all(operator.status()["sites"].values()):
             cluster.check_alive()
             time.sleep(0.5)
-        for method in METHODS:
-            start = time.perf_counter()
-            report = finished(operator, operator.train(method, method=method, quorum=sites))
-            seconds = time.perf_counter() - start
-            ledger = next(iter(cluster.sites.values())).folder / LEDGER
-            entries = map(json.loads, ledger.read_text().splitlines())
-            # The ledger has a line for each request that the site answered.
-            own = [entry for entry in entries if entry.get("run") == method]
-            sent = sum(entry["bytes"] for entry in own if entry["rounds_done"] == 2)
-            yield [
-                *(sites, f"`{method}`", report["seconds_per_round"], report["rounds"]),
-                *(len(own), f"{seconds:.0f}", f"{sent / 1000:.1f}"),
-                f"{sum(entry['bytes'] for entry in own) / 1e6:.1f}",
-                *quality(cluster, method, federation, method),
-            ]
+        start = time.perf_counter()
+        report = finished(operator, operator.train(name, method=method, quorum=len(cluster.sites)))
+        seconds = time.perf_counter() - start
+    ledger = next(iter(cluster.sites.values())).folder / LEDGER
+    # The ledger has a line for each request that the site answered.
+    own = [e for e in map(json.loads, ledger.read_text().splitlines()) if e.get("run") == name]
+    sent = sum(entry["bytes"] for entry in own if entry["rounds_done"] == 2)
+    return [
+        *(report["seconds_per_round"], report["rounds"], len(own), f"{seconds:.0f}"),
+        *(f"{sent / 1000:.1f}", f"{sum(entry['bytes'] for entry in own) / 1e6:.1f}"),
+        *quality(cluster, name, federation, method),
+    ]
 
 
 def _demos(out: Path) -> Iterator[list[object]]:
