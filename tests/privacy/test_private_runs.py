@@ -141,6 +141,14 @@ def test_small_sites_gain_and_lose_nothing_where_noise_hides_all():
     assert auc(privacy={"epsilon": 50}) > alone + 0.005
 
 
+def test_a_site_keeps_the_hidden_layer_that_it_finds_alone():
+    def exclusive_or(seed):
+        return people(1500, seed).with_columns(y=(pl.col("income") > 50) ^ (pl.col("skill") > 0))
+
+    made = {f"site{seed}": exclusive_or(seed) for seed in range(3)}
+    assert mean_auc(federation(made, model="mlp", fairness={}, **KEYS)) > 0.9
+
+
 def test_a_site_is_told_when_noise_hid_all_or_a_column_is_borrowed():
     hidden = evenhand.train(federation(privacy={"epsilon": 0.001})).results["sites"]["east"]
     assert any("noise hid every column" in warning for warning in hidden["warnings"])

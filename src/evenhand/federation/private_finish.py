@@ -30,7 +30,7 @@ from evenhand.models.fitted import FittedModel
 from evenhand.models.model import Model
 from evenhand.private_fit.columns import SharedColumns
 from evenhand.private_fit.own_encoding import alone_in, borrowed, own_encoding
-from evenhand.private_fit.own_model import near_shared
+from evenhand.private_fit.own_model import blended, near_shared
 from evenhand.private_fit.shared_model import Learned
 
 _NO_ROUNDS = Curve(*np.zeros((4, 0)))
@@ -110,7 +110,8 @@ class Finish:
             return model.project(as_it_is), alone, is_reversed
         if is_reversed:
             shared = shared._replace(weights=-shared.weights)
-        return near_shared(rows, shared, learned), alone, is_reversed
+        near = near_shared(rows, shared, learned.variances, alone)
+        return blended(near, alone, self.learned.share_lost.item()), alone, is_reversed
 
     def _lent(self, learner: Learner) -> Pretrained:
         (site,), model = learner.sites.sites, learner.model

@@ -93,11 +93,16 @@ class Descent:
         squares = (state.average @ moments * state.average).sum(axis=1) / self._people
         return np.asarray(np.sqrt(np.maximum(squares, 1e-6)) * self._scales)
 
+    def share_lost(self, state: State) -> float:
+        """Of the logit's variance that exact sums would have found, the part that noise hid."""
+        axes = self._axes(state.variances[0], self._emphasis[0], _closeness(state.average[0, -1]))
+        curvature, noise = axes.curvature[:-1], axes.noise[:-1]
+        found, if_exact = (curvature**2 / (curvature + 1 + v / curvature) for v in (noise, 0))
+        return float(1 - found.sum() / if_exact.sum())
+
     def advance(self, state: State, sites: Sites, round_: int) -> State:
         ahead = state.coordinates + _MOMENTUM * state.velocity
-        chance = expit(ahead[0, -1])
-        # A model that tells rows apart has less curvature than its base rate alone would give.
-        closeness = 0.7 * max(chance * (1 - chance), 0.03) if round_ else 0.25
+        closeness = _closeness(ahead[0, -1]) if round_ else 0.25
         axes = [
             self._axes(*each, closeness)
             for each in zip(state.variances, self._emphasis, strict=True)
@@ -178,3 +183,9 @@ class Descent:
         gain = axes.curvature / (axes.curvature + 1 + axes.noise / axes.curvature)
         by_chance = gain**2 * (1 + (1 + noise / axes.curvature) / axes.curvature)
         return self._basis.relearned(variances, coordinates, axes.turn.power(2) @ by_chance)
+
+
+def _closeness(bias: float) -> float:
+    """A model that tells rows apart has less curvature than its base rate alone would give."""
+    chance = float(expit(bias))
+    return 0.7 * max(chance * (1 - chance), 0.03)

@@ -3,7 +3,8 @@
     logit = trust · shared logit + the site's own terms
 
 The site learns both how far to trust the shared model, and how much room its own terms need. With
-no trust and full room, that is the model that it has alone.
+no trust and full room, that is the model that it has alone. Few rows cannot tell how noisy the
+shared model is, so the two are also blended, by the coordinator's figure for the noise.
 """
 
 import numpy as np
@@ -11,20 +12,33 @@ import numpy as np
 from evenhand.learning import risk, site_fit
 from evenhand.learning.site_rows import SiteRows
 from evenhand.models.basis import moved
+from evenhand.models.parameters import DIRECT_UNIT
 from evenhand.private_fit.own_encoding import Borrowed
 
 # Where a site starts, and what a small one stays near. The results hardly depend on either.
-_FIRST_ROOM = 0.1  # of the variances that it has alone
+_FIRST_ROOM = 0.05  # of the variances that it has alone
 _PRECISION_OF_TRUST = 10.0  # around 1
 _STEPS = 6
 
 
-def near_shared(rows: SiteRows, shared: Borrowed, alone: risk.Alone) -> np.ndarray:
-    """`rows` are one site's. What the shared model knows nothing of keeps its full room."""
+def blended(near: np.ndarray, alone: np.ndarray, share_lost: float) -> np.ndarray:
+    """Both have the same hidden layer, so a blend of their weights is a blend of their logits."""
+    mixed: np.ndarray = near + np.float32(np.sqrt(share_lost)) * (alone - near)
+    return mixed
+
+
+def near_shared(
+    rows: SiteRows, shared: Borrowed, variances: np.ndarray, alone: np.ndarray
+) -> np.ndarray:
+    """`rows` are one site's, and `variances` and `alone` are what it has learned by itself.
+
+    What the shared model knows nothing of keeps its full room, and a hidden layer stays as it is.
+    """
     basis, label = rows.basis, rows.sites.label
-    nothing = np.zeros((1, *rows.model.weights_shape), np.float32)
-    logits = rows.logits(moved(nothing, shared.weights))
-    slopes, full = site_fit.logistic(label), basis.prior(alone.variances)
+    layer = alone.copy()
+    layer[..., DIRECT_UNIT] = 0
+    logits, of_layer = rows.logits(moved(np.zeros_like(alone), shared.weights)), rows.logits(layer)
+    slopes, full = site_fit.logistic(label), basis.prior(variances)
     is_known = np.zeros(basis.slots)
     is_known[: len(shared.is_known) - 1] = shared.is_known[:-1]
     is_borrowed = is_known @ basis.squared > 0
@@ -32,7 +46,7 @@ def near_shared(rows: SiteRows, shared: Borrowed, alone: risk.Alone) -> np.ndarr
     trust, room, coordinates = 1.0, _FIRST_ROOM, np.zeros_like(full)
     for _ in range(_STEPS):
         prior = full * np.where(is_borrowed, room, 1)
-        found = site_fit.fit(rows, slopes, trust * logits, prior, coordinates)
+        found = site_fit.fit(rows, slopes, of_layer + trust * logits, prior, coordinates)
         size = (found.coordinates**2 / prior)[0, is_borrowed].sum()
         by_chance = found.freedom(prior)[0, is_borrowed].sum()
         room = min((room * size + _FIRST_ROOM) / (by_chance + 1), 1)
@@ -48,4 +62,4 @@ def near_shared(rows: SiteRows, shared: Borrowed, alone: risk.Alone) -> np.ndarr
         step = max(step, -trust)
         trust, coordinates = trust + step, found.coordinates - step * standing_in.coordinates
     prior = full * np.where(is_borrowed, room, 1)
-    return risk.final(rows, moved(nothing, trust * shared.weights), prior, coordinates)
+    return risk.final(rows, moved(layer, trust * shared.weights), prior, coordinates)

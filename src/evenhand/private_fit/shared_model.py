@@ -22,6 +22,7 @@ class Learned:
     weights: np.ndarray  # (models, slots): the label's, and then each group's
     scales: np.ndarray  # as in `Pretrained`, like the next
     gaps: np.ndarray
+    share_lost: np.ndarray  # (1,): see `Descent`
 
     def lent_to(
         self, site: SiteData, encoding: Encoding, weights: np.ndarray, intercept: float
