@@ -27,6 +27,8 @@ PARTS = [
     "latency",
     "coverage",
     "guarantee",
+    "private",
+    "planted",
     "deployed",
     "deployed_network",
 ]
