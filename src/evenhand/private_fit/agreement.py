@@ -45,7 +45,8 @@ _MOST_GROUPS = 4  # They share a part of the budget. A site learns any others fr
 _STRAY_TEXT_SHARE = 0.1
 _UNPLACED_SHARE = 0.2  # of the people, from which a column is counted again in full
 _EMPHASIS = 4.0  # how many times less noise it then has than the others
-_KNOTS = 12  # Each takes a share of the noise, and a site adds its own.
+# People over the noise of the last count -> knots. Each takes a share of the noise.
+_KNOTS_BY_CLARITY = {1_250: 12, 5_000: 24}
 _SIGNS = {"up": 1, "down": -1, None: 0}
 
 
@@ -99,7 +100,8 @@ def agree(plan: Plan, sites: Sites) -> Agreed:
     grids = {key: second.histograms[key].finer(deviation) for key in numeric}
     third = counter.count(2, grids, asked, emphasis=emphasis)
 
-    found = {key: _number(plan, names[key], third) for key in numeric}
+    knots = plan.training.knots or _default_knots(people / counter.deviation(2, 1))
+    found = {key: _number(plan, names[key], third, knots) for key in numeric}
     for key in every:
         precision = np.array([second.deviations[key], third.deviations[key]]) ** -2
         twice = second.categories[key][:-2][is_asked[key]], third.categories[key][:-2]
@@ -144,7 +146,13 @@ def _holds_text(counted: Counted, key: str) -> bool:
     )
 
 
-def _number(plan: Plan, name: str, counted: Counted) -> tuple[Feature, np.ndarray] | None:
+def _default_knots(clarity: float) -> int:
+    return round(float(np.interp(clarity, [*_KNOTS_BY_CLARITY], [*_KNOTS_BY_CLARITY.values()])))
+
+
+def _number(
+    plan: Plan, name: str, counted: Counted, knots: int
+) -> tuple[Feature, np.ndarray] | None:
     """The feature, and the people behind each of its slots."""
     key, sign = name_key(name), _SIGNS[entry_for(name, plan.monotone)]
     histogram = counted.histograms[key].cleaned()
@@ -156,7 +164,7 @@ def _number(plan: Plan, name: str, counted: Counted) -> tuple[Feature, np.ndarra
     if plan.model == "logistic":
         line = LinearFeature(name, 0, *histogram.centre_and_scale(), sign)
         return line, np.array([histogram.counts.sum(), blanks])
-    curve = CurveFeature(name, 0, histogram.knots(plan.training.knots or _KNOTS), sign)
+    curve = CurveFeature(name, 0, histogram.knots(knots), sign)
     middles = pl.Series((histogram.edges[:-1] + histogram.edges[1:]) / 2)
     people = np.zeros(curve.slots)
     for slots, shares in curve.encode(middles):
