@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.commands import deploy_keys, deploy_members
-from evenhand.cli.commands.deploy_members import OperatorKit, SiteKit
+from evenhand.cli.commands.deploy import keys, members
+from evenhand.cli.commands.deploy.members import OperatorKit, SiteKit
 from evenhand.cli.console import note, say, warn
 from evenhand.cli.options import Method
 from evenhand.errors import EvenhandError
@@ -16,7 +16,7 @@ group = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-deploy_keys.register(group)
+keys.register(group)
 
 # Longer suits slower sites, and holds up a round for longer when one stalls.
 _TIMEOUT_SECONDS = 120.0
@@ -220,4 +220,4 @@ def _stop_every_process(operator_kit: Path) -> None:
     say("Stopped.")
 
 
-deploy_members.register(group)
+members.register(group)
