@@ -67,11 +67,11 @@ class Consent(Table):
 
 def read_consent(folder: Path) -> Consent:
     path = folder / CONSENT_FILE
-    if not path.exists():
+    if not path.exists() or not path.stat().st_size:
         # The defaults would quietly drop the site's limits.
         raise EvenhandError(
-            f"{path} is missing, and a site takes part only on the terms that it sets there. "
-            "Restore it, or write it with the one line `share = []`, which sets no limits."
+            f"{path} is missing or empty, and a site takes part only on the terms that it sets "
+            "there. Restore it, or write the one line `share = []`, which sets no limits."
         )
     return validated(Consent, read_toml(path), str(path))
 
