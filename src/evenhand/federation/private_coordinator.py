@@ -25,7 +25,7 @@ from evenhand.runtime.threads import one_blas_thread
 
 # The coordinator's state, by name. It starts as a `State`, and ends with the fields of `_LEARNED`.
 _Arrays = dict[str, np.ndarray]
-_LEARNED = ("weights", "scales", "gaps", "share_lost")
+_LEARNED = ("weights", "scales", "gaps", "doubts")
 
 
 @one_blas_thread()
@@ -72,8 +72,7 @@ def _learned(plan: Plan, sites: Sites, agreed: Agreed, descent: Descent, state: 
     gaps = no_evidence(len(agreed.groups))
     if agreed.groups and len(sites.names) >= FEWEST_SITES:
         gaps = pooled_gaps(sites, budget_of(plan), agreed, rounds_of(plan) - 1, weights, scales)
-    share_lost = np.array([descent.share_lost(state)])
-    return {"weights": weights, "scales": scales, "gaps": gaps, "share_lost": share_lost}
+    return {"weights": weights, "scales": scales, "gaps": gaps, "doubts": descent.doubts(state)}
 
 
 def _begin(plan: Plan, agreed: Agreed, sites: Sites, done: int) -> None:

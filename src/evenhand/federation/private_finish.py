@@ -111,7 +111,7 @@ class Finish:
         if is_reversed:
             shared = shared._replace(weights=-shared.weights)
         near = near_shared(rows, shared, learned.variances, alone)
-        return blended(near, alone, self.learned.share_lost.item()), alone, is_reversed
+        return blended(near, alone, self.learned.doubts[0]), alone, is_reversed
 
     def _lent(self, learner: Learner) -> Pretrained:
         (site,), model = learner.sites.sites, learner.model

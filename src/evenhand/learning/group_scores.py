@@ -87,7 +87,8 @@ def _one_group_a_site(
         if (place := borrowed[at]) is not None:
             anchor[at, : basis.slots] = pretrained.group_weights[place]
             leverage[at] = pretrained.group_leverage[place]
-            variances[at] = _FIRST_VARIANCE_OF_A_CORRECTION
+            doubt = pretrained.group_doubts[place] if pretrained.group_doubts.size else 0
+            variances[at] = max(_FIRST_VARIANCE_OF_A_CORRECTION, doubt * FIRST_VARIANCE)
 
     total = sites.sum_by_site(weight) + 1e-30
 

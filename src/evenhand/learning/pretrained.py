@@ -26,6 +26,7 @@ class Pretrained:
     # The weights of the features' slots and the bias, in a linear model of who is in the group.
     group_weights: np.ndarray = field(default_factory=_nothing)
     group_leverage: np.ndarray = field(default_factory=_nothing)  # of a row of weight 1
+    group_doubts: np.ndarray = field(default_factory=_nothing)  # from 0 to 1, under privacy noise
     # (groups, 3): the mean and deviation of the shared logits, and the deviation of that model.
     scales: np.ndarray = field(default_factory=_nothing)
     gaps: np.ndarray = field(default_factory=_nothing)  # see `reference_rules`

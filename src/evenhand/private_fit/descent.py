@@ -93,12 +93,15 @@ class Descent:
         squares = (state.average @ moments * state.average).sum(axis=1) / self._people
         return np.asarray(np.sqrt(np.maximum(squares, 1e-6)) * self._scales)
 
-    def share_lost(self, state: State) -> float:
-        """Of the logit's variance that exact sums would have found, the part that noise hid."""
-        axes = self._axes(state.variances[0], self._emphasis[0], _closeness(state.average[0, -1]))
-        curvature, noise = axes.curvature[:-1], axes.noise[:-1]
-        found, if_exact = (curvature**2 / (curvature + 1 + v / curvature) for v in (noise, 0))
-        return float(1 - found.sum() / if_exact.sum())
+    def doubts(self, state: State) -> np.ndarray:
+        """By model: the spread that noise hid, as a part of what exact sums would have found."""
+        closeness, doubts = _closeness(state.average[0, -1]), []
+        for variances, emphasis in zip(state.variances, self._emphasis, strict=True):
+            axes = self._axes(variances, emphasis, closeness)
+            curvature, noise = axes.curvature[:-1], axes.noise[:-1]
+            found, if_exact = (curvature**2 / (curvature + 1 + v / curvature) for v in (noise, 0))
+            doubts.append(np.sqrt(1 - found.sum() / if_exact.sum()))
+        return np.array(doubts)
 
     def advance(self, state: State, sites: Sites, round_: int) -> State:
         ahead = state.coordinates + _MOMENTUM * state.velocity

@@ -21,9 +21,9 @@ _PRECISION_OF_TRUST = 10.0  # around 1
 _STEPS = 6
 
 
-def blended(near: np.ndarray, alone: np.ndarray, share_lost: float) -> np.ndarray:
+def blended(near: np.ndarray, alone: np.ndarray, doubt: float) -> np.ndarray:
     """Both have the same hidden layer, so a blend of their weights is a blend of their logits."""
-    mixed: np.ndarray = near + np.float32(np.sqrt(share_lost)) * (alone - near)
+    mixed: np.ndarray = near + np.float32(doubt) * (alone - near)
     return mixed
 
 

@@ -22,7 +22,7 @@ class Learned:
     weights: np.ndarray  # (models, slots): the label's, and then each group's
     scales: np.ndarray  # as in `Pretrained`, like the next
     gaps: np.ndarray
-    share_lost: np.ndarray  # (1,): see `Descent`
+    doubts: np.ndarray  # by model, from 0 to 1: see `Descent`
 
     def lent_to(
         self, site: SiteData, encoding: Encoding, weights: np.ndarray, intercept: float
@@ -46,16 +46,17 @@ class Learned:
                 else:
                     continue
                 own = borrowed(encoding, columns, by_slot).weights
-                scales = self.scales[place] + [intercept, 0, 0]
-                lent.append((reference_rules.bucket(grouping, code), own, scales, gaps))
+                scales, doubt = self.scales[place] + [intercept, 0, 0], self.doubts[1 + place]
+                lent.append((reference_rules.bucket(grouping, code), own, scales, gaps, doubt))
         if not lent:
             return Pretrained()
-        buckets, group_weights, scales, gaps = map(np.array, zip(*lent, strict=True))
+        buckets, group_weights, scales, gaps, doubts = map(np.array, zip(*lent, strict=True))
         return Pretrained(
             weights=weights,
             groups=buckets,
             group_weights=group_weights,
             group_leverage=np.zeros(len(lent)),
+            group_doubts=doubts,
             scales=scales,
             gaps=gaps,
         )
