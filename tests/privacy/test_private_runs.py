@@ -14,7 +14,9 @@ from evenhand.config.plan import MethodName
 from evenhand.dataset.prepare import prepare
 from evenhand.errors import EvenhandError
 from evenhand.federation.local import simulate
+from evenhand.federation.local_sites import LocalSites
 from evenhand.federation.messages import Begin
+from evenhand.federation.private_coordinator import coordinate, shared_model
 from evenhand.federation.private_host import PrivateHost, SharedModel
 from evenhand.privacy import noise
 from evenhand.privacy.accountant import NoisyRequest, Unaccounted
@@ -139,6 +141,17 @@ def test_small_sites_gain_and_lose_nothing_where_noise_hides_all():
     alone = auc(method="local")
     assert auc(privacy={"epsilon": 0.01}) > alone - 0.003
     assert auc(privacy={"epsilon": 50}) > alone + 0.005
+
+
+def test_sites_are_told_to_doubt_the_shared_models_as_the_noise_grows():
+    def doubts(epsilon):
+        loaded = load_federation(federation(tables(), **KEYS | {"privacy": {"epsilon": epsilon}}))
+        plan, holdings = loaded.plan(), prepare(loaded, 0)
+        sites = LocalSites(PrivateHost(plan, holdings, {}), holdings)
+        return shared_model(coordinate(plan, sites)).doubts
+
+    clear, noisy = doubts(500.0), doubts(1.0)
+    assert len(noisy) == 2 and (clear < 0.02).all() and (5 * clear < noisy).all() and max(noisy) < 1
 
 
 def test_a_site_keeps_the_hidden_layer_that_it_finds_alone():

@@ -28,8 +28,9 @@ from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.basis import moved
 from evenhand.models.fitted import FittedModel
 from evenhand.models.model import Model
+from evenhand.private_fit.borrowing import Borrowed, borrowed
 from evenhand.private_fit.columns import SharedColumns
-from evenhand.private_fit.own_encoding import alone_in, borrowed, own_encoding
+from evenhand.private_fit.own_encoding import alone_in, own_encoding
 from evenhand.private_fit.own_model import blended, near_shared
 from evenhand.private_fit.shared_model import Learned
 
@@ -66,10 +67,14 @@ class Finish:
 
         (site,) = own.sites
         learner = learner_of(site)
-        free, alone, is_reversed = self._unconstrained(learner)
-        repaired, risk_weights = self._constrained(learner, free, self._lent(learner), earlier)
+        shared = None
+        if self.columns.encoding.features:
+            shared = borrowed(encoding, self.columns, self.learned.weights)
+        free, alone, is_reversed = self._unconstrained(learner, shared)
+        lent = self._lent(learner, shared)
+        repaired, risk_weights = self._constrained(learner, free, lent, earlier)
         finishes = METHODS[plan.method].exact
-        is_all_hidden = METHODS[plan.method].federates and not self.columns.encoding.features
+        is_all_hidden = METHODS[plan.method].federates and shared is None
         trained = TrainedSite(
             data=site,
             model=repaired.fitted,
@@ -88,23 +93,24 @@ class Finish:
         unconstrained = as_models(learner, risk_weights)
         if site.reserved is not None:
             plain = learner_of(unconstrained_site(site))
-            unconstrained = as_models(plain, self._unconstrained(plain)[0])
+            unconstrained = as_models(plain, self._unconstrained(plain, shared)[0])
         by_itself = repaired
         if free is not alone:
             by_itself, _ = self._constrained(learner, alone, Pretrained(), None)
         return replace(trained, alone=by_itself.fitted, unconstrained=unconstrained[0])
 
-    def _unconstrained(self, learner: Learner) -> tuple[np.ndarray, np.ndarray, bool]:
+    def _unconstrained(
+        self, learner: Learner, shared: Borrowed | None
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
         """The method's weights, those that the site has alone, and if its labels are reversed."""
         rows, model = learner.built(local.site_rows), learner.model
         learned = risk.Alone.start(rows)
         for _ in range(learner.schedule.rounds):
             learned, _logits = learned.improved(rows)
         alone = learned.weights(rows)
-        if not self.columns.encoding.features:
+        if shared is None:
             return alone, alone, False
-        shared = borrowed(model.encoding, self.columns, self.learned.weights[0])
-        as_it_is = moved(np.zeros_like(alone), shared.weights)
+        as_it_is = moved(np.zeros_like(alone), shared.weights[0])
         is_reversed = bool(run_backward(learner.sites, rows.logits(as_it_is), _SITES)[0])
         if not METHODS[self.plan.method].exact:
             return model.project(as_it_is), alone, is_reversed
@@ -113,15 +119,14 @@ class Finish:
         near = near_shared(rows, shared, learned.variances, alone)
         return blended(near, alone, self.learned.doubts[0]), alone, is_reversed
 
-    def _lent(self, learner: Learner) -> Pretrained:
+    def _lent(self, learner: Learner, shared: Borrowed | None) -> Pretrained:
         (site,), model = learner.sites.sites, learner.model
-        if not (self.learned.weights.size and site.settings.fairness):
+        if shared is None or not site.settings.fairness:
             return Pretrained()
-        shared = borrowed(model.encoding, self.columns, self.learned.weights[0])
-        weights = moved(np.zeros(model.weights_shape), shared.weights)
+        weights = moved(np.zeros(model.weights_shape), shared.weights[0])
         logits = learner.built(local.site_rows).shared_logits(weights)
         _, (intercept,) = site_fit.with_intercepts(learner.sites, logits)
-        return self.learned.lent_to(site, model.encoding, weights, intercept)
+        return self.learned.lent_to(site, shared, weights, intercept)
 
     def _constrained(
         self, learner: Learner, free: np.ndarray, lent: Pretrained, earlier: FittedModel | None

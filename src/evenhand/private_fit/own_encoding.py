@@ -1,10 +1,9 @@
-"""A site's own encoding in a private run, and the shared weights in its slots. Nothing leaves.
+"""A site's own encoding in a private run. Nothing of it leaves.
 
 It is made from the site's exact rows, so no noise can cost the site a column or a category.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,6 @@ from evenhand.encoding.features import (
     CurveFeature,
     Encoding,
     Feature,
-    LinearFeature,
     end_to_end,
 )
 from evenhand.encoding.summaries import Summariser
@@ -29,13 +27,6 @@ from evenhand.tables import cells
 from evenhand.tables.columns import column_named
 
 _ROWS_PAST_AN_END_KNOT = 2
-
-
-class Borrowed(NamedTuple):
-    """By slot of the site's own features, with the bias last."""
-
-    weights: np.ndarray
-    is_known: np.ndarray  # the shared model has a weight for just that slot
 
 
 def alone_in(holdings: Holdings, site: SiteData) -> Holdings:
@@ -84,27 +75,6 @@ def own_encoding(plan: Plan, holdings: Holdings, shared: SharedColumns) -> Encod
     return with_named_pairs(replace(encoding, features=laid_out, warnings=warnings), plan)
 
 
-def borrowed(encoding: Encoding, shared: SharedColumns, weights: np.ndarray) -> Borrowed:
-    """Each of the site's slots takes the value that the shared model gives a row in that slot."""
-    theirs = {name_key(feature.name): feature for feature in shared.encoding.features}
-    own = Borrowed(np.zeros(encoding.width + 1), np.zeros(encoding.width + 1, bool))
-    own.weights[-1] = weights[-1]
-    for feature in encoding.features:
-        if (source := theirs.get(name_key(feature.name))) is None:
-            continue
-        entries = source.encode(shared.readable(_cells_of_slots(feature)))
-        values = np.sum([weights[source.start + at] * share for at, share in entries], axis=0)
-        if isinstance(feature, LinearFeature):
-            at_centre, one_up, if_missing = values
-            own.weights[-1] += at_centre
-            values = np.array([one_up, if_missing]) - at_centre
-        slots = slice(feature.start, feature.start + feature.slots)
-        own.weights[slots], own.is_known[slots] = values, source.kind == feature.kind
-        if isinstance(source, CategoryFeature) and isinstance(feature, CategoryFeature):
-            own.is_known[slots] = entries[0][0] != len(source.categories)
-    return own
-
-
 def _merged(
     own: Feature | None, theirs: Feature, shared: SharedColumns, column: pl.Series
 ) -> Feature | None:
@@ -121,12 +91,3 @@ def _merged(
     else:
         names |= {*theirs.categories} - cells.synonyms(names).keys()
     return CategoryFeature(column.name, 0, tuple(sorted(names))) if names else None
-
-
-def _cells_of_slots(feature: Feature) -> pl.Series:
-    """For a line: its centre, one step up, and a blank."""
-    if isinstance(feature, CategoryFeature):
-        return pl.Series(feature.name, [*feature.categories, "any other value", None])
-    if isinstance(feature, CurveFeature):
-        return pl.Series(feature.name, [*feature.knots, None], pl.Float64)
-    return pl.Series(feature.name, [feature.centre, feature.centre + feature.scale, None])

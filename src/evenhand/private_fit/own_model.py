@@ -13,7 +13,7 @@ from evenhand.learning import risk, site_fit
 from evenhand.learning.site_rows import SiteRows
 from evenhand.models.basis import moved
 from evenhand.models.parameters import DIRECT_UNIT
-from evenhand.private_fit.own_encoding import Borrowed
+from evenhand.private_fit.borrowing import Borrowed
 
 # Where a site starts, and what a small one stays near. The results hardly depend on either.
 _FIRST_ROOM = 0.05  # of the variances that it has alone
@@ -37,7 +37,10 @@ def near_shared(
     basis, label = rows.basis, rows.sites.label
     layer = alone.copy()
     layer[..., DIRECT_UNIT] = 0
-    logits, of_layer = rows.logits(moved(np.zeros_like(alone), shared.weights)), rows.logits(layer)
+    logits, of_layer = (
+        rows.logits(moved(np.zeros_like(alone), shared.weights[0])),
+        rows.logits(layer),
+    )
     slopes, full = site_fit.logistic(label), basis.prior(variances)
     is_known = np.zeros(basis.slots)
     is_known[: len(shared.is_known) - 1] = shared.is_known[:-1]
@@ -62,4 +65,4 @@ def near_shared(
         step = max(step, -trust)
         trust, coordinates = trust + step, found.coordinates - step * standing_in.coordinates
     prior = full * np.where(is_borrowed, room, 1)
-    return risk.final(rows, moved(layer, trust * shared.weights), prior, coordinates)
+    return risk.final(rows, moved(layer, trust * shared.weights[0]), prior, coordinates)

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from evenhand.dataset.holdings import SiteData
-from evenhand.encoding.features import Encoding
 from evenhand.learning import reference_rules
 from evenhand.learning.pretrained import Pretrained
-from evenhand.private_fit.columns import SharedColumns, group_bucket
-from evenhand.private_fit.own_encoding import borrowed
+from evenhand.private_fit.borrowing import Borrowed
+from evenhand.private_fit.columns import group_bucket
 
 
 @dataclass(frozen=True)
@@ -25,27 +24,26 @@ class Learned:
     doubts: np.ndarray  # by model, from 0 to 1: see `Descent`
 
     def lent_to(
-        self, site: SiteData, encoding: Encoding, weights: np.ndarray, intercept: float
+        self, site: SiteData, shared: Borrowed, weights: np.ndarray, intercept: float
     ) -> Pretrained:
-        """For the site's prices. `weights` are the shared ones, packed in the site's `encoding`.
+        """For the site's prices. `weights` are the label's among `shared`, packed.
 
         The pooled rules have no site's intercept, so the site's own is taken out of them again.
         """
-        columns, lent = SharedColumns.from_json(self.columns), []
+        lent = []
         for grouping in site.train.groupings:
             for code, group in enumerate(grouping.groups):
                 bucket = group_bucket(grouping.name, group)
                 if bucket in self.groups:
                     place = self.groups.index(bucket)
-                    by_slot, gaps = self.weights[1 + place], self.gaps[place]
+                    own, gaps = shared.weights[1 + place], self.gaps[place]
                 elif bucket in self.opposites:
                     place = self.opposites.index(bucket)
-                    by_slot, gaps = -self.weights[1 + place], self.gaps[place, :, ::-1].copy()
-                    by_slot[-1] += 1
+                    own, gaps = -shared.weights[1 + place], self.gaps[place, :, ::-1].copy()
+                    own[-1] += 1
                     gaps[0] *= -1
                 else:
                     continue
-                own = borrowed(encoding, columns, by_slot).weights
                 scales, doubt = self.scales[place] + [intercept, 0, 0], self.doubts[1 + place]
                 lent.append((reference_rules.bucket(grouping, code), own, scales, gaps, doubt))
         if not lent:
