@@ -24,11 +24,12 @@ from evenhand.private_fit.host_rows import HostRows
 EPSILONS = (4.0, 1.0, 0.5, 0.1, 0.01)
 STUDIES = ("acs 500", "acs 100", "adult", "stroke", "students", "credit", "readmission")
 _TOLERANCE = 0.05
-_DRAWS_ON_ADULT = 10
+_DRAWS_ON_ACS, _DRAWS_ON_ADULT = 6, 10
 
 
 def run() -> None:
     by_epsilon()
+    by_draw()
     shared_model()
     _time()
 
@@ -44,6 +45,13 @@ def by_epsilon(
     cases = (Case(name, PARITY, _TOLERANCE) for name in names)
     rows = ((case.data, *(_cell(case, keys, seeds) for keys in changes)) for case in cases)
     print_table(title, header, rows)
+
+
+def by_draw(draws: int = _DRAWS_ON_ACS) -> None:
+    """The first study at ε = 1 again and again, to show how much the noise moves a cell."""
+    case = Case(STUDIES[0], PARITY, _TOLERANCE)
+    rows = ((draw + 1, _cell(case, _private(1), SEEDS)) for draw in range(draws))
+    print_table(f"{case.data} at ε = 1, with other draws of the noise", ("Draw", "Figures"), rows)
 
 
 def shared_model(draws: int = _DRAWS_ON_ADULT) -> None:

@@ -48,7 +48,7 @@ def wired(federate):
 
 
 def consent(kit, text):
-    (kit.folder / "consent.toml").write_text(text)
+    (kit.folder / "consent.toml").write_text(f"{text}\n")
 
 
 def without_own_epsilon(kit):

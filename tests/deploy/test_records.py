@@ -73,6 +73,8 @@ def test_an_old_ledger_goes_on_and_so_does_one_that_crashes_have_torn(lost_bytes
 def test_a_site_with_no_consent_file_fails_its_check_and_takes_part_in_nothing(tmp_path):
     wired = Wired(tmp_path)
     east = wired.site_kits["east"].folder
+    (east / "consent.toml").write_text("")
+    assert "missing or empty" in refusal("deploy", "check", east)
     (east / "consent.toml").unlink()
     assert "consent.toml is missing" in refusal("deploy", "check", east)
     assert f"'east' {wire.REFUSALS['settings']}" in wired.train()["error"]

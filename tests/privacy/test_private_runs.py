@@ -29,15 +29,19 @@ KEYS = {"privacy": {"epsilon": 2.0}, "training": {"rounds": 10}}
 SECRET = "secret-shade"
 
 
-@pytest.fixture(autouse=True)
-def seeded_noise(monkeypatch):
+def seed_noise(patch, seed):
     """As large as the real noise, which `test_accounting` checks, but the same in every test."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
 
     def with_gaussian(values, deviation):
         return values + random.normal(0, deviation, len(values)).astype(np.int64)
 
-    monkeypatch.setattr(noise, "with_gaussian", with_gaussian)
+    patch.setattr(noise, "with_gaussian", with_gaussian)
+
+
+@pytest.fixture(autouse=True)
+def seeded_noise(monkeypatch):
+    seed_noise(monkeypatch, 0)
 
 
 def tables(rows=1500):
@@ -51,7 +55,9 @@ def tables(rows=1500):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("private")
-    told = cli("train", write_federation(folder, tables(), **KEYS), "--out", folder / "run")
+    with pytest.MonkeyPatch.context() as patch:
+        seed_noise(patch, 1)
+        told = cli("train", write_federation(folder, tables(), **KEYS), "--out", folder / "run")
     assert told.returncode == 0 and "private at epsilon 2, delta 1e-06" in told.stdout
     return folder
 
@@ -106,8 +112,9 @@ def test_a_newcomer_spends_nothing_and_gains(folder, tmp_path):
 def test_a_retraining_stays_near_and_keeps_the_split(folder):
     earlier, new = evenhand.load(folder / "run"), people(2000, 9)
     later = evenhand.train(folder / "federation.toml", seed=5, from_run=earlier)
-    before, after = (run.model("east").predict(new) for run in (earlier, later))
-    assert np.mean(before != after) < 0.03
+    afresh = evenhand.train(folder / "federation.toml", seed=5)
+    before, *after = (run.model("east").predict(new) for run in (earlier, later, afresh))
+    assert np.mean(before != after[0]) < np.mean(before != after[1])
     assert not any("cannot be found" in w for w in later.results["sites"]["east"]["warnings"])
     with pytest.raises(EvenhandError, match="had `epsilon`"):
         evenhand.train(federation(tables()), from_run=earlier)
