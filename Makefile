@@ -11,8 +11,9 @@ demo: $(VENV)/.installed
 	$(BIN)/evenhand demo --force
 	@echo "To put evenhand on your PATH: . $(BIN)/activate"
 
+# In order of name, the slow tests of deployment start first, and no worker is left waiting.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(TESTS)
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

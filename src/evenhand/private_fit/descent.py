@@ -9,7 +9,7 @@ by the noise and relearned as in pretraining. The result is the mean of the late
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 from scipy.special import expit
 
 from evenhand.config.plan import Plan
@@ -144,6 +144,8 @@ class Descent:
         return weights
 
     def _axes(self, variances: np.ndarray, emphasis: float, closeness: float) -> _Axes:
+        from scipy.optimize import brentq  # Only now, so that a run with no ε starts sooner.
+
         deviation = np.sqrt(self._basis.prior(variances))
         by_term = [
             np.linalg.eigh(closeness * moments * deviation[span] * deviation[span, None])
@@ -157,7 +159,7 @@ class Descent:
             return np.asarray(np.maximum(filled - noise, _LEAST_SHARE * filled) / (1 + curvature))
 
         in_all = closeness * self._people / _CLIPPED_FROM**2
-        share = shares(optimize.brentq(lambda level: shares(level).sum() - in_all, -60, 60))
+        share = shares(brentq(lambda level: shares(level).sum() - in_all, -60, 60))
         stretch = np.sqrt(share / curvature)
         as_sent = [
             (block * deviation[span] @ turn * stretch[span]).ravel()
