@@ -108,7 +108,7 @@ def test_an_unfinished_run_goes_on_from_its_round_to_the_release_s_decisions(met
         read_checkpoint(RunFolder(wired.coordinator_kit.runs / name), CHECKPOINT)[0].arrays
         for name in (run, f"finished-{method}")
     )
-    assert now.keys() - {"pretrained.head"} == then.keys()
+    assert not any(now[added].size for added in now.keys() - then.keys())
     for name, array in then.items():
         np.testing.assert_allclose(now[name], array, atol=1e-3, err_msg=name)
     # The last repair is today's, and may flip other rows than the release's did.
