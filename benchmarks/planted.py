@@ -18,6 +18,7 @@ from evenhand.config import load_federation
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
+from evenhand.federation.local_sites import LocalSites
 from evenhand.federation.private_coordinator import coordinate
 from evenhand.federation.private_host import PrivateHost
 from evenhand.privacy import noise
@@ -25,7 +26,6 @@ from evenhand.privacy.accountant import NoisyRequest, NoisySum
 from evenhand.private_fit.columns import SharedColumns
 from evenhand.private_fit.messages import AskNoisyCounts, AskNoisyGradient, budget_of
 from evenhand.private_fit.sums import BoundedSums
-from evenhand.protocol.messages import Message
 
 EPSILON, DELTA, RISK = 1.0, 1e-6, 0.05
 # The noise as a share of what is accounted, and the runs that are scored.
@@ -113,7 +113,7 @@ def audited(share_of_noise: float, runs: int, coins: np.random.Generator) -> Gue
     known = BoundedSums(_site(np.zeros(len(CODES), bool))[1])
     for own in is_in:
         plan, holdings = _site(own)
-        sites = _Overheard(PrivateHost(plan, holdings, {}))
+        sites = _Overheard(PrivateHost(plan, holdings, {}), holdings)
         with mock.patch.object(noise, "with_gaussian", cut):
             coordinate(plan, sites)
         scores.append(_scores(plan, sites.heard, known))
@@ -139,21 +139,16 @@ def _site(is_in: np.ndarray) -> tuple[Plan, Holdings]:
     return federation.plan(), prepare(federation, 0, sites=["only"])
 
 
-class _Overheard:
-    """`Sites`, which keeps each sum that the coordinator is given."""
+class _Overheard(LocalSites):
+    """Keeps each sum that the coordinator is given."""
 
-    names = ("only",)
-
-    def __init__(self, host: PrivateHost) -> None:
-        self._host = host
+    def __init__(self, host: PrivateHost, holdings: Holdings) -> None:
+        super().__init__(host, holdings)
         self.heard: list[tuple[NoisyRequest, NoisySum]] = []
 
     def total(self, request: Any, reply: type) -> Any:
-        self.heard.append((request, answer := self._host.handle(request)))
+        self.heard.append((request, answer := super().total(request, reply)))
         return answer
-
-    def broadcast(self, request: Message, reply: type) -> Sequence[Any]:
-        return [self._host.handle(request)]
 
 
 def _scores(

@@ -19,7 +19,7 @@ from evenhand.federation.site_run import STATE_PREFIX, SiteRun
 from evenhand.federation.trained import Earlier, TrainedFederation
 from evenhand.learning.learner import Learner
 from evenhand.learning.pretrained import Pretrained
-from evenhand.methods import METHODS, mitigation_of, refusal
+from evenhand.methods import METHODS, check_honoured, mitigation_of
 from evenhand.methods.base import SiteContext, method_of, training_seed
 from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.model import Model
@@ -53,9 +53,7 @@ class SiteHost:
         `floor` is the site's own, which counts if it is higher than the plan's. `site_count` is the
         number of sites in every sum of pretraining, if the host does not hold them all.
         """
-        for site in holdings.sites:
-            if reason := refusal(plan, site.settings):
-                raise EvenhandError(f"Site {site.name!r}: {reason}")
+        check_honoured(plan, holdings)
         self._plan, self._holdings = plan, holdings
         self._private_noise, self._design = private_noise, design
         self._earlier_models = earlier.models if earlier else {}

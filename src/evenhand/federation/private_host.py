@@ -14,12 +14,11 @@ from evenhand.config.names import name_key
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.encoding.design import Design
-from evenhand.errors import EvenhandError
 from evenhand.federation import private_finish
 from evenhand.federation.disclosure import Disclosures
 from evenhand.federation.messages import Begin, ClosingStep
 from evenhand.federation.trained import Earlier, Spent, TrainedFederation
-from evenhand.methods import refusal
+from evenhand.methods import check_honoured
 from evenhand.privacy import noise
 from evenhand.privacy.accountant import Accountant, NoisyRequest, NoisySum, Released, Unaccounted
 from evenhand.private_fit.columns import SharedColumns
@@ -47,9 +46,7 @@ class PrivateHost:
         earlier: Earlier | None = None,
     ) -> None:
         """`released` is the accountant's record."""
-        for site in holdings.sites:
-            if reason := refusal(plan, site.settings):
-                raise EvenhandError(f"Site {site.name!r}: {reason}")
+        check_honoured(plan, holdings)
         noise.opendp()  # Its absence is told before any work is done.
         self._plan, self._holdings, self._earlier = plan, holdings, earlier
         self._budget, self._released = budget_of(plan), released

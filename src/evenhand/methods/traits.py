@@ -1,12 +1,17 @@
 """What each method is and can honour. This loads no JAX, so a refusal is quick."""
 
 from dataclasses import dataclass
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from evenhand.config import SiteSettings
+from evenhand.config.names import quoted
 from evenhand.config.plan import MitigationName, Plan
+from evenhand.errors import EvenhandError
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.mitigations import mitigation_class
+
+if TYPE_CHECKING:
+    from evenhand.dataset.holdings import Holdings
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,13 @@ def refusal(plan: Plan, settings: SiteSettings) -> str | None:
         or _method_refusal(plan, settings)
         or _mitigation_refusal(plan, settings)
     )
+
+
+def check_honoured(plan: Plan, holdings: "Holdings") -> None:
+    """Raises with the first site's `refusal`, if any has one."""
+    for site in holdings.sites:
+        if reason := refusal(plan, site.settings):
+            raise EvenhandError(f"Site {quoted(site.name)}: {reason}")
 
 
 def privacy_refusal(plan: Plan) -> str | None:

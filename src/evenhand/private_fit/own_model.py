@@ -37,10 +37,8 @@ def near_shared(
     basis, label = rows.basis, rows.sites.label
     layer = alone.copy()
     layer[..., DIRECT_UNIT] = 0
-    logits, of_layer = (
-        rows.logits(moved(np.zeros_like(alone), shared.weights[0])),
-        rows.logits(layer),
-    )
+    of_layer = rows.logits(layer)
+    logits = rows.logits(moved(np.zeros_like(alone), shared.weights[0]))
     slopes, full = site_fit.logistic(label), basis.prior(variances)
     is_known = np.zeros(basis.slots)
     is_known[: len(shared.is_known) - 1] = shared.is_known[:-1]

@@ -6,12 +6,9 @@ from dataclasses import replace
 import polars as pl
 
 from evenhand.config import Federation
-from evenhand.config.names import quoted
 from evenhand.config.plan import Plan
-from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
-from evenhand.errors import EvenhandError
-from evenhand.methods import refusal
+from evenhand.methods import check_honoured
 from evenhand.runtime.progress import Progress, StepCounter
 from evenhand.studies import validation
 from evenhand.studies.arguments import sites_to_show
@@ -36,7 +33,8 @@ def sweep(
     holdings = prepare(federation, plan.seed)
     names = [site.name for site in holdings.sites]
     of_epsilon = epsilon_points(plan, values.epsilons) if values.epsilons else []
-    _check_honoured([plan, *(point.plan for point in of_epsilon)], holdings)
+    for each in (plan, *(point.plan for point in of_epsilon)):
+        check_honoured(each, holdings)
     swept = []
     if values.tolerances:
         swept = sites_with_a_tolerance(plan, holdings, required=values.needs_tolerances)
@@ -59,10 +57,3 @@ def sweep(
     if of_epsilon:
         frontier = replace(frontier, epsilon_points=sweep_epsilons(of_epsilon, splits, counter))
     return frontier
-
-
-def _check_honoured(plans: Sequence[Plan], holdings: Holdings) -> None:
-    for plan in plans:
-        for site in holdings.sites:
-            if reason := refusal(plan, site.settings):
-                raise EvenhandError(f"Site {quoted(site.name)}: {reason}")
