@@ -57,6 +57,7 @@ class SiteKeys(Reading):
     decision: Decision = Field(default_factory=Decision)
     favourable: OneValue | None = None
     unit: str | None = None
+    weight: str | None = None
     holdout: Share | Latest = 0.2
     mitigation: MitigationName | None = None
     aim: Literal["new-rows", "training-rows"] = "new-rows"

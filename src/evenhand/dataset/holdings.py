@@ -55,6 +55,8 @@ class Rows:
     joint: Grouping  # the intersection of all the site's sensitive columns
     groupings: tuple[Grouping, ...]  # what is constrained and judged
     unit: np.ndarray | None  # int codes, which mean something only within the site
+    # How much each row counts: above 0, and about 1 on average. None if all count alike.
+    weight: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.source)
@@ -71,7 +73,19 @@ class Rows:
                 for grouping in self.groupings
             ),
             unit=None if self.unit is None else self.unit[rows],
+            weight=None if self.weight is None else self.weight[rows],
         )
+
+
+@dataclass(frozen=True)
+class Unlabelled:
+    """A site's rows that have groups but no outcome. Their `label` is all False, and means nothing.
+
+    They have the groups, and the codes for units, of the site's other rows.
+    """
+
+    steering: Rows  # join the training rows in the constraints that need no label
+    judging: Rows  # join the held-out rows in those constraints' verdicts; training never sees them
 
 
 @dataclass(frozen=True)
@@ -98,6 +112,7 @@ class SiteData:
     # The keys of the columns of Holdings.features that it lacks or drops. Its cells there are null.
     absent: tuple[str, ...] = ()
     too_few_to_reserve: TooFewRows | None = None
+    unlabelled: Unlabelled | None = None
 
     @property
     def guarantee(self) -> float | None:
