@@ -1,26 +1,15 @@
 """report.html and monitor.html: each one file that needs no network and runs no script."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from evenhand.config.names import counted
 from evenhand.evidence.details import Details
 from evenhand.evidence.results import Results, SiteResults
 from evenhand.evidence.shared import SharedRun, SharedSite
-from evenhand.fairness.counts import part_and_whole
-from evenhand.fairness.definitions import RATES
-from evenhand.fairness.verdicts import VERDICTS
 from evenhand.monitoring.results import Monitoring
 from evenhand.report import (
-    charts,
     cost_view,
-    formatting,
-    gap_view,
     monitor_view,
     monitor_wording,
     overview,
@@ -29,6 +18,7 @@ from evenhand.report import (
 )
 from evenhand.report.attention import by_attention
 from evenhand.report.first_release import brought_up_to_date
+from evenhand.report.pages import render_page
 from evenhand.report.site_view import section
 from evenhand.store.manifest import Manifest
 
@@ -36,10 +26,6 @@ from evenhand.store.manifest import Manifest
 # section prints as several pages.
 FULL_SECTIONS = 20
 URGENT_SECTIONS = 10
-
-# Control characters, the marks that would reverse the text after a name, and what stands for the
-# bytes of a file's name that are not UTF-8.
-_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\udc80-\udcff]")
 
 
 def render(
@@ -63,8 +49,13 @@ def render(
         sites = {name: sites[name] for name in by_attention(sites)}
     with_sections = list(sites)[:URGENT_SECTIONS] if many else list(sites)
 
-    template = _environment().get_template("report.html")
-    page = template.render(
+    return render_page(
+        "report.html",
+        cost_view=cost_view,
+        overview=overview,
+        site_wording=site_wording,
+        verdict_wording=verdict_wording,
+        is_shared=isinstance(results, SharedRun),
         results=results,
         details=details,
         manifest=manifest,
@@ -79,18 +70,10 @@ def render(
         federation=results.federation if len(sites) > 1 else None,
         settings=_settings(manifest, with_sections),
     )
-    return _all_visible(page)
 
 
 def render_monitoring(results: Monitoring) -> str:
-    template = _environment().get_template("monitor.html")
-    return _all_visible(
-        template.render(results=results, view=monitor_view, wording=monitor_wording)
-    )
-
-
-def _all_visible(page: str) -> str:
-    return _INVISIBLE.sub(lambda match: f"\\u{ord(match[0]):04x}", page)
+    return render_page("monitor.html", results=results, view=monitor_view, wording=monitor_wording)
 
 
 def _settings(manifest: Manifest, sites: Sequence[str]) -> list[tuple[str, str]]:
@@ -107,36 +90,3 @@ def _settings(manifest: Manifest, sites: Sequence[str]) -> list[tuple[str, str]]
 def _as_lines(table: Mapping[str, object]) -> str:
     lines = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in table.items()]
     return "\n".join(lines)
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("evenhand.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(
-        charts=charts,
-        cost_view=cost_view,
-        formatting=formatting,
-        gap_view=gap_view,
-        overview=overview,
-        site_wording=site_wording,
-        verdict_wording=verdict_wording,
-        RATES=RATES,
-        VERDICTS=VERDICTS,
-        counted=counted,
-        part_and_whole=part_and_whole,
-    )
-    environment.filters.update(
-        figure=formatting.figure,
-        gap=formatting.gap,
-        percent=formatting.percent,
-        named=formatting.named,
-        whole="{:,.0f}".format,
-    )
-    environment.tests.update(shared=lambda site: isinstance(site, SharedSite))
-    return environment
