@@ -11,6 +11,9 @@ from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Grouping, Holdings, LabelValues, Rows, SiteData
 from evenhand.encoding.features import CategoryFeature, CurveFeature, Encoding, LinearFeature
 from evenhand.evidence.codec import from_json, to_json
+from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.fairness.guarantee import check
+from evenhand.fairness.verdicts import estimate
 from evenhand.federation.trained import Curve, Sent, TrainedFederation, TrainedSite
 from evenhand.models.fitted import FittedModel
 from tests.support import fitted_model
@@ -27,6 +30,13 @@ ENCODING = Encoding(
 def through_json(evidence):
     """Results or details as they come back from their file."""
     return from_json(type(evidence), json.dumps(to_json(evidence), allow_nan=False).encode())
+
+
+def check_tallies(constraints, confidence, reserved):
+    """A guarantee's check of these counts."""
+    tail = 1 - confidence
+    estimates = {name: estimate(DEFINITIONS[name], reserved, tail) for name in constraints}
+    return check(constraints, confidence, estimates)
 
 
 def merit_model(east=0.0, threshold=0.0):

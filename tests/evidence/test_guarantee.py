@@ -8,8 +8,8 @@ import evenhand
 from benchmarks.guarantee import population, trials
 from evenhand.config import load_federation
 from evenhand.dataset.prepare import prepare
-from evenhand.fairness.guarantee import check
 from evenhand.fairness.tally import tally
+from tests.evidence.builders import check_tallies
 
 
 def test_reserved_and_held_out_rows_do_not_shape_the_model():
@@ -76,7 +76,7 @@ def test_rows_are_kept_only_where_a_fair_model_would_fail_and_those_wanted_suffi
         for _ in range(100):
             female, label, wrong = random.random((3, reserved)) < [[0.4], [0.45], [0.2]]
             counted = tally("female", ("no", "yes"), female.astype(int), label, label ^ wrong)
-            findings.append(check(fairness, 0.95, [counted]).finding)
+            findings.append(check_tallies(fairness, 0.95, [counted]).finding)
         return findings.count("passed") / len(findings)
 
     sites = [prepared(people.head(rows), fairness) for rows in 50 * 2 ** np.arange(8)]

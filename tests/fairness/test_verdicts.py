@@ -4,10 +4,11 @@ from scipy.stats import binom
 
 from evenhand.fairness.counts import confusion, gap, rates
 from evenhand.fairness.definitions import DEFINITIONS, TRUE_POSITIVE_RATE
-from evenhand.fairness.guarantee import check, training_tolerance
+from evenhand.fairness.guarantee import training_tolerance
 from evenhand.fairness.settling import rows_to_settle, way_to_settle
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import estimate
+from tests.evidence.builders import check_tallies as check
 
 PARITY, RATIO = DEFINITIONS["demographic_parity"], DEFINITIONS["selection_ratio"]
 
@@ -129,7 +130,9 @@ def test_half_as_many_rows_again_as_were_asked_for_settle_any_definition():
 
 
 def test_the_rows_that_a_guarantee_asks_for_make_it_likely():
-    factor = check({"demographic_parity": 0.05}, 0.95, [selecting((60, 200), (60, 200))]).shortfall
+    (factor,) = check(
+        {"demographic_parity": 0.05}, 0.95, [selecting((60, 200), (60, 200))]
+    ).shortfalls.values()
     size = round(200 * factor)
     # The candidate has no gap on its training rows, which are as many as the reserved ones.
     luck = np.random.default_rng(0).binomial(size, 0.3, (200, 2, 2))

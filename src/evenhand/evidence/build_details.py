@@ -29,6 +29,7 @@ from evenhand.evidence.details import (
 from evenhand.evidence.groups import group_counts
 from evenhand.evidence.performance import performance
 from evenhand.evidence.proxies import ProxyFinder
+from evenhand.fairness.counts import divide
 from evenhand.federation.trained import Basis, Curve, TrainedFederation, TrainedSite
 from evenhand.mitigations import mitigation_class
 from evenhand.models.fitted import FittedModel
@@ -38,8 +39,9 @@ from evenhand.models.terms.level_labels import level_labels
 from evenhand.models.terms.pair import Pair
 from evenhand.runtime import stages
 
-# Tenths of the score, as is usual in a reliability diagram.
+# Ten, as is usual in a reliability diagram.
 _CALIBRATION_BINS = 10
+_CALIBRATION_DECIMALS = 3
 # Enough for a small chart. More only make details.json larger, for every site.
 _CURVE_POINTS = 50
 _CURVE_DECIMALS = 4
@@ -95,7 +97,8 @@ def _site_details(
     trained: TrainedSite, federation: TrainedFederation, proxy_finder: ProxyFinder
 ) -> SiteDetails:
     site, settings, design = trained.data, trained.data.settings, federation.design
-    scores = expit(logits_of(trained.model, design, site.test))
+    chances = expit(logits_of(trained.risk or trained.model, design, site.test))
+    bins = _calibration_bins(chances, by_deciles=trained.risk is not None)
     effects, proxies = [], {}
     if federation.encoding.features and len(site.train):
         sample = _sample(site.train, design)
@@ -114,9 +117,10 @@ def _site_details(
         unit=settings.unit,
         reads_groups=bool(trained.model.groups),
         calibration={
-            grouping.name: _calibration(grouping, scores, site.test.label)
+            grouping.name: _calibration(grouping, bins, chances, site.test)
             for grouping in site.test.groupings
         },
+        calibration_of="score" if trained.risk is None else "risk",
         alone=_baseline(trained.alone, site, design),
         unconstrained=_baseline(
             trained.unconstrained,
@@ -162,25 +166,35 @@ def _baseline(
 ) -> Baseline | None:
     if model is None:
         return None
-    test = decide(model, design, site, site.test)
+    rows = site.test
+    test = decide(model, design, site, rows)
     return Baseline(
-        **vars(performance(site.test.label, test.decided)),
+        **vars(performance(rows.label, test.decided, weight=rows.weight, unit=rows.unit)),
         groups={tally.name: group_counts(tally) for tally in test.tallies},
         basis=basis,
     )
 
 
+def _calibration_bins(chances: np.ndarray, by_deciles: bool) -> np.ndarray:
+    """With a rare outcome, nearly all risks lie in the first tenth of their range."""
+    cuts = np.arange(1, _CALIBRATION_BINS) / _CALIBRATION_BINS
+    if by_deciles and len(chances):
+        cuts = np.sort(chances)[(cuts * len(chances)).astype(np.intp)]
+    return np.asarray(cuts.searchsorted(chances, "right"))
+
+
 def _calibration(
-    grouping: Grouping, scores: np.ndarray, label: np.ndarray
+    grouping: Grouping, bins: np.ndarray, chances: np.ndarray, test: Rows
 ) -> dict[str, CalibrationBins]:
-    bins = np.minimum((scores * _CALIBRATION_BINS).astype(np.int64), _CALIBRATION_BINS - 1)
+    weight = np.ones(len(test))
+    if test.weight is not None:
+        group = grouping.codes + 1
+        weight = test.weight / divide(np.bincount(group, test.weight), np.bincount(group))[group]
     # The bins of all groups lie in one flat table. Those of group -1 come first, and are dropped.
     places = (grouping.codes + 1) * _CALIBRATION_BINS + bins
     size = (len(grouping.groups) + 1) * _CALIBRATION_BINS
-    rows = np.bincount(places, minlength=size)
-    score_sums = np.bincount(places, scores, size)
-    positives = np.bincount(places, label, size)
-    table = np.stack([rows, score_sums, positives], axis=1).round(2)
+    sums = [np.bincount(places, weight * values, size) for values in (1, chances, test.label)]
+    table = np.stack(sums, axis=1).round(_CALIBRATION_DECIMALS)
     by_group = table.reshape(-1, _CALIBRATION_BINS, 3)[1:].tolist()
     return dict(zip(grouping.shown, by_group, strict=True))
 

@@ -8,30 +8,35 @@ from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings, LabelValues, SiteData
 from evenhand.encoding.design import Design
 from evenhand.evidence import cautions
-from evenhand.evidence.calibration import Calibration, calibrations
+from evenhand.evidence.calibration import Calibration
 from evenhand.evidence.codec import FORMAT
-from evenhand.evidence.decisions import DecidedRows, decide, logits_of
+from evenhand.evidence.decisions import DecidedRows, DecidedSplit, decide_split, logits_of
 from evenhand.evidence.gaps import judge, worst_gap
 from evenhand.evidence.groups import group_results, omissions
 from evenhand.evidence.guarantee import Guarantee, check_guarantee, unchecked_guarantee
-from evenhand.evidence.performance import performance
 from evenhand.evidence.pooling import federation_results
+from evenhand.evidence.prediction import Prediction, Scored, predictions
 from evenhand.evidence.results import Results, RowCounts, SiteResults
-from evenhand.fairness.definitions import DEFINITIONS
-from evenhand.fairness.verdicts import Estimate, estimate
+from evenhand.evidence.selections import selections
+from evenhand.fairness.verdicts import Estimate
 from evenhand.federation.trained import TrainedFederation, TrainedSite
 
 
 def build_results(plan: Plan, holdings: Holdings, trained: TrainedFederation) -> Results:
-    of_risks = _calibration_by_site(trained)
+    held_out = [
+        decide_split(site.model, trained.design_of(site), site.data, site.data.test)
+        for site in trained.sites
+    ]
+    predicted = _prediction_by_site(trained, held_out)
     sites = {
         site.data.name: _site_results(
             site,
             trained.design_of(site),
             holdings.labels,
-            of_risks.get(site.data.name, Calibration()),
+            judging,
+            predicted.get(site.data.name, Prediction(Calibration(), (), {})),
         )
-        for site in trained.sites
+        for site, judging in zip(trained.sites, held_out, strict=True)
     }
     return Results(
         format=FORMAT,
@@ -54,39 +59,58 @@ def merge_results(run: Results, joined: Results) -> Results:
     )
 
 
-def _calibration_by_site(trained: TrainedFederation) -> dict[str, Calibration]:
+def _prediction_by_site(
+    trained: TrainedFederation, held_out: list[DecidedSplit]
+) -> dict[str, Prediction]:
     """Of the sites that have a risk model."""
-    with_risk = [(site, site.risk) for site in trained.sites if site.risk is not None]
-    found = calibrations(
-        [site.data.test.label for site, _ in with_risk],
-        [logits_of(risk, trained.design_of(site), site.data.test) for site, risk in with_risk],
-    )
-    return {site.data.name: figures for (site, _), figures in zip(with_risk, found, strict=True)}
+    scored = [
+        Scored(
+            site.data,
+            score=test.labelled.logits,
+            risk=logits_of(site.risk, trained.design_of(site), site.data.test),
+        )
+        for site, test in zip(trained.sites, held_out, strict=True)
+        if site.risk is not None
+    ]
+    return {one.site.name: found for one, found in zip(scored, predictions(scored), strict=True)}
 
 
 def _site_results(
-    trained: TrainedSite, design: Design, labels: LabelValues, calibration: Calibration
+    trained: TrainedSite,
+    design: Design,
+    labels: LabelValues,
+    judging: DecidedSplit,
+    prediction: Prediction,
 ) -> SiteResults:
-    site, settings = trained.data, trained.data.settings
-    train = decide(trained.model, design, site, site.train)
-    test = decide(trained.model, design, site, site.test)
-    estimates = {name: estimate(DEFINITIONS[name], test.tallies) for name in settings.fairness}
+    site, settings, unlabelled = trained.data, trained.data.settings, trained.data.unlabelled
+    training = decide_split(trained.model, design, site, site.train)
+    train, test, estimates = training.labelled, judging.labelled, judging.estimates()
     fairness = {
-        name: judge(estimates[name], tolerance, train=worst_gap(DEFINITIONS[name], train.tallies))
-        for name, tolerance in settings.fairness.items()
+        name: judge(
+            found,
+            settings.fairness[name],
+            train=worst_gap(found.definition, training.tallies(found.definition)),
+            unlabelled_rows=judging.joining(found.definition),
+        )
+        for name, found in estimates.items()
     }
     guarantee = _guarantee(trained, design)
     favourable = None if site.favours_positive else settings.favourable
+    together = judging.together if unlabelled and len(unlabelled.judging) else []
     results = SiteResults(
         rows=RowCounts(
             train=len(site.train),
             test=len(site.test),
-            reserved=None if guarantee is None else guarantee.rows,
+            reserved=None if guarantee is None else guarantee.rows - guarantee.unlabelled_rows,
+            steering=None if unlabelled is None else len(unlabelled.steering),
+            unlabelled=None if unlabelled is None else len(unlabelled.judging),
         ),
-        **vars(performance(site.test.label, test.decided, test.logits)),
-        brier=calibration.brier,
-        calibration_slope=calibration.slope,
-        calibration_intercept=calibration.intercept,
+        **vars(test.performance(site.test)),
+        brier=prediction.calibration.brier,
+        calibration_slope=prediction.calibration.slope,
+        calibration_intercept=prediction.calibration.intercept,
+        net_benefit=prediction.net_benefit,
+        weight=settings.weight,
         favourable=labels.positive if favourable is None else favourable,
         favourable_values=labels.positives if site.favours_positive else labels.negatives,
         fairness=fairness,
@@ -96,6 +120,8 @@ def _site_results(
         warnings=(),
         groups={tally.name: group_results(tally) for tally in test.tallies},
         omitted=omissions(test.tallies) or None,
+        by_group=prediction.by_group,
+        with_unlabelled={tally.name: selections(tally) for tally in together} or None,
     )
     warnings = [
         *_about_constant_decisions(trained, train, test),
@@ -118,8 +144,7 @@ def _guarantee(trained: TrainedSite, design: Design) -> Guarantee | None:
         return None
     if site.reserved is None:
         return unchecked_guarantee(site, confidence)
-    reserved = decide(trained.model, design, site, site.reserved)
-    return check_guarantee(site.settings.fairness, confidence, reserved.tallies, len(site.reserved))
+    return check_guarantee(decide_split(trained.model, design, site, site.reserved), confidence)
 
 
 def _about_constant_decisions(

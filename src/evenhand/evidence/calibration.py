@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from evenhand.fairness.counts import divide
+
 # A fit has ended when a step moves no row's log-odds by more than this.
 _SETTLED = 1e-7
 _MOST_STEPS = 200
@@ -23,15 +25,20 @@ class Calibration(NamedTuple):
     intercept: float | None = None
 
 
-def calibrations(labels: Sequence[np.ndarray], logits: Sequence[np.ndarray]) -> list[Calibration]:
-    """For each site, from its rows' labels and the log-odds of their risks."""
+def calibrations(
+    labels: Sequence[np.ndarray],
+    logits: Sequence[np.ndarray],
+    weights: Sequence[np.ndarray] | None = None,
+) -> list[Calibration]:
+    """For each site or group, from its rows' labels, the log-odds of their risks and weights."""
     if not labels:
         return []
     sites, label, logit = len(labels), np.concatenate(labels), np.concatenate(logits)
     rows = np.array([len(at_site) for at_site in labels])
     site = np.repeat(np.arange(sites), rows)
-    with np.errstate(invalid="ignore"):
-        brier = np.bincount(site, (expit(logit) - label) ** 2, sites) / rows
+    weight = np.ones(len(label)) if weights is None else np.concatenate(weights)
+    weight = weight / divide(np.bincount(site, weight, sites), rows)[site]
+    brier = divide(np.bincount(site, weight * (expit(logit) - label) ** 2, sites), rows)
 
     lowest, highest = np.full((2, sites), np.inf), np.full((2, sites), -np.inf)  # [label, site]
     np.minimum.at(lowest, (label.astype(np.intp), site), logit)
@@ -41,8 +48,9 @@ def calibrations(labels: Sequence[np.ndarray], logits: Sequence[np.ndarray]) -> 
     labels_overlap = lowest.max(axis=0) < highest.min(axis=0)
 
     ones, zeros = np.ones(len(logit)), np.zeros(len(logit))
-    slope = _regressions(label, np.column_stack([ones, logit]), zeros, site, labels_overlap)[:, 1]
-    intercept = _regressions(label, ones[:, None], logit, site, has_both_labels)[:, 0]
+    line = np.column_stack([ones, logit])
+    slope = _regressions(label, weight, line, zeros, site, labels_overlap)[:, 1]
+    intercept = _regressions(label, weight, ones[:, None], logit, site, has_both_labels)[:, 0]
     return [
         Calibration(*(None if np.isnan(figure) else figure for figure in figures))
         for figures in np.column_stack([brier, slope, intercept]).tolist()
@@ -50,25 +58,31 @@ def calibrations(labels: Sequence[np.ndarray], logits: Sequence[np.ndarray]) -> 
 
 
 def _regressions(
-    label: np.ndarray, inputs: np.ndarray, offset: np.ndarray, site: np.ndarray, wanted: np.ndarray
+    label: np.ndarray,
+    weight: np.ndarray,
+    inputs: np.ndarray,
+    offset: np.ndarray,
+    site: np.ndarray,
+    wanted: np.ndarray,
 ) -> np.ndarray:
     """[site, input]: logistic regressions by Newton's method, and NaN where none was found.
 
     A site's step is shortened until it lowers the loss, and a site that has settled drops out.
     """
     sites, width = len(wanted), inputs.shape[1]
-    weights, reach = np.zeros((sites, width)), np.ones(sites)
+    coefficients, reach = np.zeros((sites, width)), np.ones(sites)
     unsettled = wanted.copy()
 
     def by_site(by_row: np.ndarray) -> np.ndarray:
-        return np.bincount(site, by_row, sites)
+        return np.bincount(site, weight * by_row, sites)
 
     for _ in range(_MOST_STEPS):
         rows = unsettled[site]
         if not rows.any():
             break
         label, inputs, offset, site = label[rows], inputs[rows], offset[rows], site[rows]
-        logit = offset + (inputs * weights[site]).sum(axis=1)
+        weight = weight[rows]
+        logit = offset + (inputs * coefficients[site]).sum(axis=1)
         chance = expit(logit)
         spread = chance * (1 - chance)
         gradient = np.array([by_site((label - chance) * column) for column in inputs.T]).T
@@ -78,10 +92,10 @@ def _regressions(
         )[..., 0]
         change = (inputs * step[site]).sum(axis=1)
         is_better = by_site(_loss(label, logit + change) - _loss(label, logit)) <= 0
-        weights[is_better] += step[is_better]
+        coefficients[is_better] += step[is_better]
         reach = np.where(is_better, np.minimum(2 * reach, 1), reach / 4)
         unsettled &= by_site(np.abs(change) > _SETTLED) > 0
-    return np.where((wanted & ~unsettled)[:, None], weights, np.nan)
+    return np.where((wanted & ~unsettled)[:, None], coefficients, np.nan)
 
 
 def _loss(label: np.ndarray, logit: np.ndarray) -> np.ndarray:

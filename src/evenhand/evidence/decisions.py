@@ -1,14 +1,21 @@
-"""A model's decisions on some of a site's rows."""
+"""A model's decisions on some of a site's rows, and what they show of its constraints."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from evenhand.dataset.holdings import Rows, SiteData
 from evenhand.encoding.design import Design
 from evenhand.evidence.groups import tally_groupings
+from evenhand.evidence.performance import Performance, performance
+from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.tally import Tally
+from evenhand.fairness.verdicts import TAIL, Estimate, estimate
 from evenhand.models.fitted import FittedModel
+
+# What the two kinds of rows are called in `Estimate.violated_on`.
+LABELLED, UNLABELLED = "labelled", "unlabelled"
 
 
 @dataclass(frozen=True)
@@ -16,6 +23,63 @@ class DecidedRows:
     logits: np.ndarray
     decided: np.ndarray  # bool: decided positive
     tallies: list[Tally]
+
+    def performance(self, rows: Rows) -> Performance:
+        """`rows` are those that were decided."""
+        return performance(
+            rows.label, self.decided, self.logits, weight=rows.weight, unit=rows.unit
+        )
+
+
+@dataclass(frozen=True)
+class DecidedSplit:
+    """One of a site's splits, and the unlabelled rows that join it where no label is needed."""
+
+    site: SiteData
+    rows: Rows
+    labelled: DecidedRows
+    unlabelled_rows: Rows | None
+    unlabelled_decided: np.ndarray | None
+
+    def joining(self, definition: Definition) -> int:
+        """How many unlabelled rows count in this definition's gap."""
+        rows = self.unlabelled_rows
+        return 0 if rows is None or definition.needs_label else len(rows)
+
+    def tallies(self, definition: Definition) -> list[Tally]:
+        return self.together if self.joining(definition) else self.labelled.tallies
+
+    def estimate(self, name: str, tail: float = TAIL) -> Estimate:
+        """The two kinds of rows may be of different people, so neither can outvote the other."""
+        definition, tolerance = DEFINITIONS[name], self.site.settings.fairness[name]
+        whole = estimate(definition, self.tallies(definition), tail)
+        if not (self.joining(definition) and len(self.rows)):
+            return whole
+        apart = {LABELLED: self.labelled.tallies, UNLABELLED: self.unlabelled}
+        return whole.heeding(
+            {kind: estimate(definition, tallies, tail) for kind, tallies in apart.items()},
+            tolerance,
+        )
+
+    def estimates(self, tail: float = TAIL) -> dict[str, Estimate]:
+        return {name: self.estimate(name, tail) for name in self.site.settings.fairness}
+
+    @cached_property
+    def unlabelled(self) -> list[Tally]:
+        assert self.unlabelled_rows is not None and self.unlabelled_decided is not None
+        return self._selections(self.unlabelled_rows, self.unlabelled_decided)
+
+    @cached_property
+    def together(self) -> list[Tally]:
+        assert self.unlabelled_rows is not None and self.unlabelled_decided is not None
+        decided = np.concatenate([self.labelled.decided, self.unlabelled_decided])
+        return self._selections(end_to_end(self.rows, self.unlabelled_rows), decided)
+
+    def _selections(self, rows: Rows, decided: np.ndarray) -> list[Tally]:
+        """Every label is counted as unfavourable, so only the share selected has a meaning."""
+        unfavourable = np.full(len(rows), not self.site.favours_positive)
+        is_training = self.rows is self.site.train
+        return _tallies(self.site, replace(rows, label=unfavourable), decided, is_training)
 
 
 def logits_of(model: FittedModel, design: Design, rows: Rows) -> np.ndarray:
@@ -32,7 +96,55 @@ def decide(model: FittedModel, design: Design, site: SiteData, rows: Rows) -> De
     """The logits and decisions for `rows`, one of the site's splits, and their counts by group."""
     logits = logits_of(model, design, rows)
     decided = logits > model.threshold
+    return DecidedRows(logits, decided, _tallies(site, rows, decided, rows is site.train))
+
+
+def decide_split(model: FittedModel, design: Design, site: SiteData, rows: Rows) -> DecidedSplit:
+    """The steering rows join the training rows, and the judging rows any other split."""
+    others = decided = None
+    if site.unlabelled is not None:
+        others = site.unlabelled.steering if rows is site.train else site.unlabelled.judging
+        decided = logits_of(model, design, others) > model.threshold
+    return DecidedSplit(site, rows, decide(model, design, site, rows), others, decided)
+
+
+def constraint_estimates(model: FittedModel, design: Design, site: SiteData) -> dict[str, Estimate]:
+    """Each of the site's constraints on the rows that judge it, unlabelled ones included."""
+    return decide_split(model, design, site, site.test).estimates()
+
+
+def end_to_end(first: Rows, second: Rows) -> Rows:
+    """Two sets of one site's rows as one."""
+    joint, *groupings = (
+        replace(one, codes=np.concatenate([one.codes, other.codes]))
+        for one, other in zip(
+            (first.joint, *first.groupings), (second.joint, *second.groupings), strict=True
+        )
+    )
+    unit = weight = None
+    if first.unit is not None or second.unit is not None:
+        # Where only one set names units, each row of the other is a unit of its own.
+        named = max(rows.unit.max(initial=0) for rows in (first, second) if rows.unit is not None)
+        unit = np.concatenate(
+            [
+                named + 1 + np.arange(len(rows)) if rows.unit is None else rows.unit
+                for rows in (first, second)
+            ]
+        )
+    if first.weight is not None or second.weight is not None:
+        weight = np.concatenate(
+            [np.ones(len(rows)) if rows.weight is None else rows.weight for rows in (first, second)]
+        )
+    source = np.concatenate([first.source, second.source])
+    label = np.concatenate([first.label, second.label])
+    return Rows(source, label, joint, tuple(groupings), unit, weight)
+
+
+def _tallies(site: SiteData, rows: Rows, decided: np.ndarray, is_training: bool) -> list[Tally]:
+    weight = rows.weight
+    if weight is not None and len(weight):
+        # So that a site's weighted counts add up to its rows, as an unweighted site's do.
+        weight = weight / weight.mean(dtype=np.float64)
     # Training rows get no interval, so their units need no counting.
-    unit = None if rows is site.train else rows.unit
-    tallies = tally_groupings(rows.groupings, rows.label, decided, site.favours_positive, unit)
-    return DecidedRows(logits, decided, tallies)
+    unit = None if is_training else rows.unit
+    return tally_groupings(rows.groupings, rows.label, decided, site.favours_positive, unit, weight)

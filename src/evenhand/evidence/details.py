@@ -12,8 +12,10 @@ from evenhand.evidence.performance import Performance
 from evenhand.fairness.tally import Tally
 from evenhand.federation.trained import Basis, Sent, Spent
 
-# For each tenth of the score's range: [rows, the sum of their scores, positive labels]. They are
-# stored as floats, but as integer zeros where a site has no held-out rows.
+# For each of ten bins: [rows, the sum of their risks or scores, positive labels]. Risks are binned
+# by the site's deciles, and scores by tenths of their range. With weights each is a weighted sum,
+# scaled so that a group's rows add up to their real number. They are stored as floats, but as
+# integer zeros where a site has no held-out rows.
 CalibrationBins = list[list[float | int]]
 
 
@@ -116,6 +118,7 @@ class SiteDetails:
     unit: str | None
     reads_groups: bool  # whether the model needs a row's group to decide
     calibration: dict[str, dict[str, CalibrationBins]]  # by grouping and group
+    calibration_of: Literal["risk", "score"] = "score"
     alone: Baseline | None  # trained with the same constraints, and no federation
     unconstrained: Baseline | None
     curve: TrainingCurve

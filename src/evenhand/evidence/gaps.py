@@ -45,10 +45,18 @@ class ConstraintResults:
     worst_case: float | None = None
     # Where several sensitive columns are judged apart, each one's part.
     columns: dict[str, ColumnGap] | None = None
+    unlabelled_rows: int = 0  # that joined the held-out rows in this verdict
+    # "labelled" or "unlabelled", if those rows alone show a violation. It is then not `met`.
+    violated_on: tuple[str, ...] = ()
 
     @property
     def gap(self) -> Gap:
         return Gap(self.test, self.low, self.high)
+
+    def ruled_out(self, definition: Definition) -> float | None:
+        """The interval's unfair end: the rows rule out any gap past it. None if no gap is."""
+        worst = self.low if definition.is_ratio else self.high
+        return None if worst is None or abs(worst - definition.parity) >= 1 else worst
 
 
 def none_if_nan(value: float) -> float | None:
@@ -65,7 +73,9 @@ def worst_gap(definition: Definition, tallies: Sequence[Tally]) -> float | None:
     return none_if_nan(worst_of(definition, gaps))
 
 
-def judge(estimate: Estimate, tolerance: float, train: float | None = None) -> ConstraintResults:
+def judge(
+    estimate: Estimate, tolerance: float, train: float | None = None, unlabelled_rows: int = 0
+) -> ConstraintResults:
     verdict = estimate.verdict(tolerance)
     more_rows, assumed_rates = None, None
     if verdict == "inconclusive":
@@ -86,6 +96,8 @@ def judge(estimate: Estimate, tolerance: float, train: float | None = None) -> C
         unjudged_rows=unjudged_rows,
         worst_case=estimate.worst_case if unjudged_rows else None,
         columns=_by_column(estimate, tolerance) if len(estimate.tallies) > 1 else None,
+        unlabelled_rows=unlabelled_rows,
+        violated_on=tuple(estimate.violated_on),
     )
 
 

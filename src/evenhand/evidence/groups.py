@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from evenhand.fairness.tally import Tally, tally
 class GroupCounts:
     rows: int
     counts: list[list[int]]  # [label is favourable][selected]
-    # By rate's name, the effective sample size. Only where rows share a unit.
+    weighted: list[list[float]] | None = None  # with `weight`: the sums of those rows' weights
+    # By rate's name, the effective sample size. Only with `unit` or `weight`.
     effective: dict[str, float] | None = None
 
 
@@ -30,6 +32,7 @@ class Omissions:
     """What one grouping's counts leave out: `Tally.incomplete` and `Tally.single_valued`."""
 
     counts: list[list[list[int]]] | None = None
+    weighted: list[list[list[float]]] | None = None
     single_valued: tuple[str, ...] = ()
 
 
@@ -39,13 +42,14 @@ def tally_groupings(
     decided: np.ndarray,
     favours_positive: bool,
     unit: np.ndarray | None,
+    weight: np.ndarray | None = None,
 ) -> list[Tally]:
     """`label` and `decided` are 1 for positive and -1 for unknown. Tallies count the favourable."""
     if not favours_positive:
         label, decided = _flipped(label), _flipped(decided)
     return [
         replace(
-            tally(grouping.name, grouping.shown, grouping.codes, label, decided, unit),
+            tally(grouping.name, grouping.shown, grouping.codes, label, decided, unit, weight),
             single_valued=grouping.single_valued,
         )
         for grouping in groupings
@@ -59,12 +63,16 @@ def _flipped(values: np.ndarray) -> np.ndarray:
 
 def group_counts(tally: Tally) -> dict[str, GroupCounts]:
     groups = {}
-    for position, counts in enumerate(tally.counts.tolist()):
+    for position, counts in enumerate(tally.unweighted.counts.tolist()):
         effective = None
         if tally.effective is not None:
             effective = {rate: float(sizes[position]) for rate, sizes in tally.effective.items()}
-        rows = sum(map(sum, counts))
-        groups[tally.groups[position]] = GroupCounts(rows=rows, counts=counts, effective=effective)
+        groups[tally.groups[position]] = GroupCounts(
+            rows=sum(map(sum, counts)),
+            counts=counts,
+            weighted=tally.counts[position].tolist() if tally.is_weighted else None,
+            effective=effective,
+        )
     return groups
 
 
@@ -76,19 +84,29 @@ def group_results(tally: Tally) -> dict[str, GroupResults]:
 
 
 def _rates(group: GroupCounts) -> dict[str, float | None]:
-    return {rate.name: share(*part_and_whole(rate, group.counts)) for rate in RATES}
+    counts = group.weighted or group.counts
+    return {rate.name: share(*part_and_whole(rate, counts)) for rate in RATES}
 
 
 def omissions(tallies: Sequence[Tally]) -> dict[str, Omissions]:
     """By grouping, for those whose counts leave something out."""
     return {
         tally.name: Omissions(
-            counts=None if tally.incomplete is None else tally.incomplete.tolist(),
+            counts=_as_lists(tally.unweighted.incomplete),
+            weighted=_as_lists(tally.incomplete) if tally.is_weighted else None,
             single_valued=tally.single_valued,
         )
         for tally in tallies
         if tally.incomplete is not None or tally.single_valued
     }
+
+
+def _as_lists(table: np.ndarray | None) -> Any:
+    return None if table is None else table.tolist()
+
+
+def _as_array(table: Sequence[object] | None) -> np.ndarray | None:
+    return None if table is None else np.array(table)
 
 
 def as_tally(
@@ -100,7 +118,10 @@ def as_tally(
     effective = None
     if sizes:
         effective = {rate: np.array([by_rate[rate] for by_rate in sizes]) for rate in sizes[0]}
-    if omitted is None:
-        return Tally(grouping, tuple(groups), counts, effective)
-    incomplete = None if omitted.counts is None else np.array(omitted.counts)
-    return Tally(grouping, tuple(groups), counts, effective, incomplete, omitted.single_valued)
+    omitted = omitted or Omissions()
+    incomplete = _as_array(omitted.counts)
+    counted = Tally(grouping, tuple(groups), counts, effective, incomplete, omitted.single_valued)
+    weighted = [group.weighted for group in groups.values() if group.weighted is not None]
+    if not weighted:
+        return counted
+    return counted.weighted(np.array(weighted), _as_array(omitted.weighted))

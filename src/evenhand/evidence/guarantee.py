@@ -1,13 +1,13 @@
 """The result of a guarantee's check on a site's reserved rows."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from evenhand.dataset.holdings import SiteData
+from evenhand.evidence.decisions import DecidedSplit
 from evenhand.evidence.gaps import none_if_nan
+from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.guarantee import Finding, check
 from evenhand.fairness.settling import round_up
-from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import Estimate, LeftOut
 
 
@@ -25,20 +25,28 @@ class ReservedGap:
 @dataclass(frozen=True, kw_only=True)
 class Guarantee:
     confidence: float
-    rows: int
+    rows: int  # that the check had
+    unlabelled_rows: int = 0  # of those. They count only in the constraints that need no label.
     rows_wanted: int | None = None  # about how many would give a failed check a good chance
     finding: Finding
     fairness: dict[str, ReservedGap]
 
 
-def check_guarantee(
-    constraints: Mapping[str, float], confidence: float, reserved: Sequence[Tally], rows: int
-) -> Guarantee:
-    checked = check(constraints, confidence, reserved)
+def check_guarantee(reserved: DecidedSplit, confidence: float) -> Guarantee:
+    constraints, labelled = reserved.site.settings.fairness, len(reserved.rows)
+    checked = check(constraints, confidence, reserved.estimates(1 - confidence))
+    joining = {name: reserved.joining(DEFINITIONS[name]) for name in constraints}
+    unlabelled = max(joining.values(), default=0)
+    # Unlabelled rows that a constraint cannot use are among `rows`, and so among those wanted.
+    wanted = [
+        factor * (labelled + joining[name]) + unlabelled - joining[name]
+        for name, factor in checked.shortfalls.items()
+    ]
     return Guarantee(
         confidence=confidence,
-        rows=rows,
-        rows_wanted=round_up(checked.shortfall * rows) if checked.shortfall else None,
+        rows=labelled + unlabelled,
+        unlabelled_rows=unlabelled,
+        rows_wanted=round_up(max(wanted)) if wanted else None,
         finding=checked.finding,
         fairness={name: _reserved_gap(estimate) for name, estimate in checked.estimates.items()},
     )

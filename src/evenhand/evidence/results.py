@@ -3,15 +3,21 @@
 The fields are the JSON's keys, as `codec` explains. An undefined figure is None.
 """
 
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from evenhand.config import Value
 from evenhand.evidence.cautions import CONSTANT_OPENING
 from evenhand.evidence.gaps import ConstraintResults, Gap
 from evenhand.evidence.groups import GroupResults, Omissions, as_tally
 from evenhand.evidence.guarantee import Guarantee
+from evenhand.evidence.net_benefit import NetBenefit
 from evenhand.evidence.performance import Performance
+from evenhand.evidence.prediction import GroupPerformance
+from evenhand.evidence.selections import Selections
+from evenhand.fairness.definitions import Definition
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import VERDICTS, Verdict
 from evenhand.federation.trained import Spent
@@ -28,6 +34,9 @@ class RowCounts:
     test: int
     labelled: int | None = None  # of `test`, in an audit
     reserved: int | None = None  # with a guarantee
+    # With `unlabelled`: the rows that joined the training rows, and those that judge.
+    steering: int | None = None
+    unlabelled: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +52,8 @@ class SiteResults(Performance, _WithRows):
     brier: RiskFigure = "absent"
     calibration_slope: RiskFigure = "absent"
     calibration_intercept: RiskFigure = "absent"
+    net_benefit: tuple[NetBenefit, ...] = ()
+    weight: str | None = None  # the column by which every figure here is weighted
     # The decision that counts as selected, and every value of its class if that has several.
     favourable: Value
     favourable_values: tuple[Value, ...] = ()
@@ -53,6 +64,17 @@ class SiteResults(Performance, _WithRows):
     warnings: tuple[str, ...]
     groups: dict[str, dict[str, GroupResults]]  # by grouping and group
     omitted: dict[str, Omissions] | None = None  # by grouping
+    by_group: dict[str, dict[str, GroupPerformance]] = field(default_factory=dict)
+    with_unlabelled: dict[str, Selections] | None = None  # by grouping
+
+    @model_serializer(mode="wrap")
+    def _with_undefined_intervals(self, serialise: SerializerFunctionWrapHandler) -> Any:
+        """An interval is null where it is undefined, and absent from an earlier release's run."""
+        stored = serialise(self)
+        if self.net_benefit:
+            for key in ("recall_low", "recall_high", "auc_low", "auc_high"):
+                stored.setdefault(key, None)
+        return stored
 
     @property
     def is_audit(self) -> bool:
@@ -69,9 +91,14 @@ class SiteResults(Performance, _WithRows):
         verdicts = [constraint.verdict for constraint in self.fairness.values()]
         return min(verdicts, key=VERDICTS.index, default=None)
 
-    def tallies(self) -> list[Tally]:
-        """The held-out counts, from which any definition's gap can be estimated."""
+    def tallies(self, definition: Definition | None = None) -> list[Tally]:
+        """The counts behind a definition's verdict. With none, the labelled held-out rows'."""
         omitted = self.omitted or {}
+        if self.with_unlabelled and definition is not None and not definition.needs_label:
+            return [
+                selected.as_tally(name, omitted.get(name, Omissions()).single_valued)
+                for name, selected in self.with_unlabelled.items()
+            ]
         return [as_tally(name, groups, omitted.get(name)) for name, groups in self.groups.items()]
 
     def with_first_warning(self, text: str) -> Self:

@@ -12,12 +12,16 @@ from evenhand.fairness.definitions import ConfusionEntry, Definition, Rate
 
 
 def confusion(
-    codes: np.ndarray, n_groups: int, favourable_label: np.ndarray, selected: np.ndarray
+    codes: np.ndarray,
+    n_groups: int,
+    favourable_label: np.ndarray,
+    selected: np.ndarray,
+    weight: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Counts rows by group, label and decision. A row of group -1 is in no count."""
+    """Counts rows, or sums their weights, by group, label and decision. Group -1 is left out."""
     # Each group has four entries in a flat table. The first four collect group -1, and are dropped.
     entry = (codes.astype(np.int64) + 1) * 4 + favourable_label * 2 + selected
-    return np.bincount(entry, minlength=4 * (n_groups + 1))[4:].reshape(n_groups, 2, 2)
+    return np.bincount(entry, weight, 4 * (n_groups + 1))[4:].reshape(n_groups, 2, 2)
 
 
 @cache
@@ -43,7 +47,7 @@ def rates(rate: Rate, counts: np.ndarray) -> np.ndarray:
     return divide(rows_in(rate.numerator, counts), rows_in(rate.denominator, counts))
 
 
-def part_and_whole(rate: Rate, counts: Sequence[Sequence[int]]) -> tuple[int, int]:
+def part_and_whole(rate: Rate, counts: Sequence[Sequence[float]]) -> tuple[float, float]:
     """A rate's numerator and denominator in one group's confusion table."""
     return (
         sum(counts[label][selected] for label, selected in rate.numerator),

@@ -24,18 +24,27 @@ class _Parts(NamedTuple):
 
 
 def effective_sizes(
-    counts: np.ndarray,
     codes: np.ndarray,
+    n_groups: int,
     favourable_label: np.ndarray,
     selected: np.ndarray,
-    unit: np.ndarray,
+    unit: np.ndarray | None,
+    weight: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
-    """By rate's name, each group's effective sample size. `counts` is these rows' confusion."""
-    n_groups = len(counts)
-    keys, part_of_row = np.unique(unit.astype(np.int64) * n_groups + codes, return_inverse=True)
-    _, unit_of_part = np.unique(keys // n_groups, return_inverse=True)
-    part_counts = confusion(part_of_row, len(keys), favourable_label, selected)
-    parts = _Parts(part_counts, unit_of_part, keys % n_groups)
+    """By rate's name, each group's effective sample size. Every row must be in a group."""
+    if weight is not None:
+        # No rate changes, and a group that a survey drew more of is not taken for a lucky one.
+        weight = weight / divide(np.bincount(codes, weight), np.bincount(codes))[codes]
+    if unit is None:
+        part_of_row = unit_of_part = np.arange(len(codes))
+        group_of_part = codes
+    else:
+        keys, part_of_row = np.unique(unit.astype(np.int64) * n_groups + codes, return_inverse=True)
+        _, unit_of_part = np.unique(keys // n_groups, return_inverse=True)
+        group_of_part = keys % n_groups
+    counts = confusion(codes, n_groups, favourable_label, selected, weight)
+    part_counts = confusion(part_of_row, len(unit_of_part), favourable_label, selected, weight)
+    parts = _Parts(part_counts, unit_of_part, group_of_part)
     return {rate.name: _effective_size(rate, counts, parts) for rate in RATES}
 
 

@@ -1,18 +1,17 @@
 """Guarantees: train with a margin, then test the one candidate on rows kept for that alone."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 from scipy.special import ndtri
 
 from evenhand.fairness.counts import rows_in
-from evenhand.fairness.definitions import DEFINITIONS, Definition
+from evenhand.fairness.definitions import Definition
 from evenhand.fairness.intervals import pair_bounds
-from evenhand.fairness.tally import Tally
-from evenhand.fairness.verdicts import Estimate, estimate
+from evenhand.fairness.verdicts import Estimate
 
 # The normal quantile of 0.9: where there is room for the whole margin, nine checks in ten pass.
 _PASSING_Z = 1.28
@@ -30,8 +29,8 @@ Finding = Literal["passed", "no constraint", "too few rows", "not shown"]
 class Check:
     finding: Finding
     estimates: dict[str, Estimate]  # by constraint; `worst` is the bound that was tested
-    # How many times the reserved rows would have given a failed check a good chance, if known.
-    shortfall: float | None = None
+    # By failed constraint, how many times its rows would have given it a good chance, if known.
+    shortfalls: dict[str, float] = field(default_factory=dict)
 
 
 def training_tolerance(
@@ -50,15 +49,18 @@ def training_tolerance(
     return 1 - room if definition.is_ratio else room
 
 
-def check(constraints: Mapping[str, float], confidence: float, reserved: Sequence[Tally]) -> Check:
+def check(
+    constraints: Mapping[str, float], confidence: float, estimates: dict[str, Estimate]
+) -> Check:
     """Whether the reserved rows show, at `confidence`, that every constraint holds.
+
+    `estimates` are of those rows, each with a tail of 1 − `confidence`.
 
     This is an intersection-union test. A model that breaks a tolerance does so in some one pair of
     groups, and passes only if that pair's bound is wrong, so each bound is taken at the full level.
     That holds for a single look: a second candidate would need fresh rows.
     """
     tail = 1 - confidence
-    estimates = {name: estimate(DEFINITIONS[name], reserved, tail) for name in constraints}
     if not constraints:
         return Check("no constraint", estimates)
     failed = [name for name in constraints if estimates[name].verdict(constraints[name]) != "met"]
@@ -66,15 +68,13 @@ def check(constraints: Mapping[str, float], confidence: float, reserved: Sequenc
         return Check("passed", estimates)
     if any(estimates[name].partial or not estimates[name].comparisons for name in failed):
         return Check("too few rows", estimates)
-    if any(estimates[name].unjudged_rows for name in failed):
+    if any(estimates[name].unjudged_rows or estimates[name].disputed for name in failed):
         return Check("not shown", estimates)
     could_pass = all(_could_pass(estimates[name], constraints[name], tail) for name in failed)
-    shortfall = max(_shortfall(estimates[name], constraints[name], confidence) for name in failed)
-    return Check(
-        "not shown" if could_pass else "too few rows",
-        estimates,
-        shortfall if 1 < shortfall < math.inf else None,
-    )
+    factors = {name: _shortfall(estimates[name], constraints[name], confidence) for name in failed}
+    is_known = 1 < max(factors.values()) < math.inf
+    finding: Finding = "not shown" if could_pass else "too few rows"
+    return Check(finding, estimates, factors if is_known else {})
 
 
 def factor_on_rows(

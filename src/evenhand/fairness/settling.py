@@ -43,6 +43,8 @@ def way_to_settle(estimate: Estimate, tolerance: float) -> tuple[list[MoreRows],
     A few rows can land next to the tolerance by luck, and then ask for millions. So where the
     interval allows that the groups' rates are equal, and that takes far fewer rows, it is assumed.
     """
+    if estimate.disputed:
+        return [], "measured"
     if estimate.unjudged_rows:
         return _rows_to_settle_despite_blanks(estimate, tolerance), "measured"
     measured = rows_to_settle(estimate, tolerance)
@@ -123,7 +125,7 @@ def _groups(compared: Comparison, if_equal: bool) -> list[_Group]:
     tally, members = compared.tally, compared.members.tolist()
     keys = [(tally.name, tally.groups[member]) for member in members]
     rates = [compared.mean_rate] * len(members) if if_equal else compared.rates.tolist()
-    rows = tally.counts.sum(axis=(1, 2))[members].tolist()
+    rows = tally.unweighted.counts.sum(axis=(1, 2))[members].tolist()
     return list(map(_Group, keys, rates, compared.sizes.tolist(), rows))
 
 

@@ -1,7 +1,7 @@
 """All that a verdict needs to know of a set of decisions: counts, and how independent they are."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,13 +16,28 @@ class Tally:
 
     name: str
     groups: tuple[str, ...]
-    counts: np.ndarray  # [group, label is favourable, selected]
-    # By rate, each group's effective sample size. None when every row is its own unit.
+    counts: np.ndarray  # [group, label is favourable, selected]: rows, or the sum of their weights
+    # By rate, each group's effective sample size. None when rows are independent and count alike.
     effective: dict[str, np.ndarray] | None = None
     # The rows that `counts` lacks, if any, on the same axes. Each has a last place for "unknown".
     incomplete: np.ndarray | None = None
     # The columns of an intersection that hold one value, and so are compared with nothing.
     single_valued: tuple[str, ...] = ()
+    # With weights, the real numbers of rows behind `counts` and `incomplete`. Read `unweighted`.
+    rows: "Tally | None" = None
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.rows is not None
+
+    @property
+    def unweighted(self) -> "Tally":
+        """The same rows, each counted once."""
+        return self.rows or self
+
+    def weighted(self, counts: np.ndarray, incomplete: np.ndarray | None) -> "Tally":
+        """These rows, with the sums of their weights in the place of their numbers."""
+        return replace(self, counts=counts, incomplete=incomplete, rows=self)
 
     def sizes(self, rate: Rate) -> np.ndarray:
         """How many independent observations each group's rate rests on."""
@@ -43,25 +58,33 @@ def tally(
     favourable_label: np.ndarray,
     selected: np.ndarray,
     unit: np.ndarray | None = None,
+    weight: np.ndarray | None = None,
 ) -> Tally:
     """`codes` indexes `groups`. There, and in the label and the decision, -1 is unknown.
 
-    Rows that share a `unit` are one person.
+    Rows that share a `unit` are one person. Each row counts by its `weight`, which is above 0.
     """
     known = (codes >= 0) & (favourable_label >= 0) & (selected >= 0)
-    counts = confusion(codes[known], len(groups), favourable_label[known], selected[known])
-    incomplete = None
-    if not known.all():
-        incomplete = no_incomplete_rows(len(groups))
+    complete = codes[known], len(groups), favourable_label[known], selected[known]
+
+    def incomplete(amounts: np.ndarray | None) -> np.ndarray | None:
+        if known.all():
+            return None
+        table = no_incomplete_rows(len(groups)).astype(np.int64 if amounts is None else np.float64)
         # As an index, -1 is an axis's last place.
         places = (values[~known].astype(np.intp) for values in (codes, favourable_label, selected))
-        np.add.at(incomplete, tuple(places), 1)
+        np.add.at(table, tuple(places), 1 if amounts is None else amounts[~known])
+        return table
+
     effective = None
-    if unit is not None and counts.any():
-        effective = effective_sizes(
-            counts, codes[known], favourable_label[known], selected[known], unit[known]
-        )
-    return Tally(name, groups, counts, effective, incomplete)
+    if (unit is not None or weight is not None) and known.any():
+        design = (None if values is None else values[known] for values in (unit, weight))
+        effective = effective_sizes(*complete, *design)
+    counted = Tally(name, groups, confusion(*complete), effective, incomplete(None))
+    if weight is None:
+        return counted
+    weights = confusion(*complete, weight[known]).astype(np.float64)
+    return counted.weighted(weights, incomplete(weight))
 
 
 def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
@@ -70,7 +93,7 @@ def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
     _, first, codes = np.unique(list(map(key, names)), return_index=True, return_inverse=True)
     groups = tuple(names[index] for index in first)
     site_counts = np.concatenate([site.counts for site in tallies])
-    counts = np.zeros((len(groups), 2, 2), dtype=np.int64)
+    counts = np.zeros((len(groups), 2, 2), dtype=site_counts.dtype)
     np.add.at(counts, codes, site_counts)
 
     def pooled_size(rate: Rate) -> np.ndarray:
@@ -85,7 +108,10 @@ def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
     if any(site.effective is not None for site in tallies):
         effective = {rate.name: pooled_size(rate) for rate in RATES}
     incomplete = _pooled_incomplete(tallies, len(groups))
-    return Tally(tallies[0].name, groups, counts, effective, incomplete)
+    rows = None
+    if any(site.is_weighted for site in tallies):
+        rows = pool([site.unweighted for site in tallies], key)
+    return Tally(tallies[0].name, groups, counts, effective, incomplete, rows=rows)
 
 
 def _pooled_incomplete(tallies: Sequence[Tally], n_groups: int) -> np.ndarray | None:
@@ -93,6 +119,7 @@ def _pooled_incomplete(tallies: Sequence[Tally], n_groups: int) -> np.ndarray | 
     by_site = [site.incomplete.sum(axis=0) for site in tallies if site.incomplete is not None]
     if not by_site:
         return None
-    incomplete = no_incomplete_rows(n_groups)
-    incomplete[-1] = np.sum(by_site, axis=0)
+    ungrouped = np.sum(by_site, axis=0)
+    incomplete = no_incomplete_rows(n_groups).astype(ungrouped.dtype)
+    incomplete[-1] = ungrouped
     return incomplete

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.fairness.counts import rows_in
+from evenhand.fairness.counts import divide, rows_in
 from evenhand.fairness.definitions import ConfusionEntry, Rate
 from evenhand.fairness.tally import Tally
 
@@ -27,30 +27,32 @@ class Extreme(NamedTuple):
 
 def unjudged_rows(rate: Rate, tally: Tally) -> int:
     """How many rows may belong to this rate, and are not counted in it."""
-    if tally.incomplete is None:
-        return 0
-    return int(_could_be_in(rate.denominator, tally.incomplete).sum())
+    incomplete = tally.unweighted.incomplete
+    return 0 if incomplete is None else int(_could_be_in(rate.denominator, incomplete).sum())
 
 
 def extremes(rate: Rate, tally: Tally, members: np.ndarray) -> tuple[Extreme, Extreme]:
     """The rates of the groups at positions `members`: at their lowest, and at their highest."""
-    incomplete = tally.incomplete
-    assert incomplete is not None
+    hits = rows_in(rate.numerator, tally.counts)[members]
+    total = rows_in(rate.denominator, tally.counts)[members]
+    sizes = tally.sizes(rate)[members]
 
-    def possible(entries: frozenset[ConfusionEntry]) -> np.ndarray:
-        rows = _could_be_in(entries, incomplete)
+    def possible(entries: frozenset[ConfusionEntry], counted: Tally) -> np.ndarray:
+        assert counted.incomplete is not None
+        rows = _could_be_in(entries, counted.incomplete)
         in_member_or_no_group: np.ndarray = rows[members] + rows[-1]
         return in_member_or_no_group
 
-    hits = rows_in(rate.numerator, tally.counts)[members]
-    total = rows_in(rate.denominator, tally.counts)[members]
-    more_hits, more_misses = possible(rate.numerator), possible(rate.denominator - rate.numerator)
-    # The added rows are taken to share units as much as the counted ones do.
-    independence = tally.sizes(rate)[members] / total
-    return (
-        Extreme(hits / (total + more_misses), independence * (total + more_misses)),
-        Extreme((hits + more_hits) / (total + more_hits), independence * (total + more_hits)),
-    )
+    def adding(entries: frozenset[ConfusionEntry], are_hits: bool) -> Extreme:
+        more = possible(entries, tally)
+        # The added rows are taken to share units as much as the counted ones do, but they may
+        # weigh more.
+        each = total / sizes
+        each_added = np.fmax(each, divide(more, possible(entries, tally.unweighted)))
+        size = (total + more) ** 2 / (total * each + more * each_added)
+        return Extreme((hits + more * are_hits) / (total + more), size)
+
+    return adding(rate.denominator - rate.numerator, False), adding(rate.numerator, True)
 
 
 def _could_be_in(entries: frozenset[ConfusionEntry], incomplete: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ be compared may differ by any amount, and rows with a blank are taken at their w
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -79,6 +79,9 @@ class Estimate:
     tallies: tuple[Tally, ...]
     # The sensitive columns in which nothing could be compared.
     unjudged_columns: tuple[str, ...]
+    # By name, the sets of these rows that show a violation when they are judged alone.
+    violated_on: Mapping[str, "Estimate"] = field(default_factory=dict)
+    disputed: bool = False  # the unfair end is one of theirs, and would otherwise have been `met`
 
     @property
     def partial(self) -> bool:
@@ -106,14 +109,33 @@ class Estimate:
         # The loosest tolerance admits even the worst gap, which stands for what was not compared.
         return "inconclusive" if by_interval == "met" and self.partial else by_interval
 
+    def heeding(self, parts: Mapping[str, "Estimate"], tolerance: float) -> "Estimate":
+        """This estimate, which is not `met` if any of these parts of its rows is `violated`."""
+        violated = {
+            name: one for name, one in parts.items() if one.verdict(tolerance) == "violated"
+        }
+        heeded = replace(self, violated_on=violated)
+        if not violated or self.verdict(tolerance) != "met":
+            return heeded
+        return heeded._no_fairer_than(list(violated.values()))
+
     def within(self, grouping: str) -> "Estimate":
         """One grouping's part of this estimate, with the whole's Bonferroni correction."""
-        return _summarise(
+        part = _summarise(
             self.definition,
             [tally for tally in self.tallies if tally.name == grouping],
             [compared for compared in self.comparisons if compared.tally.name == grouping],
             [group for group in self.left_out if group.grouping == grouping],
         )
+        if not self.disputed:
+            return part
+        return part._no_fairer_than([one.within(grouping) for one in self.violated_on.values()])
+
+    def _no_fairer_than(self, others: Sequence["Estimate"]) -> "Estimate":
+        worst = worst_of(self.definition, [one.worst for one in (self, *others)])
+        if self.definition.is_ratio:
+            return replace(self, low=worst, disputed=True)
+        return replace(self, high=worst, disputed=True)
 
 
 class _DefinedRates(NamedTuple):

@@ -47,6 +47,8 @@ def _ranges(watch: Watch) -> tuple[Expected, np.ndarray] | None:
 def _tenths(watch: Watch) -> tuple[Expected, np.ndarray] | None:
     """An earlier run's report counted the held-out scores of each group in equal steps."""
     subject = watch.subject
+    if subject.details.calibration_of != "score":
+        return None
     for by_group in subject.details.calibration.values():
         if not by_group:
             continue
