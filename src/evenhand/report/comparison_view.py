@@ -1,14 +1,22 @@
 """A comparison's tables and charts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from evenhand.fairness.definitions import DEFINITIONS
-from evenhand.report.figures import Panel, Series, chart
-from evenhand.report.study_tables import Table, by_site_and_constraint, figure
+from evenhand.report.figures import Panel, Series, chart, constant_marks
+from evenhand.report.study_tables import (
+    Table,
+    by_site_and_constraint,
+    fair_range,
+    fairer_way,
+    figure,
+    listing,
+)
 
 _SPREAD = "mean and standard deviation over seeds"
 
@@ -42,8 +50,11 @@ def sites_chart(sites: pl.DataFrame, shown: Sequence[str]) -> bytes:
         site, constraint, tolerance = rows.select("site", "constraint", "tolerance").row(0)
         panels.append(_dots(site, rows, "accuracy", "accuracy", _alone(rows), guide))
         if constraint is not None:
-            panels.append(_dots(site, rows, "gap", constraint, [tolerance], guide))
-    return chart(f"Each site on its held-out rows: {_SPREAD}", panels, columns=4)
+            label = f"{constraint} ({fairer_way(constraint)})"
+            gaps = _dots(site, rows, "gap", label, [tolerance], guide)
+            panels.append(replace(gaps, fair=fair_range(constraint, tolerance)))
+    title = f"Each site on its held-out rows: {_SPREAD}"
+    return chart(title, panels, columns=4, listing=listing("sites.csv", sites))
 
 
 def _ran(methods: pl.DataFrame) -> pl.DataFrame:
@@ -73,7 +84,7 @@ def _dots(
         title,
         at_label="",
         value_label=label,
-        series=[series],
+        series=[series, *constant_marks(range(rows.height), value, rows["constant"])],
         names=rows["method"].to_list(),
         sideways=True,
         guides=guides,

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evenhand.report.figures import Panel, Series, chart
+from evenhand.report.figures import Panel, Series, chart, constant_marks
 from evenhand.report.frontier_view import marks_note
 from evenhand.report.study_tables import (
     NOT_PRIVATE,
     Table,
     by_site_and_constraint,
+    fair_range,
     figure,
+    listing,
     measure_of,
 )
 
@@ -54,7 +56,7 @@ def epsilon_chart(points: pl.DataFrame, shown: Sequence[str]) -> bytes:
         "What each ε costs, on validation rows. A bar is the standard deviation of the cost, or "
         "of the gap, over the splits."
     )
-    return chart(title, panels, columns=4)
+    return chart(title, panels, columns=4, listing=listing("frontier-epsilon.csv", points))
 
 
 def _mean(points: pl.DataFrame) -> pl.DataFrame:
@@ -78,13 +80,15 @@ def _panel(title: str, curve: pl.DataFrame, column: str, label: str) -> Panel:
     # Splits differ in how hard their rows are, which the cost leaves out and accuracy does not.
     spread = private["cost_sd" if column == "accuracy" else f"{column}_sd"].to_numpy()
     bars = Series("", at, value, np.maximum(value - spread, 0), value + spread, style="points")
-    series = [Series("private", at, value), bars]
+    series = [Series("private", at, value), bars, *constant_marks(at, value, private["constant"])]
     if is_own.any():
         series.append(
             Series("the file's own ε", at[is_own], value[is_own], style="rings", colour=1)
         )
     series.append(level("training alone", curve.filter(point="alone")[column].item(), 2))
+    fair = None
     if column == "validation_gap":
+        fair = fair_range(*curve.select("constraint", "tolerance").row(0))
         series.append(replace(level("the tolerance", curve["tolerance"][0], 6), style="dotted"))
     return Panel(
         title,
@@ -94,6 +98,7 @@ def _panel(title: str, curve: pl.DataFrame, column: str, label: str) -> Panel:
         names=[f"{epsilon:g}" for epsilon in private["epsilon"]],
         guides=curve.filter(point="no_privacy")[column].drop_nulls().to_list(),
         guide_label="no privacy",
+        fair=fair,
     )
 
 

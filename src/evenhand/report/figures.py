@@ -3,9 +3,8 @@
 import io
 import math
 import textwrap
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import matplotlib
@@ -15,14 +14,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from evenhand.report.chart_titles import titles_of
+from evenhand.report.study_tables import Listing
+
 # Okabe and Ito's colours, which stay apart under colour blindness.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 # Sizes in inches. A figure is wide enough for its legend, and has room for that and its title.
 _PANEL_WIDTH, _PANEL_HEIGHT = 3.8, 2.9
 _LEAST_WIDTH = 6.5
 _TITLE_AND_LEGEND_HEIGHT = 0.9
-# About how many characters fit in a line: of a panel's title, and in an inch of the figure's.
-_TITLE_CHARACTERS = 38
+# About how many characters of the figure's title fit in an inch.
 _CHARACTERS_AN_INCH = 12
 _LOOKS: dict[str, dict[str, Any]] = {
     "line": {"marker": "o", "markersize": 3},
@@ -30,7 +31,9 @@ _LOOKS: dict[str, dict[str, Any]] = {
     "dotted": {"linestyle": ":", "linewidth": 1},
     "points": {"linestyle": "", "marker": "o", "markersize": 5},
     "rings": {"linestyle": "", "marker": "D", "markersize": 6, "fillstyle": "none"},
+    "crosses": {"linestyle": "", "marker": "x", "markersize": 9, "markeredgewidth": 2},
 }
+_FAIR_SIDE = "#d9eee1"
 _STYLE = {
     "text.parse_math": False,  # A site named $x$ is text.
     "text.usetex": False,
@@ -57,7 +60,7 @@ class Series:
     value: ArrayLike
     low: ArrayLike | None = None
     high: ArrayLike | None = None
-    style: Literal["line", "level", "dotted", "points", "rings"] = "line"
+    style: Literal["line", "level", "dotted", "points", "rings", "crosses"] = "line"
     colour: int = 0
 
 
@@ -74,19 +77,39 @@ class Panel:
     # Values to compare with, as dashed lines, and what the legend calls them.
     guides: Sequence[float] = ()
     guide_label: str = ""
+    # The values that are within a tolerance, from one to the other. They are shaded.
+    fair: tuple[float, float] | None = None
 
 
-def chart(title: str, panels: Sequence[Panel], columns: int, *, same_scale: bool = False) -> bytes:
-    """With `same_scale`, upright panels that show the same measure share their scale."""
+def constant_marks(at: ArrayLike, value: ArrayLike, is_constant: ArrayLike) -> list[Series]:
+    """A cross on each constant model, whose gap is small for no good reason."""
+    marked = np.asarray(is_constant, bool)
+    label = "constant decision: trivially fair"
+    crosses = Series(label, np.asarray(at)[marked], np.asarray(value)[marked], style="crosses")
+    return [replace(crosses, colour=1)] if marked.any() else []
+
+
+def chart(
+    title: str,
+    panels: Sequence[Panel],
+    columns: int,
+    *,
+    same_scale: bool = False,
+    listing: Listing | None = None,
+) -> bytes:
+    """With `same_scale`, upright panels that show the same measure share their scale.
+
+    `listing` is for panels whose titles are sites' names.
+    """
+    titles = titles_of({panel.title for panel in panels}, listing)
     columns = min(columns, len(panels))
     rows = math.ceil(len(panels) / columns)
     width = max(_PANEL_WIDTH * columns, _LEAST_WIDTH)
     height = _PANEL_HEIGHT * rows + _TITLE_AND_LEGEND_HEIGHT
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        # A name in a script that the font lacks is drawn as boxes. The CSV has it in full.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    lines = (textwrap.fill(text, int(_CHARACTERS_AN_INCH * width)) for text in (title, titles.note))
+    with matplotlib.rc_context(_STYLE | {"font.family": titles.families}):  # type: ignore[arg-type]
         figure = Figure(figsize=(width, height), layout="constrained")
-        figure.suptitle(textwrap.fill(title, int(_CHARACTERS_AN_INCH * width)), fontsize=11)
+        figure.suptitle("\n".join(lines).strip(), fontsize=11)
         legend: dict[str, Artist] = {}
         scales: dict[str, Axes] = {}
         for position, panel in enumerate(panels, 1):
@@ -94,11 +117,16 @@ def chart(title: str, panels: Sequence[Panel], columns: int, *, same_scale: bool
             if same_scale:
                 scales.setdefault(panel.value_label, axes)
             _draw(axes, panel)
+            axes.set_title(titles.by_name[panel.title])
             handles, labels = axes.get_legend_handles_labels()
             legend |= dict(zip(labels, handles, strict=True))
         if legend:
             figure.legend(
-                [*legend.values()], [*legend], loc="outside lower center", ncols=4, frameon=False
+                [*legend.values()],
+                [*legend],
+                loc="outside lower center",
+                ncols=min(4, 2 * columns),
+                frameon=False,
             )
         image = io.BytesIO()
         figure.savefig(image, format="png", dpi=110)
@@ -119,8 +147,14 @@ def _draw(axes: Axes, panel: Panel) -> None:
         at.set_ticks(range(len(panel.names)), panel.names)
     if panel.sideways:
         axes.set_ylim(len(panel.names) - 0.5, -0.5)
-    title = "".join(letter if letter.isprintable() else "?" for letter in panel.title)
-    axes.set_title(textwrap.fill(title, _TITLE_CHARACTERS, max_lines=2, placeholder="…"))
+    if panel.fair:
+        _shade(axes, panel.fair, panel.sideways)
+
+
+def _shade(axes: Axes, ends: tuple[float, float], sideways: bool) -> None:
+    shade: Callable[..., object] = axes.axvspan if sideways else axes.axhspan
+    axes.use_sticky_edges = False  # Else a point at a gap of 0 would lie on the axis.
+    shade(*ends, color=_FAIR_SIDE, linewidth=0, zorder=0, label="within the tolerance")
 
 
 def _plot(axes: Axes, series: Series, sideways: bool) -> None:

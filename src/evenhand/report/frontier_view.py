@@ -6,12 +6,14 @@ from typing import Any
 import polars as pl
 
 from evenhand.config.names import listed
-from evenhand.report.figures import Panel, Series, chart
+from evenhand.report.figures import Panel, Series, chart, constant_marks
 from evenhand.report.study_tables import (
     NOT_PRIVATE,
     Table,
     by_site_and_constraint,
+    fairer_way,
     figure,
+    listing,
     measure_of,
 )
 
@@ -70,7 +72,8 @@ def frontier_chart(
         f"What each tolerance costs{at_epsilon}. A band is the cost's standard deviation over the "
         "splits."
     )
-    return chart(title, panels, columns=4) if panels else None
+    sites = listing("frontier.csv", points)
+    return chart(title, panels, columns=4, listing=sites) if panels else None
 
 
 def _panels(curve: pl.DataFrame, guaranteed: Sequence[str]) -> list[Panel]:
@@ -98,11 +101,12 @@ def _panels(curve: pl.DataFrame, guaranteed: Sequence[str]) -> list[Panel]:
 
     def panel(label: str, column: str, series: list[Series]) -> Panel:
         unconstrained = curve.filter(point="unconstrained")[column].drop_nulls().to_list()
+        series += constant_marks(tolerances, tried[column], tried["constant"])
         return Panel(site, across, label, series, guides=unconstrained, guide_label="no constraint")
 
     return [
         panel("accuracy", "accuracy", accuracies),
-        panel(measure_of(constraint), "validation_gap", gaps),
+        panel(f"{measure_of(constraint)} ({fairer_way(constraint)})", "validation_gap", gaps),
     ]
 
 

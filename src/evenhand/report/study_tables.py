@@ -27,6 +27,13 @@ class Table(NamedTuple):
         return "\n\n".join([f"### {self.title}", "\n".join(lines), self.note]).strip() + "\n"
 
 
+class Listing(NamedTuple):
+    """The CSV file that goes with a chart, and its sites in order."""
+
+    file: str
+    sites: Sequence[str]
+
+
 def by_site_and_constraint(rows: pl.DataFrame, sites: Sequence[str]) -> Iterator[pl.DataFrame]:
     for site in sites:
         yield from rows.filter(site=site).partition_by("constraint", maintain_order=True)
@@ -34,6 +41,18 @@ def by_site_and_constraint(rows: pl.DataFrame, sites: Sequence[str]) -> Iterator
 
 def measure_of(constraint: str) -> str:
     return "ratio" if DEFINITIONS[constraint].is_ratio else "gap"
+
+
+def fairer_way(constraint: str) -> str:
+    return "higher is fairer" if DEFINITIONS[constraint].is_ratio else "lower is fairer"
+
+
+def fair_range(constraint: str, tolerance: float) -> tuple[float, float]:
+    return (tolerance, 1.0) if DEFINITIONS[constraint].is_ratio else (0.0, tolerance)
+
+
+def listing(file: str, rows: pl.DataFrame) -> Listing:
+    return Listing(file, rows["site"].drop_nulls().unique(maintain_order=True).to_list())
 
 
 def figure(mean: float | None, deviation: float | None = None, *, signed: bool = False) -> str:
