@@ -47,6 +47,11 @@ def edit(path, old, new):
     path.write_text(text.replace(old, new))
 
 
+def share(kit, *items):
+    path = kit.folder / "consent.toml"
+    path.write_text(re.sub("(?m)^share = .*", f"share = {json.dumps(items)}", path.read_text()))
+
+
 def requested(kit, *options):
     """The request's file, and the options for `certify` that its holder reads out."""
     told = cli("deploy", "request", kit.folder, *options).stdout.splitlines()[-1].split()

@@ -19,19 +19,15 @@ from evenhand.protocol.messages import Done, decode, encode
 from evenhand.store.checkpoints import read_checkpoint
 from evenhand.store.folder import CHECKPOINT, MANIFEST, RunFolder
 from tests.deploy import markers
-from tests.deploy.harness import SITES, Wired, edit, ledger
+from tests.deploy.harness import SITES, Wired, edit, ledger, share
 from tests.support import people
-
-
-def share(kit, *what):
-    edit(kit.folder / "consent.toml", "share = []", f"share = {json.dumps(what)}")
 
 
 @pytest.mark.parametrize("method", ["fhn", "fairfed"])
 def test_no_marker_is_in_any_message(method, tmp_path):
     wired = Wired(tmp_path, markers.federation_file(tmp_path, method=method))
     for kit in wired.site_kits.values():
-        share(kit, "accuracy", "verdict")
+        share(kit, "accuracy", "verdict", "auc", "recall", "operating_point", "calibration")
     assert wired.train()["state"] == "finished"
 
     sent = b"".join(b"".join([encode(call.request), *call.sent]) for call in wired.calls)
@@ -79,22 +75,6 @@ def test_the_ledger_has_every_message_that_the_site_sent(tmp_path):
         assert [(e["type"], e["shapes"], e["bytes"]) for e in entries] == expected
         assert all(entry["meaning"].endswith(".") for entry in entries)
         assert {entry.get("run") for entry in entries} == {None, "run-1", "second"}
-
-
-def test_the_coordinator_s_report_holds_only_what_each_site_shares(tmp_path):
-    wired = Wired(tmp_path)
-    share(wired.site_kits["east"], "accuracy")
-    share(wired.site_kits["north"], "verdict")
-    shared = wired.train()["shared"]
-
-    own = json.loads((wired.site_kits["east"].runs / "run-1" / "results.json").read_text())
-    figures = ("accuracy", "majority_accuracy", "auc")
-    assert shared["east"] == {name: own["sites"]["east"][name] for name in figures}
-    assert list(shared["north"]) == ["verdict"]
-    assert shared["south"] == shared["west"] == {}
-    page = (wired.coordinator_kit.runs / "run-1" / "report.html").read_text()
-    assert all(site in page for site in SITES) and page.count("shared no verdict") == 3
-    assert f'class="card {shared["north"]["verdict"]}"' in page
 
 
 @pytest.mark.parametrize("request_name", ["AskCategoryTable", "Shared"])

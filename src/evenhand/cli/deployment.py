@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 from rich import box
@@ -14,7 +14,7 @@ from evenhand.config.names import counted, listed, quoted
 from evenhand.deploy.kits.kit import Kit, open_kit
 from evenhand.deploy.orders import RunProgress, Status
 from evenhand.deploy.run_report import RunReport, sites_without_model
-from evenhand.deploy.run_summary import site_notes
+from evenhand.deploy.run_summary import warnings_of
 from evenhand.deploy.site.ledger import LEDGER, verified_chain
 from evenhand.deploy.wire import REFUSALS
 from evenhand.errors import EvenhandError
@@ -67,6 +67,7 @@ def follow(operator: "Operator", run: str, newcomer: str | None = None) -> None:
         raise EvenhandError("The coordinator restarted during the join. Ask for it again.")
     _show_run(report)
     say(f"A site's model and full report are in its own kit, under runs/{run}.")
+    say(f"What the sites share is in the coordinator's kit, in runs/{run}/report.html.")
     if not newcomer and sites_without_model(report):
         raise typer.Exit(1)
 
@@ -150,22 +151,31 @@ def _show_run(report: RunReport) -> None:
         f"Run {report['name']} is {report['state']}: {report['plan']['method']}, {extent}, "
         f"quorum {report['patience']['quorum']} of {len(report['cohort'])}."
     )
-    sites = report["cohort"] + report["joined"]
     if report["shared"]:
-        out.print(_shared_results_table(report, sites))
-    warn(report.get("warnings", ()))
-    warn(f"{site}: {text}" for site in sites for text in site_notes(dict(report), site))
+        out.print(_shared_results_table(report))
+    warn(warnings_of(report))
 
 
-def _shared_results_table(report: RunReport, sites: list[str]) -> Table:
-    table = Table("Site", "Model", "Accuracy", "Verdict", box=box.SIMPLE_HEAD)
-    for site in sites:
+def _shared_results_table(report: RunReport) -> Table:
+    """The consortium's page has the rest."""
+    table = Table("Site", "Model", "Accuracy", "AUC", "Recall", "Verdict", box=box.SIMPLE_HEAD)
+    for site in report["cohort"] + report["joined"]:
         shared = report["shared"].get(site, {})
-        accuracy = shared.get("accuracy")
+        constraints = (shared.get("fairness") or {}).values()
+        verdicts = "\n".join(each["verdict"] for each in constraints if each.get("verdict"))
         table.add_row(
             visible(site),
             "written" if site in report["shared"] else "none",
-            "not shared" if accuracy is None else f"{accuracy:.3f}",
-            shared.get("verdict", "not shared"),
+            *(_shared_figure(shared, name) for name in ("accuracy", "auc", "recall")),
+            verdicts or shared.get("verdict") or "not shared",
         )
     return table
+
+
+def _shared_figure(shared: dict[str, Any], name: str) -> str:
+    """`shared` is a `Disclosure` as it was sent, since that class would have to wait for SciPy."""
+    figures = shared.get("figures", {})
+    value = figures[name]["value"] if figures.get(name) else shared.get(name)
+    if value is not None:
+        return f"{value:.3f}"
+    return "withheld" if name in figures else "not shared"

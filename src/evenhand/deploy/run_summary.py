@@ -1,8 +1,6 @@
 """How a run went, in words: for the coordinator's report, and for a site's own."""
 
-from typing import Any
-
-from evenhand.evidence.shared import SharedRun, SharedSite
+from evenhand.deploy.run_report import RunReport
 
 ALONE = (
     "Each site made its own encoding from its own rows, since sums over this run's sites could "
@@ -10,7 +8,7 @@ ALONE = (
 )
 
 
-def site_notes(report: dict[str, Any], site: str) -> list[str]:
+def site_notes(report: RunReport, site: str) -> list[str]:
     """What an operator has to know of one site: its absences, and whether it has a model."""
     notes = []
     problem = report["problems"].get(site)
@@ -28,20 +26,11 @@ def own_absence(missed: list[int], rounds: int) -> str:
     )
 
 
-def as_results(report: dict[str, Any]) -> SharedRun:
-    """The part of the results that the coordinator knows."""
-    sites = {
-        site: SharedSite(**report["shared"].get(site, {}), warnings=tuple(site_notes(report, site)))
-        for site in report["cohort"] + report["joined"]
-    }
-    method, privacy = report["plan"]["method"], report["plan"].get("privacy", {})
-    if privacy.get("epsilon") is None:
-        return SharedRun(method=method, sites=sites)
-    # Imported only now, since the operator's commands should not wait for Polars.
-    from evenhand.federation.trained import Spent
-
-    spent = Spent(0 if method == "local" else privacy["epsilon"], privacy["delta"])
-    return SharedRun(method=method, sites=sites, privacy=spent)
+def warnings_of(report: RunReport) -> list[str]:
+    """About the federation as a whole, and then about each site."""
+    sites = report["cohort"] + report["joined"]
+    by_site = [f"{site}: {text}" for site in sites for text in site_notes(report, site)]
+    return [*report.get("warnings", ()), *by_site]
 
 
 def _rounds(rounds: list[int]) -> str:

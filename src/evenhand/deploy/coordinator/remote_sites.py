@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from evenhand.deploy import wire
-from evenhand.deploy.coordinator.presence import Presence, Rejected
-from evenhand.deploy.coordinator.reply_checks import check_finite, check_update, commonest_layout
+from evenhand.deploy.coordinator.presence import Presence
+from evenhand.deploy.coordinator.reply_checks import (
+    check_finite,
+    check_update,
+    checked_results,
+    commonest_layout,
+)
 from evenhand.deploy.coordinator.secure_sums import SecureSums
-from evenhand.deploy.kits.consent import is_shareable
 from evenhand.federation.messages import Begin, ClosingStep
 from evenhand.privacy.secure_sum import FEWEST_SITES
 from evenhand.protocol.messages import Message, SumRequest
@@ -79,15 +84,16 @@ class RemoteSites:
             stacked = {name: array[:0] for name, array in request.arrays().items()}
         return positions, reply(**stacked)
 
-    def close(self) -> dict[str, dict[str, Any]]:
+    def close(self, *, is_private: bool) -> dict[str, dict[str, Any]]:
         """Has each site write its run folder. Returns what those that did agree to share."""
         presence = self._presence
         missed = presence.attendance.missed
         shared: dict[str, dict[str, Any]] = {}
+        read = partial(checked_results, is_private=is_private)
         presence.begin_step()
         while sites := presence.wait_for_absent(done=shared):
             requests = {site: wire.CloseRun(missed.get(site, [])) for site in sites}
-            shared |= presence.call(requests, wire.SharedResults, _read_results)
+            shared |= presence.call(requests, wire.SharedResults, read)
         return shared
 
     def _to_all(self, request: Message) -> dict[str, Message]:
@@ -151,9 +157,3 @@ def _arrays_by_field(replies: Iterable[Message]) -> dict[str, list[np.ndarray]]:
         for name, array in reply.arrays().items():
             fields.setdefault(name, []).append(array)
     return fields
-
-
-def _read_results(site: str, reply: wire.SharedResults) -> dict[str, Any]:
-    if not is_shareable(reply.results):
-        raise Rejected("sent malformed results")
-    return reply.results

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from math import prod
+from typing import Any
 
 import numpy as np
+from pydantic import ValidationError
 
 from evenhand.deploy import wire
 from evenhand.deploy.coordinator.presence import Rejected
+from evenhand.evidence.shared import Disclosure
 from evenhand.privacy.fixed_point import LIMBS
 from evenhand.protocol.messages import Message
 
@@ -46,6 +49,17 @@ def check_contribution(contribution: wire.MaskedTerm, reply_type: type[Message])
     )
     if not is_sound:
         raise Rejected("sent a malformed contribution")
+
+
+def checked_results(site: str, reply: wire.SharedResults, *, is_private: bool) -> dict[str, Any]:
+    """The coordinator stores none that a site could not have made, nor any in a private run."""
+    if is_private and reply.results:
+        raise Rejected("sent results, which a private run does not cover")
+    try:
+        Disclosure.model_validate(reply.results)
+    except ValidationError:
+        raise Rejected("sent malformed results") from None
+    return reply.results
 
 
 def commonest_layout(by_site: Mapping[str, wire.Layout]) -> wire.Layout:

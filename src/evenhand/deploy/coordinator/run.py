@@ -12,6 +12,7 @@ from itertools import pairwise
 from evenhand.config.names import listed
 from evenhand.config.plan import Plan
 from evenhand.deploy import wire
+from evenhand.deploy.coordinator.consortium import consortium_of
 from evenhand.deploy.coordinator.presence import Attendance, Presence
 from evenhand.deploy.coordinator.remote_sites import RemoteSites
 from evenhand.deploy.coordinator.stored_runs import REPORT_FILE
@@ -20,14 +21,14 @@ from evenhand.deploy.coordinator.transport import Transport
 from evenhand.deploy.kits.credentials import read_certificate
 from evenhand.deploy.kits.kit import Kit
 from evenhand.deploy.run_report import Patience, RunReport, sites_without_model
-from evenhand.deploy.run_summary import ALONE, as_results
+from evenhand.deploy.run_summary import ALONE
 from evenhand.deploy.state_files import write_json
 from evenhand.encoding.features import Encoding
 from evenhand.errors import EvenhandError
 from evenhand.federation import private_coordinator
 from evenhand.federation.coordinator import admit, coordinate
 from evenhand.federation.trained import Checkpoint
-from evenhand.report.html import render
+from evenhand.report.consortium import render_consortium
 from evenhand.store.checkpoints import checkpoint_bytes, read_checkpoint
 from evenhand.store.files import sync_folder, write_file
 from evenhand.store.folder import CHECKPOINT, REPORT, RunFolder
@@ -61,7 +62,7 @@ class CoordinatedRun:
         write_json(self._folder.path / REPORT_FILE, self.report)
 
     def save_page(self) -> None:
-        write_file(self._folder.path / REPORT, render(as_results(dict(self.report))))
+        write_file(self._folder.path / REPORT, render_consortium(consortium_of(self.report)))
 
     def train(self) -> None:
         """Starts, or goes on from the checkpoint. After the last round it only hands out models."""
@@ -80,7 +81,7 @@ class CoordinatedRun:
                 private_coordinator.admit(self._plan, checkpoint, sites)
             else:
                 admit(self._plan, checkpoint, sites)
-            if not (shared := sites.close()):
+            if not (shared := sites.close(is_private=self._plan.is_private)):
                 raise EvenhandError(f"The joining site {presence.problem(site)}.")
             self.report["shared"] |= shared
             self.report["joined"].append(site)
@@ -126,7 +127,7 @@ class CoordinatedRun:
             self._close(self._remote_sites(presence, is_new_cohort=False), presence)
 
     def _close(self, sites: RemoteSites, presence: Presence) -> None:
-        self.report["shared"] |= sites.close()
+        self.report["shared"] |= sites.close(is_private=self._plan.is_private)
         for site in sites_without_model(self.report):
             self.report["problems"][site] = presence.problem(site)
 

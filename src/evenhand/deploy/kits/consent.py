@@ -1,24 +1,29 @@
-"""What a site has agreed to, and the results that it lets the coordinator see."""
+"""What a site has agreed to."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field, StrictBool
+from pydantic import Field, StrictBool, field_validator
 
 from evenhand.config import validated
 from evenhand.config.federation import read_toml
 from evenhand.config.plan import MethodName
 from evenhand.config.values import Number, Table
 from evenhand.errors import EvenhandError
-from evenhand.evidence.results import SiteResults
-from evenhand.fairness.verdicts import VERDICTS
 
 CONSENT_FILE = "consent.toml"
 CONSENT_TEMPLATE = """\
 # What the coordinator may learn beyond what training needs. Any of:
-#   "accuracy"  held-out accuracy and AUC
-#   "verdict"   the site's worst verdict as one word, without its definitions, tolerances or gaps
-#   "totals"    the site's own contributions to sums, where too few sites would hide them
+#   "auc"              held-out AUC, with its interval
+#   "recall"           held-out recall at the site's operating point, with its interval
+#   "operating_point"  the share of held-out rows that are decided positive
+#   "calibration"      the Brier score, and the calibration slope and intercept
+#   "gaps"             the gap and its interval under each definition that the site has chosen
+#   "tolerances"       with "gaps": each tolerance and its verdict
+#   "sensitive"        with "gaps": the names of the sensitive columns, but not of their groups
+#   "accuracy"         held-out accuracy and AUC, exact and with no interval
+#   "verdict"          the site's worst verdict as one word
+#   "totals"           the site's own contributions to sums, where too few sites would hide them
 share = []
 
 # The methods that the site takes part in; all of them if this is left out. Under fhn-paper the
@@ -29,14 +34,20 @@ share = []
 # max_epsilon = 1.0
 # total_epsilon = 4.0
 
-# The fewest people behind a category's name that leaves. It can only raise the run's own floor.
+# The fewest people behind a category's name that leaves, and behind each of the first five results
+# above. It can only raise the run's own floor.
 # floor = 20
 
 # Whether each run waits until somebody at the site has run `evenhand deploy approve`.
 # approve = true
 """
 
-_ACCURACY_FIGURES = ("accuracy", "majority_accuracy", "auc")
+# A word never comes to cover more than it did, since sites have agreed to it as it was.
+Item = Literal[
+    "auc", "recall", "operating_point", "calibration", "gaps", "tolerances", "sensitive",
+    "accuracy", "verdict", "totals",
+]  # fmt: skip
+_PARTS_OF_GAPS = ("tolerances", "sensitive")
 
 _Epsilon = Annotated[Number, Field(gt=0)]
 
@@ -44,25 +55,28 @@ _Epsilon = Annotated[Number, Field(gt=0)]
 class Consent(Table):
     """The keys of consent.toml."""
 
-    share: tuple[Literal["accuracy", "verdict", "totals"], ...] = ()
+    share: tuple[Item, ...] = ()
     methods: tuple[MethodName, ...] = get_args(MethodName)
     max_epsilon: _Epsilon | None = None
     total_epsilon: _Epsilon | None = None
     floor: Annotated[int, Field(strict=True, ge=1)] | None = None
     approve: StrictBool = False
 
+    @field_validator("share")
+    @classmethod
+    def _check_parts(cls, share: tuple[Item, ...]) -> tuple[Item, ...]:
+        for part in _PARTS_OF_GAPS:
+            if part in share and "gaps" not in share:
+                raise ValueError(f'"{part}" is shared only with "gaps". Add that, or remove it')
+        return share
+
     @property
     def shares_totals(self) -> bool:
         return "totals" in self.share
 
-    def shared(self, results: SiteResults) -> dict[str, Any]:
-        """What may leave of one site's results."""
-        shared: dict[str, Any] = {}
-        if "accuracy" in self.share:
-            shared |= {name: getattr(results, name) for name in _ACCURACY_FIGURES}
-        if "verdict" in self.share and (verdict := results.worst_verdict):
-            shared["verdict"] = verdict
-        return shared
+    @property
+    def shares_results(self) -> bool:
+        return bool({*self.share} - {"totals"})
 
 
 def read_consent(folder: Path) -> Consent:
@@ -74,14 +88,3 @@ def read_consent(folder: Path) -> Consent:
             "there. Restore it, or write the one line `share = []`, which sets no limits."
         )
     return validated(Consent, read_toml(path), str(path))
-
-
-def is_shareable(results: dict[str, Any]) -> bool:
-    """Whether what a site sent is something that `Consent.shared` could have made."""
-    return all(_is_shareable_value(name, value) for name, value in results.items())
-
-
-def _is_shareable_value(name: str, value: Any) -> bool:
-    if name == "verdict":
-        return value in VERDICTS
-    return name in _ACCURACY_FIGURES and (value is None or 0 <= value <= 1)

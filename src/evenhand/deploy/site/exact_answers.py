@@ -7,20 +7,22 @@ from evenhand.deploy import wire
 from evenhand.deploy.run_summary import ALONE
 from evenhand.deploy.site.acceptance import AcceptedRun
 from evenhand.deploy.site.alone import trained_alone
+from evenhand.deploy.site.disclosure import disclosed
+from evenhand.deploy.site.head_counts import HeadCounts
 from evenhand.deploy.site.own_folder import write_own_folder
 from evenhand.deploy.site.saved_rounds import SavedRounds
 from evenhand.encoding.column_checks import check_site
 from evenhand.encoding.features import Encoding
 from evenhand.encoding.summaries import Summariser
-from evenhand.evidence.codec import from_json
-from evenhand.evidence.results import Results
 from evenhand.federation.host import SiteHost
 from evenhand.federation.messages import Begin
 from evenhand.methods.averaging import Shared
 from evenhand.methods.personalised import Personal
 from evenhand.pretraining.messages import AboutModel
 from evenhand.protocol.messages import Message, encode
-from evenhand.store.folder import RESULTS
+from evenhand.runs.held_out import held_out
+from evenhand.runs.stored import StoredRun
+from evenhand.store.manifest import changes
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +82,16 @@ class ExactAnswers:
 
     def shared_results(self) -> wire.SharedResults:
         run = self._run
-        with run.folder.parsing(RESULTS):
-            results = from_json(Results, run.folder.read(RESULTS))
-        return wire.SharedResults(run.consent.shared(results.sites[run.kit.site]))
+        if not run.consent.shares_results:
+            return wire.SharedResults({})
+        finished = StoredRun(run.folder.path)
+        results, people = finished.results.sites[run.kit.site], self._people_behind(finished)
+        floor = max(run.floor, run.plan.privacy.floor)
+        return wire.SharedResults(disclosed(results, run.consent.share, people, floor))
+
+    def _people_behind(self, finished: StoredRun) -> HeadCounts:
+        """A site that has deleted its state may resume a finished run with other rows."""
+        if any(changes(finished.manifest, self._start.manifest)):
+            return HeadCounts()
+        (own,) = held_out(finished, self._start.holdings)
+        return HeadCounts.of(own)

@@ -21,7 +21,7 @@ class PrivateAnswers:
         holdings = prepare(run.federation, releases.split_secret, [run.kit.site], by_tosses=True)
         self._start = start = run.start(holdings)
         self._host = PrivateHost(run.plan, start.holdings, releases, earlier=start.earlier)
-        if {*run.consent.share} - {"totals"}:
+        if run.consent.shares_results:
             run.warnings.append("No result was shared, since the privacy budget covers none.")
 
     def ledger_facts(self) -> dict[str, object]:

@@ -1,0 +1,60 @@
+"""How many people are behind a site's results. A person is a row, or all the rows of one unit."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from evenhand.dataset.holdings import SiteData
+from evenhand.fairness.definitions import DEFINITIONS, Definition
+from evenhand.runs.held_out import HeldOut
+
+
+@dataclass(frozen=True)
+class HeadCounts:
+    """Where nobody has been counted, all are 0."""
+
+    held_out: int = 0
+    positive: int = 0
+    negative: int = 0
+    # By definition: the fewest behind any one group's rate. A group with none has no rate.
+    in_smallest_group: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, held_out: HeldOut) -> Self:
+        site, person = held_out.site, _person_of(held_out)
+        is_labelled, is_positive = held_out.is_labelled, held_out.rows.label
+
+        def people(among: np.ndarray) -> int:
+            return len(np.unique(person[among]))
+
+        return cls(
+            people(is_labelled),
+            people(is_labelled & is_positive),
+            people(is_labelled & ~is_positive),
+            {
+                name: _in_smallest_group(DEFINITIONS[name], site, held_out, person)
+                for name in site.settings.fairness
+            },
+        )
+
+
+def _person_of(held_out: HeldOut) -> np.ndarray:
+    rows = held_out.rows
+    return np.arange(len(rows)) if rows.unit is None else rows.unit
+
+
+def _in_smallest_group(
+    definition: Definition, site: SiteData, held_out: HeldOut, person: np.ndarray
+) -> int:
+    is_favourable = held_out.rows.label == site.favours_positive
+    is_selected = held_out.decided == site.favours_positive
+    counts = []
+    for rate in definition.rates:
+        entries = [(is_favourable == y) & (is_selected == s) for y, s in rate.denominator]
+        is_counted = np.any(entries, axis=0) & (held_out.is_labelled | (not definition.needs_label))
+        for grouping in held_out.rows.groupings:
+            pairs = np.column_stack([grouping.codes, person])[is_counted & (grouping.codes >= 0)]
+            _, by_group = np.unique(np.unique(pairs, axis=0)[:, 0], return_counts=True)
+            counts += by_group.tolist()
+    return min(counts, default=0)

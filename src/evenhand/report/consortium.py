@@ -1,0 +1,97 @@
+"""The consortium's page: what the sites of a deployed run share, side by side."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from evenhand.evidence.shared import Consortium, Disclosure, Figure, FigureName, SharedConstraint
+from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.fairness.verdicts import Verdict
+from evenhand.report import formatting
+from evenhand.report.charts import Axis
+from evenhand.report.pages import render_page
+
+_CHANCE_AUC = 0.5
+# Keeps sites that hardly differ from being drawn far apart.
+_LEAST_SPAN = 0.1
+
+
+@dataclass(frozen=True)
+class Line:
+    """One site's line in a forest plot."""
+
+    site: str
+    figure: Figure
+    tolerance: float | None = None
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class Forest:
+    title: str
+    lines: list[Line]
+    axis: Axis
+    is_ratio: bool = False
+
+
+def render_consortium(consortium: Consortium) -> str:
+    sharing = {name: site for name, site in consortium.sites.items() if site and _shares(site)}
+    return render_page(
+        "consortium.html",
+        consortium=consortium,
+        sharing=sharing,
+        by_verdict=Counter(site and site.worst_verdict for site in consortium.sites.values()),
+        of_models=_model_forests(sharing),
+        of_gaps=_gap_forests(sharing),
+        shown=shown,
+        as_text=as_text,
+    )
+
+
+def _shares(site: Disclosure) -> bool:
+    return bool(site.model_fields_set)
+
+
+def as_text(site: Disclosure, name: FigureName) -> str:
+    if figure := site.figure(name):
+        return formatting.figure(figure.value)
+    return "withheld" if name in site.figures else "not shared"
+
+
+def shown(definition: str, constraint: SharedConstraint) -> str:
+    """What the rows show, whatever the tolerance."""
+    if constraint.gap is None:
+        return "Withheld"
+    is_ratio = DEFINITIONS[definition].is_ratio
+    if (end := constraint.ruled_out(definition)) is None:
+        return f"No {'ratio' if is_ratio else 'gap'} is ruled out"
+    return f"{'Ratio at least' if is_ratio else 'Gap at most'} {formatting.figure(end)}"
+
+
+def _model_forests(sites: dict[str, Disclosure]) -> list[Forest]:
+    def forest(title: str, name: FigureName, *marks: float) -> Forest:
+        lines = [Line(site, found) for site, its in sites.items() if (found := its.figure(name))]
+        return Forest(title, lines, _axis(lines, *marks))
+
+    forests = [forest("AUC", "auc", _CHANCE_AUC), forest("Recall", "recall", 0, 1)]
+    return [each for each in forests if each.lines]
+
+
+def _gap_forests(sites: dict[str, Disclosure]) -> list[Forest]:
+    """One for each definition, since gaps under different ones cannot be compared."""
+    forests = []
+    for name, definition in DEFINITIONS.items():
+        chosen = {site: (its.fairness or {}).get(name) for site, its in sites.items()}
+        lines = [
+            Line(site, constraint.gap, constraint.tolerance, constraint.verdict)
+            for site, constraint in chosen.items()
+            if constraint and constraint.gap
+        ]
+        if lines:
+            axis = _axis(lines, definition.parity)
+            forests.append(Forest(formatting.title(name), lines, axis, definition.is_ratio))
+    return forests
+
+
+def _axis(lines: list[Line], *marks: float) -> Axis:
+    drawn = [number for line in lines for number in (*line.figure.numbers, line.tolerance)]
+    return Axis.around([*marks, *drawn], _LEAST_SPAN)
