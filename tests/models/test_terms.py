@@ -9,7 +9,6 @@ import evenhand
 from evenhand.models.model import Model
 from evenhand.models.parameters import Parameters, pack
 from evenhand.models.terms import TERM_KINDS, term_class
-from evenhand.serving.reasons import term_values
 from tests.support import federation, onnx_session, people
 
 
@@ -90,19 +89,10 @@ def test_it_serves_a_site_that_joins(run, tmp_path):
     assert joined.results["sites"]["north"]["auc"] > 0.95
 
 
-def test_it_is_given_as_a_reason(run):
-    rows = exclusive_or(100, 2)
-    explained = evenhand.predict(run, rows, site="east", explain=True)
-    by_pair = explained["reason_1"] == "left × right"
-    assert by_pair.mean() > 0.9
-    both_cells = rows["left"] + " × " + rows["right"]
-    assert explained["value_1"].filter(by_pair).equals(both_cells.filter(by_pair))
-
-
-def test_a_reason_says_which_of_its_two_values_is_missing(run):
-    pair = run.model("east").site_model.fitted.model.terms[-1]
-    cells = pl.DataFrame({"left": [None, "up"], "right": ["down", ""]})
-    assert term_values(pair, cells).to_list() == ["(missing) × down", "up × (missing)"]
+def test_its_two_columns_are_given_as_reasons(run):
+    explained = evenhand.predict(run, exclusive_or(100, 2), site="east", explain=True)
+    both = [set(row) == {"left", "right"} for row in explained["reason_1", "reason_2"].rows()]
+    assert np.mean(both) > 0.9
 
 
 def test_it_is_exported(run, tmp_path):

@@ -29,6 +29,7 @@ def predict(
     site: str | None = ...,
     keep: Sequence[str] = ...,
     explain: bool = ...,
+    reasons: int | None = ...,
     risk: bool = ...,
     on_warning: Callable[[str], object] = ...,
     force: bool = ...,
@@ -45,6 +46,7 @@ def predict(
     site: str | None = ...,
     keep: Sequence[str] = ...,
     explain: bool = ...,
+    reasons: int | None = ...,
     risk: bool = ...,
     on_warning: Callable[[str], object] = ...,
     force: bool = ...,
@@ -62,6 +64,7 @@ def predict(
     site: str | None = ...,
     keep: Sequence[str] = ...,
     explain: bool = ...,
+    reasons: int | None = ...,
     risk: bool = ...,
     on_warning: Callable[[str], object] = ...,
     force: bool = ...,
@@ -77,6 +80,7 @@ def predict(
     site: str | None = None,
     keep: Sequence[str] = (),
     explain: bool = False,
+    reasons: int | None = None,
     risk: bool = False,
     on_warning: Callable[[str], object] = warnings.warn,
     force: bool = False,
@@ -90,7 +94,8 @@ def predict(
         out: A CSV file to stream the decisions to.
         site: Whose model. Without it, a run with a `site_column` gives each row its own site's.
         keep: Columns to copy to the output, by the table's own names.
-        explain: Add each decision's main reasons.
+        explain: Add each decision's three main reasons, in the dictionary's words.
+        reasons: Add up to this many reasons. It needs no `explain`.
         risk: Add `risk`, the calibrated chance of the positive label, as the last column.
         on_warning: Called with each warning about the rows.
         force: Replace `out` even if it is no earlier output.
@@ -106,7 +111,7 @@ def predict(
             finished.check_spared(Path(out))
             _check_name(Path(out), data)
         kept = [keep] if isinstance(keep, str) else keep
-        predictor = finished.predictor(site, kept, explain=explain, risk=risk)
+        predictor = finished.predictor(site, kept, explain=explain, reasons=reasons, risk=risk)
         batches = predictor.decide(data, reading)
         result: Frame | int
         if out is None:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evenhand.config import Federation, SiteSettings, load_federation, validated
+from evenhand.config.dictionary import ColumnEntry
 from evenhand.config.names import listed, name_key, quoted, suggestion
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import LabelValues
@@ -125,20 +126,30 @@ class FinishedRun(ABC):
                 typical=models.typical[name],
                 profile=models.profiles[name],
                 risk=models.risks.get(name),
+                label=self.federation.label,
+                reference=models.references.get(name),
+                dictionary=self._dictionary,
             )
             lacked = models.lacked.get(name)
             self._site_models[name] = self._without(model, lacked) if lacked else model
         return self._site_models[name]
 
     def predictor(
-        self, site: str | None, keep: Sequence[str], *, explain: bool, risk: bool
+        self,
+        site: str | None,
+        keep: Sequence[str],
+        *,
+        explain: bool = False,
+        reasons: int | None = None,
+        risk: bool = False,
     ) -> Predictor:
         """With no `site`, a run that has a `site_column` gives each row its own site's model."""
+        predictor = partial(Predictor, keep=keep, explain=explain, reasons=reasons, risk=risk)
         if site is None and len(self.sites) > 1 and (column := self.federation.site_column):
             models = [self.site_model(name) for name in self.sites]
-            return Predictor(models, self.federation, column, keep, explain=explain, risk=risk)
+            return predictor(models, self.federation, column)
         model = self.site_model(site)
-        return Predictor([model], model.settings, None, keep, explain=explain, risk=risk)
+        return predictor([model], model.settings, None)
 
     def report(self, site: str | None) -> str:
         """The HTML report, of every site or of one alone."""
@@ -176,6 +187,10 @@ class FinishedRun(ABC):
             profile=model.profile[:, [name not in lacked for name in whole.encoding.names]],
             risk=model.risk and carrier.carried(model.risk),
         )
+
+    @cached_property
+    def _dictionary(self) -> dict[str, ColumnEntry]:
+        return {name_key(name): entry for name, entry in self.federation.dictionary.items()}
 
     @cached_property
     def _sites_by_key(self) -> dict[str, str]:

@@ -11,10 +11,10 @@ from evenhand.config import Reading
 from evenhand.config.names import distinct_names, name_key
 from evenhand.dataset.groups import GroupFinder
 from evenhand.encoding.design import Design
-from evenhand.errors import EvenhandError
+from evenhand.serving.explainer import Explainer, shown_values
 from evenhand.serving.input_counts import InputCounts, SiteRows, sites_by_encoding
 from evenhand.serving.input_warnings import input_warnings
-from evenhand.serving.reasons import decision_reasons, shown_values
+from evenhand.serving.reasons import reason_count
 from evenhand.serving.routing import Router
 from evenhand.serving.site_model import SiteModel, scores
 from evenhand.tables.columns import find_columns
@@ -33,17 +33,18 @@ class Predictor:
         keep: Sequence[str],
         *,
         explain: bool,
+        reasons: int | None,
         risk: bool,
     ) -> None:
-        if explain and not models[0].fitted.model.is_additive:
-            raise EvenhandError(
-                "--explain needs a model that is a sum over its features, and this run's is `mlp`. "
-                'Train with model = "additive" or "logistic".'
-            )
+        if count := reason_count(explain, reasons):
+            models[0].check_additive("--explain" if explain else "--reasons")
+        self._explainer = Explainer(count) if count else None
+        # A plain `--explain` was released without these warnings, and stays so.
+        self._warns_of_reasons = reasons is not None
         if risk and not any(model.risk for model in models):
             models[0].risk_model()  # Refuses now, even if the table has no rows.
         self._models, self._reading, self._site_column = models, reading, site_column
-        self._keep, self._explain, self._risk = distinct_names(keep), explain, risk
+        self._keep, self._risk = distinct_names(keep), risk
         self._alike = sites_by_encoding(models)
         self._kind_of_site = {
             site: kind for kind, sites in enumerate(self._alike) for site in sites
@@ -75,7 +76,10 @@ class Predictor:
 
     def warnings(self) -> list[str]:
         """What the rows so far held that the user may not expect."""
-        return [*self._reading_warnings, *self._router.warnings(), *input_warnings(self._counts)]
+        found = [*self._reading_warnings, *self._router.warnings(), *input_warnings(self._counts)]
+        if self._explainer and self._warns_of_reasons:
+            found += self._explainer.warnings()
+        return found
 
     def _site_readings(self, reading: Reading, keys: Mapping[str, object]) -> SiteReadings | None:
         """Of the sites that map their rows otherwise than `reading` says."""
@@ -160,14 +164,14 @@ class Predictor:
             model.outcomes.gather(positive.astype(np.int32)).set(undecided, None),
             pl.Series("score", scores(np.nan_to_num(logits))).set(undecided, None),
         ]
-        if self._explain:
+        if self._explainer:
             is_mapped = self._mapped_cells(parts, reading, batch.cells.height)
             columns = zip(names, written, model.encoding.columns(batch.cells), strict=True)
             values = {
                 name: shown_values(as_written, mapped, is_mapped.get(name_key(name)))
                 for name, as_written, mapped in columns
             }
-            outputs += decision_reasons(model, values, design, parts, positive)
+            outputs += self._explainer.columns(model, values, design, parts, positive)
         if self._risk:
             outputs.append(_risks(design, parts).set(undecided, None))
         return pl.DataFrame(outputs)

@@ -1,91 +1,89 @@
-"""Each decision's main reasons, for the models whose logit is a sum of terms."""
+"""The reasons that a site's model can give, and what each adds to a row's logit."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
+from evenhand.config.names import name_key, quoted
 from evenhand.encoding.design import Design
-from evenhand.models.terms.base import MISSING_LABEL, NAME_SEPARATOR, Term
-from evenhand.serving.input_counts import SiteRows
+from evenhand.errors import EvenhandError
+from evenhand.serving.contributions import Contributions
 from evenhand.serving.site_model import SiteModel
 
-# Enough to tell a person why, and few enough to read. Each takes three columns of the output.
-_REASONS = 3
 # Effects are in log-odds. One that rounds to 0 is not given as a reason.
-_DECIMALS = 3
-_SCALED_DIGITS = 10
-# What the reasons call a model's adjustment by group.
-_GROUP = "(group)"
+DECIMALS = 3
+# Enough to tell a person why, and few enough to read.
+_USUAL_COUNT = 3
+_MOST = 1000
 
 
-def decision_reasons(
-    model: SiteModel,
-    cells: Mapping[str, pl.Series],
-    design: Design,
-    parts: Sequence[SiteRows],
-    positive: np.ndarray,
-) -> list[pl.Series]:
-    """`cells` holds each feature's column as it is to be shown."""
-    terms = model.fitted.model.terms  # Sites with one encoding have the same ones.
-    names = [*(term.name for term in terms), _GROUP]
-    effects = np.zeros((len(positive), len(names)))
-    group_names = np.full(len(positive), "", object)
-    for part in parts:
-        effects[part.rows] = part.model.effects(design.take(part.rows), part.groups)
-        if part.groups is not None:
-            # An unknown group is -1, which picks the last entry.
-            known = np.array([*part.model.fitted.groups, ""], object)
-            group_names[part.rows] = known[part.groups]
-    values = [term_values(term, cells) for term in terms]
-    values.append(pl.Series(_GROUP, group_names.tolist(), pl.String))
-    return reasons(names, values, effects, positive)
+class Reason(NamedTuple):
+    words: str
+    columns: tuple[str, ...]  # by their agreed names
+    is_sensitive: bool
 
 
-def shown_values(written: pl.Series, mapped: pl.Series, is_mapped: np.ndarray | None) -> pl.Series:
-    """A reason has the agreed name, so a cell that was mapped shows the agreed units and codes."""
-    if is_mapped is None:
-        return written
-    if mapped.dtype.is_float():
-        mapped = mapped.round_sig_figs(_SCALED_DIGITS)
-    as_text = mapped.cast(pl.String).str.replace(r"^(-?\d+)\.0$", "${1}")
-    return as_text.zip_with(pl.Series(is_mapped), written.cast(pl.String))
+# A model's adjustment by group.
+GROUP = Reason("(group)", (), is_sensitive=True)
 
 
-def term_values(term: Term, cells: Mapping[str, pl.Series]) -> pl.Series:
-    """Each row's cells in the columns that a term reads, joined as those columns' names are."""
-    columns = [cells[feature.name] for feature in term.features]
-    if len(columns) == 1:
-        return columns[0]
-    as_text = (
-        column.cast(pl.String).fill_null("").replace("", MISSING_LABEL) for column in columns
-    )
-    return pl.select(pl.concat_str(as_text, separator=NAME_SEPARATOR)).to_series()
+def reason_count(explain: bool, reasons: object) -> int:
+    """How many reasons the user asked for, which may be none."""
+    if reasons is None:
+        return _USUAL_COUNT if explain else 0
+    if isinstance(reasons, bool) or not isinstance(reasons, Integral):
+        shown = quoted(reasons) if isinstance(reasons, str) else repr(reasons)
+        raise EvenhandError(f"--reasons takes a whole number, such as 4, and not {shown}.")
+    if not 1 <= int(reasons) <= _MOST:
+        raise EvenhandError(f"--reasons is {reasons}, but must be from 1 to {_MOST:,}.")
+    return int(reasons)
 
 
-def reasons(
-    names: list[str], values: list[pl.Series], effects: np.ndarray, positive: np.ndarray
-) -> list[pl.Series]:
-    """Columns that name, for each row, the terms that push hardest toward its decision.
+def column_title(site: SiteModel, column: str) -> str:
+    return _first_given(site.entry(column).title, column)
 
-    `values` holds each term's cells, and `effects`, as [row, term], what each adds to the
-    logit. Where fewer terms push that way than there are reasons, the rest are blank.
-    """
-    # Columns of zeros make up the number in a model with fewer terms than reasons.
-    effects = np.pad(effects, ((0, 0), (0, _REASONS))).round(_DECIMALS)
-    toward_decision = np.where(positive[:, None], effects, -effects)
-    strongest = np.argsort(-toward_decision, axis=1, kind="stable")[:, :_REASONS]
-    rows = np.arange(len(effects))
-    all_cells = pl.concat([column.cast(pl.String) for column in values])  # term after term
 
-    columns = []
-    for rank, term in enumerate(strongest.T, start=1):
-        no_reason = pl.Series(toward_decision[rows, term] <= 0)
-        name_position = pl.Series(term).set(no_reason, None)
-        cell_position = pl.Series(term * len(rows) + rows).set(no_reason, None)
-        columns += [
-            pl.Series(f"reason_{rank}", names).gather(name_position),
-            all_cells.gather(cell_position).alias(f"value_{rank}"),
-            pl.Series(f"effect_{rank}", effects[rows, term]).set(no_reason, None),
-        ]
-    return columns
+def column_reasons(site: SiteModel) -> list[Reason]:
+    """Columns with the same words give one reason, but none can hide a sensitive one."""
+    sensitive = set(map(name_key, site.settings.sensitive))
+    words = {
+        name: _first_given(site.entry(name).reason, column_title(site, name))
+        for name in site.encoding.names
+    }
+    of_others = {name_key(words[name]) for name in words if name_key(name) not in sensitive}
+    alike = defaultdict(list)
+    for name in words:
+        if is_sensitive := name_key(name) in sensitive:
+            choices = words[name], column_title(site, name)
+            words[name] = next((one for one in choices if name_key(one) not in of_others), name)
+        alike[name_key(words[name]), is_sensitive].append(name)
+    return [
+        Reason(words[names[0]], tuple(names), is_sensitive)
+        for (_, is_sensitive), names in alike.items()
+    ]
+
+
+class SiteReasons:
+    """`reasons` are in the order of the model's columns, and then `GROUP`. That breaks ties."""
+
+    def __init__(self, site: SiteModel) -> None:
+        self._fitted = site.fitted
+        self.contributions = Contributions(site)
+        self.reasons: Sequence[Reason] = [*column_reasons(site), GROUP]
+        place = {name: at for at, reason in enumerate(self.reasons) for name in reason.columns}
+        self.reason_of_part = np.array([place[name] for name in self.contributions.columns])
+
+    def effects(self, design: Design, groups: np.ndarray | None) -> np.ndarray:
+        """(rows, reasons). A row's sum is its logit less the mean logit before any group's."""
+        order = np.argsort(self.reason_of_part, kind="stable")
+        _, starts = np.unique(self.reason_of_part[order], return_index=True)
+        by_part = self.contributions.of_rows(design).take(order, axis=1)
+        by_group = np.zeros(len(by_part)) if groups is None else self._fitted.group_effects(groups)
+        return np.column_stack([np.add.reduceat(by_part, starts, axis=1), by_group])
+
+
+def _first_given(words: str | None, otherwise: str) -> str:
+    return (words or "").strip() or otherwise

@@ -1,19 +1,21 @@
 """One site's model, with all that it needs to decide raw rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from evenhand.config import SiteSettings
+from evenhand.config.dictionary import ColumnEntry
 from evenhand.config.names import name_key, quoted
 from evenhand.dataset.groups import GroupFinder, split_group
 from evenhand.dataset.holdings import LabelValues
-from evenhand.encoding.design import Design
 from evenhand.encoding.features import Encoding
 from evenhand.errors import EvenhandError
 from evenhand.models.fitted import FittedModel
+from evenhand.monitoring.reference import Reference
 from evenhand.tables import cells
 
 
@@ -27,6 +29,19 @@ class SiteModel:
     typical: np.ndarray  # each term's mean effect on the logit over the training rows
     profile: np.ndarray  # of the training rows, as [field, feature]
     risk: FittedModel | None = None
+    label: str | None = None  # the column's name
+    reference: Reference | None = None  # counts of the training rows
+    dictionary: Mapping[str, ColumnEntry] = field(default_factory=dict)  # by a column's key
+
+    def entry(self, column: str) -> ColumnEntry:
+        return self.dictionary.get(name_key(column)) or ColumnEntry()
+
+    def check_additive(self, what: str) -> None:
+        if not self.fitted.model.is_additive:
+            raise EvenhandError(
+                f"{what} needs a model that is a sum over its features, and this run's is `mlp`. "
+                'Train with model = "additive" or "logistic".'
+            )
 
     def risk_model(self) -> FittedModel:
         """The model whose score is the calibrated chance of the positive label."""
@@ -64,6 +79,16 @@ class SiteModel:
         return pl.Series("prediction", [self.labels.negative, self.labels.positive])
 
     @cached_property
+    def favours_positive(self) -> bool:
+        if self.settings.favourable is None:
+            return True
+        labels = self.labels
+        key, *positives = cells.value_keys(
+            [self.settings.favourable, labels.positive, *labels.positives]
+        )
+        return key in positives
+
+    @cached_property
     def group_values(self) -> dict[str, tuple[str, ...]]:
         """For each of `group_columns`, the value that each of the model's groups has there."""
         parts = (split_group(group, len(self.group_columns)) for group in self.fitted.groups)
@@ -85,12 +110,6 @@ class SiteModel:
             positions.append(position.get(respelled, -1))
         by_row: np.ndarray = np.array([*positions, -1])[joint.codes]
         return by_row
-
-    def effects(self, design: Design, groups: np.ndarray | None) -> np.ndarray:
-        """What each term, and last the group, adds to the logit of the site's mean row."""
-        by_term = self.fitted.model.explain(self.fitted.parameters, design) - self.typical
-        by_group = np.zeros(len(by_term)) if groups is None else self.fitted.group_effects(groups)
-        return np.column_stack([by_term, by_group])
 
 
 def scores(logits: np.ndarray) -> np.ndarray:

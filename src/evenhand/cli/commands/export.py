@@ -1,7 +1,7 @@
 """evenhand export"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,25 +16,45 @@ def register(app: typer.Typer) -> None:
 def export(
     run: RunArgument,
     out: Annotated[
-        Path,
-        typer.Option(metavar="MODEL.onnx", help="The file to write, or - for standard output."),
+        Path, typer.Option(metavar="FILE", help="The file to write, or - for standard output.")
     ],
     site: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose model, in a run of several sites.")
     ] = None,
+    format: Annotated[
+        Literal["onnx", "scorecard"] | None,
+        typer.Option(help="Default: scorecard for a .csv file, and else onnx."),
+    ] = None,
     warnings: Annotated[
         bool, typer.Option("--warnings", help="Add an output that marks rows unlike training's.")
     ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add outputs with each decision's three main reasons.")
+    ] = False,
+    reasons: Annotated[
+        int | None, typer.Option(metavar="N", help="Add up to N reasons. It needs no --explain.")
+    ] = None,
     risk: Annotated[
-        bool, typer.Option("--risk", help="Add an output with the calibrated chance of `positive`.")
+        bool, typer.Option("--risk", help="Add the calibrated chance of `positive`.")
     ] = False,
     force: ForceFile = False,
 ) -> None:
-    """Write a site's model as ONNX, to serve without Evenhand.
+    """Write a site's model as ONNX or as a scorecard, to use without Evenhand.
 
-    It takes raw columns, since the encoding is a part of it. This needs the extra `onnx`.
+    Both take the site's raw columns. A scorecard is a table of points that a person can add up.
+    ONNX needs the extra `onnx`.
     """
     import evenhand
 
-    evenhand.export(run, out, site=site, warnings=warnings, risk=risk, force=force)
+    evenhand.export(
+        run,
+        out,
+        site=site,
+        format=format,
+        warnings=warnings,
+        explain=explain,
+        reasons=reasons,
+        risk=risk,
+        force=force,
+    )
     wrote("Model", out)

@@ -39,8 +39,11 @@ def predict(
         typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable."),
     ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Add each decision's main reasons.")
+        bool, typer.Option("--explain", help="Add each decision's three main reasons.")
     ] = False,
+    reasons: Annotated[
+        int | None, typer.Option(metavar="N", help="Add up to N reasons. It needs no --explain.")
+    ] = None,
     risk: Annotated[
         bool, typer.Option("--risk", help="Add the calibrated chance of `positive`.")
     ] = False,
@@ -64,6 +67,7 @@ def predict(
             site=site,
             keep=keep or (),
             explain=explain,
+            reasons=reasons,
             risk=risk,
             columns=parse_columns(columns),
             encoding=encoding,

@@ -12,12 +12,15 @@ from evenhand.serving.onnx.columns import InputColumn, has_text_codes
 from evenhand.serving.onnx.features import FeatureGraph
 from evenhand.serving.onnx.graph import Graph
 from evenhand.serving.onnx.groups import group_number
+from evenhand.serving.onnx.reasons import add_reasons
 from evenhand.serving.onnx.row_warnings import RowWarnings
 from evenhand.serving.site_model import SiteModel, scores
 from evenhand.tables import cells
 
 
-def onnx_bytes(site: SiteModel, *, with_warning: bool = False, with_risk: bool = False) -> bytes:
+def onnx_bytes(
+    site: SiteModel, *, with_warning: bool = False, with_risk: bool = False, reasons: int = 0
+) -> bytes:
     fitted, graph = site.fitted, Graph(_input_types(site))
     warnings = RowWarnings(graph, site.profile) if with_warning else None
 
@@ -40,6 +43,9 @@ def onnx_bytes(site: SiteModel, *, with_warning: bool = False, with_risk: bool =
             warnings.note(graph.apply("Equal", group, 0), "in no group that the model knows")
         _note_excluded(graph, site, warnings)
         graph.output("warning", warnings.text(), TEXT)
+
+    if reasons:
+        add_reasons(graph, features, site, reasons, is_positive=is_positive, group_offset=offsets)
 
     if with_risk:
         risk = site.risk_model()
