@@ -13,6 +13,7 @@ from evenhand.errors import EvenhandError
 PARTS = [
     "prediction",
     "new_people",
+    "signable",
     "stability",
     "quality",
     "joining",

@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from evenhand.learning import site_fit
 from evenhand.learning.site_rows import SiteRows
+from evenhand.pretraining.direction import turned_round
 from tests.engine.harness import dense, training_problem
 from tests.support import people
 
@@ -48,7 +49,7 @@ def test_each_site_gets_its_own_likeliest_logistic_regression(model):
     label, prior = rows.sites.label, prior_of(rows)
     offset = np.random.default_rng(100).normal(0, 0.3, len(label))
     closely, quickly = (
-        site_fit.fit(rows, site_fit.logistic(label), offset, prior, steps=steps)
+        site_fit.fit(rows, site_fit.logistic(rows.sites), offset, prior, steps=steps)
         for steps in (200, 12)
     )
     for position, (span, x) in enumerate(by_site(rows)):
@@ -74,11 +75,10 @@ def test_weighted_least_squares_equals_the_normal_equations():
 
 def test_a_sites_fit_does_not_depend_on_the_labels_of_those_stacked_with_it():
     rows = stacked()
-    label = rows.sites.label
-    flipped = np.where(rows.sites.site == 0, ~label, label)
+    flipped = turned_round(rows.sites, np.arange(len(rows.sites)) == 0)
     first, second = (
-        site_fit.fit(rows, site_fit.logistic(each), np.zeros(len(label)), prior_of(rows))
-        for each in (label, flipped)
+        site_fit.fit(rows, site_fit.logistic(each), np.zeros(len(each.label)), prior_of(rows))
+        for each in (rows.sites, flipped)
     )
     np.testing.assert_array_equal(first.coordinates[1], second.coordinates[1])
     assert not np.allclose(first.coordinates[0], second.coordinates[0])

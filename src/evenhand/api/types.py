@@ -50,12 +50,14 @@ class ReadingKeys(TypedDict, total=False):
 class JoinKeys(ReadingKeys, total=False):
     """The keys of a `[sites.NAME]` table that are not among `join`'s own arguments."""
 
+    unlabelled: TableSource | None
     sensitive: str | Sequence[str]
     intersect: bool
     groups: Mapping[str, Any]
     decision: Mapping[str, float]
     favourable: Value | None
     unit: str | None
+    weight: str | None
     holdout: float | Mapping[str, Any]
     mitigation: str | None
     guarantee: float | None

@@ -31,6 +31,12 @@ def _check_columns(federation: Federation) -> None:
                 f"{origin}: {quoted(federation.label)} is the label, so it cannot also be "
                 "`sensitive` or the `unit`."
             )
+        others = (federation.label, federation.site_column, settings.unit, *settings.sensitive)
+        if settings.weight and name_key(settings.weight) in (name_key(n or "") for n in others):
+            raise EvenhandError(
+                f"{origin}: {quoted(settings.weight)} is the `weight`, so it cannot also be the "
+                "label, `sensitive`, the `unit` or the `site_column`."
+            )
     sensitive = {name_key(name): name for settings in every for name in settings.sensitive}
     sensitive |= {name_key(name): name for name in federation.sensitive}
     for column in {column for settings in every for column in settings.groups}:
@@ -53,6 +59,7 @@ def _check_named_features(federation: Federation) -> None:
         "the `site_column`": [federation.site_column],
         "under `drop`": federation.drop,
         "the `unit`": [settings.unit for settings in every],
+        "the `weight`": [settings.weight for settings in every],
         "the time under `holdout`": [settings.time_column for settings in every],
         "`sensitive`, with `use_sensitive` off": () if federation.use_sensitive else sensitive,
     }

@@ -22,8 +22,9 @@ from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_SITES, check_limit
 
 FRAME = "<frame>"
+SOURCE_KEYS = ("data", "test", "unlabelled")  # Each names a file or a frame.
 # With `site_column`, these cannot differ by site. `scale` and `recode` apply row by row.
-_KEYS_OF_A_TABLE = {"data", "test", *Reading.model_fields} - {"scale", "recode"}
+_KEYS_OF_A_TABLE = {*SOURCE_KEYS, *Reading.model_fields} - {"scale", "recode"}
 
 
 def _source(given: Any) -> Any:
@@ -44,6 +45,7 @@ class SiteEntry(SiteKeys):
 
     data: Source = None
     test: Source = None
+    unlabelled: Source = None
 
 
 class Federation(SiteEntry):
@@ -191,15 +193,15 @@ _Entry = TypeVar("_Entry", bound=SiteEntry)
 def _anchored(entry: _Entry, folder: Path) -> _Entry:
     paths = {
         key: folder / os.path.expanduser(source)  # noqa: PTH111  Path's raises on "~unknown".
-        for key in ("data", "test")
+        for key in SOURCE_KEYS
         if isinstance(source := getattr(entry, key), Path)
     }
     return entry.model_copy(update=paths)
 
 
 def _written(entry: SiteEntry) -> dict[str, Any]:
-    written = entry.model_dump(mode="json", exclude_unset=True, exclude={"data", "test", "sites"})
-    for key in ("data", "test"):
+    written = entry.model_dump(mode="json", exclude_unset=True, exclude={*SOURCE_KEYS, "sites"})
+    for key in SOURCE_KEYS:
         if (source := getattr(entry, key)) is not None:
             written[key] = source.name if isinstance(source, Path) else FRAME
     return written
@@ -210,10 +212,10 @@ def _check_sources(federation: Federation) -> None:
     one_table = federation.site_column is not None
     if one_table and federation.data is None:
         raise EvenhandError(f"{origin}: `site_column` needs `data`, the table of all sites.")
-    if not one_table and (federation.data is not None or federation.test is not None):
+    if not one_table and any(getattr(federation, key) is not None for key in SOURCE_KEYS):
         raise EvenhandError(
-            f"{origin}: `data` and `test` at the top need `site_column`, the column that names "
-            "each row's site. For one file per site, put them under [sites.NAME]."
+            f"{origin}: `data`, `test` and `unlabelled` at the top need `site_column`, the column "
+            "that names each row's site. For one file per site, put them under [sites.NAME]."
         )
     if not one_table and not federation.sites:
         raise EvenhandError(

@@ -57,7 +57,8 @@ class SiteKeys(Reading):
     decision: Decision = Field(default_factory=Decision)
     favourable: OneValue | None = None
     unit: str | None = None
-    weight: str | None = None
+    # An empty name lets a site go without the federation's.
+    weight: Annotated[str | None, AfterValidator(lambda name: name or None)] = None
     holdout: Share | Latest = 0.2
     mitigation: MitigationName | None = None
     aim: Literal["new-rows", "training-rows"] = "new-rows"

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from evenhand.dataset.holdings import Rows, SiteData
-from evenhand.fairness.counts import confusion
+import numpy as np
+
+from evenhand.dataset.holdings import Grouping, Rows, SiteData
 from evenhand.fairness.definitions import DEFINITIONS, Rate
 from evenhand.fairness.guarantee import training_tolerance
 
@@ -45,10 +46,42 @@ def tolerances(site: SiteData, grouping_name: str) -> dict[str, float]:
     # The training rows stand for the reserved ones, which are as many and must stay unseen.
     rows = site.whole if isinstance(site, Rehearsal) else site.train
     grouping = next(each for each in (*rows.groupings, rows.joint) if each.name == grouping_name)
-    favourable = rows.label == site.favours_positive
-    counts = confusion(grouping.codes, len(grouping.groups), favourable, favourable)
-    by_group_and_label = counts.sum(axis=-1)
     return {
-        name: training_tolerance(DEFINITIONS[name], tolerance, confidence, by_group_and_label)
+        name: training_tolerance(
+            DEFINITIONS[name],
+            tolerance,
+            confidence,
+            _effective_strata(site, rows, grouping, DEFINITIONS[name].needs_label),
+        )
         for name, tolerance in wanted.items()
     }
+
+
+def judging_ratio(site: SiteData, rows: Rows, rate: Rate) -> float:
+    """A gap's standard error on the rows that will judge it, over that on `rows`.
+
+    It is 0 unless unlabelled rows will judge. Only their number is read.
+    """
+    if site.unlabelled is None or rate.needs_label:
+        return 0
+    return float(np.sqrt(len(rows) / max(len(site.test) + len(site.unlabelled.judging), 1)))
+
+
+def _effective_strata(
+    site: SiteData, rows: Rows, grouping: Grouping, needs_label: bool
+) -> np.ndarray:
+    """[group, label is favourable]: each group's effective size, shared out as its labels are."""
+    stratum = (grouping.codes + 1) * 2 + (rows.label == site.favours_positive)
+
+    def total(by_row: np.ndarray | None) -> np.ndarray:
+        return np.bincount(stratum, by_row, 2 * len(grouping.groups) + 2)[2:].reshape(-1, 2)
+
+    labelled, counted = (rows.counted(needs_label=needs) for needs in (True, needs_label))
+    if labelled is None:
+        return total(None)
+    squares = None if counted is None else counted**2
+    effective = total(counted).sum(axis=1) ** 2 / (total(squares).sum(axis=1) + 1e-300)
+    # A group with no labelled row is given both labels alike.
+    shares = total(labelled) + 1e-9
+    strata: np.ndarray = effective[:, None] * shares / shares.sum(axis=1, keepdims=True)
+    return np.where(strata > 1e-6, strata, 0)

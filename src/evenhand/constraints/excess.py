@@ -70,6 +70,7 @@ class Constraints:
     scale: np.ndarray
     slack: np.ndarray
     is_error_rate: np.ndarray  # the rate depends on the labels
+    weight: np.ndarray | None = None  # of each row, with a mean of 1; None if all count alike
 
     @cached_property
     def is_linear(self) -> bool:
@@ -77,7 +78,11 @@ class Constraints:
         return not self.denominator.slope.any()
 
     def positives(self, decided_positive: np.ndarray) -> np.ndarray:
-        return np.bincount(self.stratum, decided_positive, self.strata)
+        return np.bincount(self.stratum, self.weighed(decided_positive), self.strata)
+
+    def weighed(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """`values` are those of `rows`."""
+        return values if self.weight is None else values * self.weight[rows]
 
     def rates(self, positives: np.ndarray) -> np.ndarray:
         if self.is_linear:
@@ -99,7 +104,7 @@ class Constraints:
     def excess_along(
         self, positives: np.ndarray, strata: np.ndarray, signs: np.ndarray
     ) -> np.ndarray:
-        """(flips, families): `excess` after each flip, which adds its sign to its stratum."""
+        """(flips, families): `excess` after each flip, which adds `signs` to `strata`."""
         if len(strata) * len(self.family) <= _SMALL_TABLE:
             numerators = self.numerator.along(positives, strata, signs)
             if self.is_linear:

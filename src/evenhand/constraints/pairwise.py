@@ -37,7 +37,7 @@ class PairwiseConstraints:
     def __init__(self, sites: StackedSites, constraints: Sequence[Constraints | None]) -> None:
         # Stratum 0 holds the rows of the sites that have no linear constraint.
         self._stratum = np.zeros(len(sites.site), np.intp)
-        self._strata, first_rate = 1, 0
+        self._weight, self._strata, first_rate = sites.weight, 1, 0
         nothing = np.zeros(0, np.intp)
         slopes = [SparseSlopes._make([nothing] * len(SparseSlopes._fields))]
         rates = [Rates._make([nothing] * len(Rates._fields))]
@@ -61,7 +61,8 @@ class PairwiseConstraints:
         self._slopes, self.rates, self.pairs = _joined(slopes), _joined(rates), _joined(pairs)
 
     def rates_of(self, decided_positive: np.ndarray) -> np.ndarray:
-        positives = np.bincount(self._stratum, decided_positive, self._strata)
+        weighed = decided_positive if self._weight is None else decided_positive * self._weight
+        positives = np.bincount(self._stratum, weighed, self._strata)
         added = positives[self._slopes.stratum] * self._slopes.slope
         rates: np.ndarray = (
             np.bincount(self._slopes.rate, added, len(self.rates.rows)) + self.rates.intercept
@@ -74,7 +75,10 @@ class PairwiseConstraints:
         return by_pair
 
     def prices(self, multipliers: np.ndarray) -> np.ndarray:
-        """For each row, n · ∂(Σ multiplier · violation) / ∂(its decision), at a site of n rows."""
+        """For each row, n · ∂(Σ multiplier · violation) / ∂(its decision), at a site of n rows.
+
+        That is for each unit of the row's weight.
+        """
         pairs, slopes, rates = self.pairs, self._slopes, len(self.rates.rows)
         as_higher = np.bincount(pairs.higher, multipliers * pairs.scale, rates)
         by_rate = as_higher - np.bincount(pairs.lower, multipliers, rates)

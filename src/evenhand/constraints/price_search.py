@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from evenhand.fairness.aim import HIGHEST_PRICE, rate_variance
+from evenhand.fairness.aim import HIGHEST_PRICE, margin_to_show, rate_variance
 
 _STEPS = 8
 _STIFFNESS = 0.03  # the cost of missing an aim by √2 standard errors
@@ -34,14 +34,15 @@ class PriceProblem(NamedTuple):
     regret: np.ndarray  # of a positive decision, over the number of rows
     directions: np.ndarray  # (prices, rows)
     slopes: np.ndarray  # (rates, rows)
-    intercept: np.ndarray  # by rate, like the next seven
-    rows: np.ndarray  # its denominator
+    intercept: np.ndarray  # by rate, like the next eight
+    rows: np.ndarray  # its denominator, as an effective size
     doubt: np.ndarray  # the share of its sampling variance that other evidence has left
     family: np.ndarray  # Rates are compared within a family.
     judged_with: np.ndarray  # the same for one group's rates under one definition
     scale: np.ndarray
     slack: np.ndarray
     errors_inside: np.ndarray  # how many standard errors inside its bound to aim
+    judging_ratio: np.ndarray  # as in `margin_to_show`
     bandwidth: np.ndarray  # (1,)
     prices: np.ndarray  # where to start
 
@@ -101,6 +102,9 @@ class _Search:
             len(rates[0]), dtype=bool
         )
         self._is_too_tight = (is_pair & (wanted > room)).any(axis=2)
+        if p.judging_ratio.any():
+            error = np.sqrt(self._of_pairs(rate_variance(rates, p.rows)))
+            wanted = np.maximum(wanted, margin_to_show(error, p.judging_ratio[:, :, None], room))
         self._aim = p.slack[:, :, None] - np.minimum(wanted, room)
         # With many groups, many pairs push on each one at once.
         self._share = is_pair / np.maximum(is_pair.sum(axis=2, keepdims=True), 1)

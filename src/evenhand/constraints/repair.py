@@ -35,6 +35,7 @@ class RepairProblem:
     group: np.ndarray
     constraints: Constraints
     share: float | None  # of the rows to flag, if the site has set one
+    weight: np.ndarray | None = None  # of each row's errors, which is 0 where it has no label
 
     def under(self, constraints: Constraints) -> "RepairProblem":
         return replace(self, constraints=constraints)
@@ -49,7 +50,7 @@ class RepairProblem:
     def cost(self, fitted: FittedModel) -> float:
         """Of the model's errors, less that of deciding every row negative."""
         flagged = self.logits(fitted) > fitted.threshold
-        return float(error_costs(self.label, fitted.threshold) @ flagged)
+        return float(error_costs(self.label, fitted.threshold, self.weight) @ flagged)
 
 
 def repair(fitted: FittedModel, problem: RepairProblem, random: np.random.Generator) -> FittedModel:
@@ -63,7 +64,7 @@ def repair(fitted: FittedModel, problem: RepairProblem, random: np.random.Genera
         design=design,
         slots=model.slots,
         margin=fitted.logits(design, problem.group) - fitted.threshold,
-        cost=error_costs(problem.label, fitted.threshold),
+        cost=error_costs(problem.label, fitted.threshold, problem.weight),
         constraints=problem.constraints,
         share=problem.share,
         monotone=MonotoneMoves(fitted) if model.has_monotone else None,

@@ -101,8 +101,9 @@ class SearchPoint:
         if not len(flips.rows):
             return False
         strata, signs = self.constraints.stratum[flips.rows], np.sign(speed[flips.rows])
+        changes = self.constraints.weighed(signs, flips.rows)
 
-        excess = self._excess_after_each(strata, signs)
+        excess = self._excess_after_each(strata, changes)
         spent = self.spent + (signs * self._cost[flips.rows]).cumsum()
         excess[_is_too_close_to_next(flips, speed) | (spent > self.budget)] = np.inf
         last = self._best_stop(excess)
@@ -113,7 +114,7 @@ class SearchPoint:
         taken = slice(last + 1)
         self.margin = self.margin + length * speed
         self.change = self.change + length * direction
-        flipped = np.bincount(strata[taken], signs[taken], len(self.positives))
+        flipped = np.bincount(strata[taken], changes[taken], len(self.positives))
         self.positives = self.positives + flipped
         self.spent, self.excess = float(spent[last]), float(excess[last])
         return True

@@ -25,7 +25,8 @@ _LEAST_EFFORT = 1e-12  # A row right at the threshold still has a side.
 
 def flip_chosen_rows(point: SearchPoint) -> None:
     """Moves to a point where the constraints hold, if it finds one near."""
-    if not point.constraints.is_linear:
+    # `choose_decisions` counts whole rows, in rates whose denominators stay as they are.
+    if not point.constraints.is_linear or point.constraints.weight is not None:
         return
     # How far a change of unit size can move each row. Rare categories are the longest levers.
     leverage = np.einsum("ij,ij->i", point.mobility.take(point.index), point.value**2)

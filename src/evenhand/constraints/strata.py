@@ -43,19 +43,23 @@ def constraints_of(
         scale=np.array([family.bound.scale for family in families], float),
         slack=np.array([family.bound.slack for family in families], float),
         is_error_rate=np.array([family.bound.rate != SHARE_SELECTED for family in families]),
+        weight=rows.weight,
     )
 
 
 class _Strata:
     def __init__(self, rows: Rows, favours_positive: bool) -> None:
         is_favourable = rows.label == favours_positive
-        stratum = is_favourable.astype(np.int64)
+        has_label = np.ones(len(rows), bool) if rows.has_label is None else rows.has_label
+        stratum = np.where(has_label, is_favourable, 2)
         for grouping in rows.groupings:
             # Numbering afresh after each grouping leaves out the combinations that have no rows.
             refined = stratum * (len(grouping.groups) + 1) + grouping.codes + 1
             _, example_row, stratum = np.unique(refined, return_index=True, return_inverse=True)
         self.of_row = stratum
-        self.sizes = np.bincount(stratum).astype(float)
+        self.sizes = np.bincount(stratum, rows.weight).astype(float)
+        self._rows = np.bincount(stratum)
+        self._has_label = has_label[example_row]
         self._example_row = example_row
         self._is_favourable = is_favourable[example_row]
         self._favours_positive = favours_positive
@@ -63,7 +67,9 @@ class _Strata:
     def family(self, grouping: Grouping, bound: Bound, least_rows: int) -> _Family | None:
         """None unless two groups have a rate."""
         group = grouping.codes[self._example_row]
-        may_be_counted = self.sizes * np.maximum(*self._is_counted(bound.rate.denominator))
+        if bound.rate.needs_label:
+            group = np.where(self._has_label, group, -1)
+        may_be_counted = self._rows * np.maximum(*self._is_counted(bound.rate.denominator))
         most_rows = np.bincount(group + 1, may_be_counted, len(grouping.groups) + 1)[1:]
         has_rate = most_rows >= least_rows
         if has_rate.sum() < 2:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Federation, Value
-from evenhand.config.names import quoted
+from evenhand.config.names import name_key, quoted
 from evenhand.dataset.sources import Sources
 from evenhand.tables import cells
 
@@ -41,8 +41,11 @@ def find_exclusions(federation: Federation, sources: Sources) -> Exclusions:
                 )
         return categories(column).matches(values)
 
-    is_excluded = np.zeros(sources.table.height, bool)
+    is_excluded, label = np.zeros(sources.table.height, bool), name_key(federation.label)
     for source in sources.sites:
         for column, values in federation.site(source.name).exclude.items():
-            is_excluded[source.rows] |= matching_rows(column, values)[source.rows]
+            # Unlabelled rows may lack the column, and their label is never read.
+            readable = source.unlabelled.columns.keys() - {label} if source.unlabelled else ()
+            rows = source.rows if name_key(column) in readable else source.labelled_rows
+            is_excluded[rows] |= matching_rows(column, values)[rows]
     return Exclusions(is_excluded, warnings)

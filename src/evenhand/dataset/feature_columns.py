@@ -96,16 +96,16 @@ def choose_feature_columns(
 
 
 def absent_columns(site_set: SiteSet, offered: Sequence[str]) -> tuple[str, ...]:
-    """The offered columns that `data` lacks or `drop` names. Refuses a `test` without any other."""
-    data, *tests = site_set.files
+    """The offered columns that `data` lacks or `drop` names. Its other files must have the rest."""
+    data, *others = site_set.files
     kept = {key: data.columns[key] for key in offered if key in data.columns}
     kept = {key: name for key, name in kept.items() if key not in site_set.dropped}
-    for test in tests:
-        if not kept.keys() <= test.columns.keys():
-            in_test, wanted = (
-                map(site_set.settings.own_name, n.values()) for n in (test.columns, kept)
+    for other in others:
+        if not kept.keys() <= other.columns.keys():
+            present, wanted = (
+                map(site_set.settings.own_name, n.values()) for n in (other.columns, kept)
             )
-            find_columns(list(in_test), wanted, test.where, f"a model of {data.where}")
+            find_columns(list(present), wanted, other.where, f"a model of {data.where}")
     return tuple(key for key in offered if key not in kept)
 
 
@@ -130,7 +130,7 @@ def _withheld(federation: Federation) -> set[str]:
     """The columns whose role here keeps them from being a feature at any site."""
     names = [federation.label, federation.site_column]
     for settings in federation.all_settings():
-        names += [settings.unit, settings.time_column]
+        names += [settings.unit, settings.weight, settings.time_column]
     keys = {name_key(name) for name in names if name is not None}
     if not federation.use_sensitive:
         # The default counts even where every site replaces it, since a site may join later.

@@ -1,6 +1,6 @@
 """Reads one of a federation's files or frames, and checks that it has what the settings name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -46,14 +46,22 @@ def at_site(where: str, site: str) -> str:
 
 
 def needed_columns(
-    federation: Federation, site_settings: Sequence[SiteSettings], *, has_test_file: bool
+    federation: Federation,
+    site_settings: Sequence[SiteSettings],
+    *,
+    has_test_file: bool,
+    is_labelled: bool = True,
 ) -> dict[str, str]:
     """The columns that these sites' file must have, each with the setting that asks for it."""
-    needs = [(federation.label, "`label`"), (federation.site_column, "`site_column`")]
+    needs = [(federation.label if is_labelled else None, "`label`")]
+    needs.append((federation.site_column, "`site_column`"))
     for settings in site_settings:
         needs += [(name, "`sensitive`") for name in settings.sensitive]
-        needs += [(name, "`exclude`") for name in settings.exclude]
         needs.append((settings.unit, "`unit`"))
+        if not is_labelled:
+            continue
+        needs += [(name, "`exclude`") for name in settings.exclude]
+        needs.append((settings.weight, "`weight`"))
         if not has_test_file:  # A test file takes the place of `holdout`.
             needs.append((settings.time_column, "`holdout`"))
     return {name: setting for name, setting in needs if name is not None}
@@ -66,22 +74,26 @@ def load_file(
     needed: dict[str, str],
     *,
     site: str | None,
-    is_test: bool,
+    key: str,
     first_row: int,
+    optional: Collection[str] = (),
 ) -> LoadedFile:
-    """`site` is None for a table that all sites share.
+    """`site` is None for a table that all sites share. `key` is the setting that names it.
 
-    `first_row` is where its rows will start in the stacked table.
+    `first_row` is where its rows will start in the stacked table. `optional` columns are read if
+    they are there, whatever `features` and `drop` say.
     """
     owner = "" if site is None else f" of site {quoted(site)}"
-    frame_name = f"The `{'test' if is_test else 'data'}` frame{owner}"
+    frame_name = f"The `{key}` frame{owner}"
     where = str(source) if isinstance(source, Path) else frame_name
-    dropped = set(map(name_key, settings.drop)) - set(map(name_key, needed))
+    dropped = set(map(name_key, settings.drop)) - set(map(name_key, (*needed, *optional)))
+    if key == "unlabelled":  # Whatever stands in for an outcome there is never read.
+        dropped.add(name_key(federation.label))
     warnings: list[str] = []
     own_names: list[str] = []
 
     def on_header(names: list[str]) -> None:
-        if not own_names and not is_test:
+        if not own_names and key == "data":
             whose = where if site is None else at_site(where, site)
             is_default = site is not None and not federation.sites[site].rename
             _check_renames(settings.rename, names, whose, is_default=is_default)
@@ -92,8 +104,8 @@ def load_file(
         settings,
         expect=needed,
         only_for=None if federation.features is None else "the federation file",
-        likely=federation.features or (),
-        ignore=[name for name in settings.drop if name_key(name) in dropped],
+        likely=(*(federation.features or ()), *optional),
+        ignore=[name for name in (*settings.drop, federation.label) if name_key(name) in dropped],
         by_site=_site_readings(federation),
         where=where,
         on_warning=warnings.append,
@@ -110,7 +122,7 @@ def load_file(
     check_size(where, first_row + frame.height, frame.width)
 
     by_key = zip(spelling, frame.get_columns(), strict=True)
-    columns = {key: column for key, column in by_key if key not in dropped}
+    columns = {name: column for name, column in by_key if name not in dropped}
     short_name = source.name if isinstance(source, Path) else frame_name
     file = File(
         where=where,

@@ -57,6 +57,8 @@ class Rows:
     unit: np.ndarray | None  # int codes, which mean something only within the site
     # How much each row counts: above 0, and about 1 on average. None if all count alike.
     weight: np.ndarray | None = None
+    # None if every row has one. Where a row has none, `label` is False and means nothing.
+    has_label: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.source)
@@ -74,15 +76,45 @@ class Rows:
             ),
             unit=None if self.unit is None else self.unit[rows],
             weight=None if self.weight is None else self.weight[rows],
+            has_label=None if self.has_label is None else self.has_label[rows],
         )
+
+    def counted(self, *, needs_label: bool) -> np.ndarray | None:
+        """How much each row counts in a figure that needs its label, or not. None if all alike."""
+        if self.has_label is None or not needs_label:
+            return self.weight
+        return np.where(self.has_label, 1.0 if self.weight is None else self.weight, 0)
+
+
+def united(first: Rows, second: Rows) -> Rows:
+    """Two parts of one site's rows, in the table's order again."""
+
+    def both(ours: Grouping, theirs: Grouping) -> Grouping:
+        return replace(ours, codes=np.concatenate([ours.codes, theirs.codes]))
+
+    def ones_if_none(ours: np.ndarray | None, theirs: np.ndarray | None) -> np.ndarray | None:
+        if ours is None and theirs is None:
+            return None
+        parts = (ours, first), (theirs, second)
+        return np.concatenate(
+            [np.ones(len(r), bool) if part is None else part for part, r in parts]
+        )
+
+    rows = Rows(
+        source=np.concatenate([first.source, second.source]),
+        label=np.concatenate([first.label, second.label]),
+        joint=both(first.joint, second.joint),
+        groupings=tuple(map(both, first.groupings, second.groupings)),
+        unit=ones_if_none(first.unit, second.unit),  # Both have units, or neither has.
+        weight=ones_if_none(first.weight, second.weight),
+        has_label=ones_if_none(first.has_label, second.has_label),
+    )
+    return rows.take(np.argsort(rows.source))
 
 
 @dataclass(frozen=True)
 class Unlabelled:
-    """A site's rows that have groups but no outcome. Their `label` is all False, and means nothing.
-
-    They have the groups, and the codes for units, of the site's other rows.
-    """
+    """A site's rows that have no outcome. Their groups and units are coded as its others' are."""
 
     steering: Rows  # join the training rows in the constraints that need no label
     judging: Rows  # join the held-out rows in those constraints' verdicts; training never sees them
@@ -104,7 +136,8 @@ class SiteData:
     settings: SiteSettings
     train: Rows
     test: Rows
-    reserved: Rows | None  # only with `guarantee`; neither training nor the encoding sees them
+    # Only with `guarantee`, and empty where unlabelled rows will do. Training never sees them.
+    reserved: Rows | None
     favours_positive: bool  # `favourable` is the positive class
     set_aside: dict[str, int]  # reason -> rows
     warnings: tuple[str, ...]
@@ -113,6 +146,13 @@ class SiteData:
     absent: tuple[str, ...] = ()
     too_few_to_reserve: TooFewRows | None = None
     unlabelled: Unlabelled | None = None
+
+    @property
+    def parts(self) -> list[Rows]:
+        """Every row that the site uses."""
+        unlabelled = (self.unlabelled.steering, self.unlabelled.judging) if self.unlabelled else ()
+        parts = (self.train, self.test, self.reserved, *unlabelled)
+        return [rows for rows in parts if rows is not None]
 
     @property
     def guarantee(self) -> float | None:

@@ -65,7 +65,7 @@ def prepare(
     facts = RowFacts(federation, sources, is_excluded, both_classes=is_whole)
     absent = {site_set: absent_columns(site_set, columns.offered) for site_set in site_sets}
     absent_at = {site.name: keys for site_set, keys in absent.items() for site in site_set.sites}
-    preparer = SitePreparer(federation, facts, seed, by_tosses=by_tosses)
+    preparer = SitePreparer(federation, facts, columns.offered, seed, by_tosses=by_tosses)
     results = (preparer.prepare(s, absent_at[s.name], cautions[s.name]) for s in sources.sites)
     prepared = [site for site in results if site is not None]
     if not prepared:

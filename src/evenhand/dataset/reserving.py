@@ -10,10 +10,10 @@ from evenhand.fairness.settling import round_up
 
 
 def too_few_to_reserve(
-    settings: SiteSettings, train: Rows, favours_positive: bool
+    settings: SiteSettings, fairness: dict[str, float], train: Rows, favours_positive: bool
 ) -> TooFewRows | None:
-    """None if the site wants no guarantee, or if its check could pass."""
-    if settings.guarantee is None or not settings.fairness:
+    """None if the site wants no guarantee, or if its check of these constraints could pass."""
+    if settings.guarantee is None or not fairness:
         return None
     lone_columns = [name for grouping in train.groupings for name in _lone_columns(grouping)]
     if lone_columns:
@@ -22,7 +22,7 @@ def too_few_to_reserve(
     strata = [RESERVED_SHARE * _people(each, is_favourable, train.unit) for each in train.groupings]
     positive = _expected_positive_share(settings, train.label)
     selected = positive if favours_positive else 1 - positive
-    prospects = Prospects(settings.fairness, settings.guarantee, strata, selected)
+    prospects = Prospects(fairness, settings.guarantee, strata, selected)
     if prospects.could_pass:
         return None
     shortfall = prospects.shortfall

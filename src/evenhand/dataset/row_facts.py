@@ -1,14 +1,17 @@
 """What the stacked table says of each row: its label, groups, unit and time."""
 
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 import numpy as np
+import polars as pl
 
 from evenhand.config import Federation
 from evenhand.dataset.files import File
 from evenhand.dataset.groups import GroupFinder
 from evenhand.dataset.labels import Labels, check_same_words, read_labels
 from evenhand.dataset.sources import Sources
+from evenhand.dataset.weights import read_weights
 from evenhand.tables import cells
 from evenhand.tables.times import read_times
 
@@ -46,10 +49,16 @@ class RowFacts:
         """A code for each row's value in a column, or -1 if it has none."""
         return self._categories(column).codes.take(rows)
 
+    def cells_of(self, columns: Iterable[str], rows: np.ndarray) -> pl.DataFrame:
+        return pl.DataFrame([self._sources.column(column).gather(rows) for column in columns])
+
     def times(self, column: str, file: File, rows: np.ndarray) -> np.ndarray:
         """For these rows of one file, numbers that rise with time, or NaN."""
         times: np.ndarray = self._file_times(column, file)[rows - file.rows.start]
         return times
+
+    def weights(self, column: str, rows: np.ndarray, where: str) -> np.ndarray:
+        return read_weights(self._sources.column(column).gather(rows), where)
 
     def _read_categories(self, column: str) -> cells.Categories:
         return cells.categories(self._sources.column(column))

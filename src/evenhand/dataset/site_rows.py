@@ -1,6 +1,7 @@
-"""From one site's rows in the stacked table to its training, held-out and reserved rows."""
+"""From one site's rows in the stacked table to its training, held-out and other rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,28 +9,20 @@ import numpy as np
 from evenhand.config import Federation, Latest, SiteSettings
 from evenhand.config.names import counted, quoted
 from evenhand.dataset import splits
-from evenhand.dataset.holdings import Rows, SiteData, TooFewRows
+from evenhand.dataset.holdings import Rows, SiteData, TooFewRows, united
 from evenhand.dataset.reserving import too_few_to_reserve
 from evenhand.dataset.row_facts import RowFacts
 from evenhand.dataset.sources import SiteSource
+from evenhand.dataset.unlabelled import NO_USE, can_use_unlabelled, split_unlabelled
+from evenhand.dataset.usable_rows import (
+    UsableRows,
+    labelled_rows,
+    relative_weights,
+    unlabelled_rows,
+)
+from evenhand.dataset.weights import about_uneven_weights, relative
 from evenhand.errors import EvenhandError
-
-
-class _UsableRows:
-    """A site's rows that can be used, and a count of the others by reason."""
-
-    def __init__(self, positions: np.ndarray) -> None:
-        self.positions = positions  # in the stacked table
-        self.set_aside: dict[str, int] = {}
-
-    def remove(self, is_unusable: np.ndarray, reason: str) -> None:
-        if is_unusable.any():
-            self.set_aside[reason] = int(is_unusable.sum())
-            self.positions = self.positions[~is_unusable]
-
-    def reasons(self) -> str:
-        counts = [f"{reason}: {count:,}" for reason, count in self.set_aside.items()]
-        return "; ".join(counts) or "none in it"
+from evenhand.fairness.definitions import DEFINITIONS
 
 
 class _Split(NamedTuple):
@@ -41,8 +34,15 @@ class _Split(NamedTuple):
 
 class SitePreparer:
     def __init__(
-        self, federation: Federation, facts: RowFacts, seed: int, *, by_tosses: bool = False
+        self,
+        federation: Federation,
+        facts: RowFacts,
+        features: Sequence[str],
+        seed: int,
+        *,
+        by_tosses: bool = False,
     ) -> None:
+        self._features = features
         self._by_tosses = by_tosses
         self._federation = federation
         self._facts = facts
@@ -55,7 +55,7 @@ class SitePreparer:
         """None for a site of a shared table that has no row to train on."""
         settings = self._federation.site(source.name)
         where = f"{source.data.where}, site {quoted(source.name)}"
-        usable = self._usable_rows(source, settings)
+        usable = labelled_rows(self._facts, source, settings)
         if source.in_test_file(usable.positions).all():
             if self._sites_share_table:
                 return None
@@ -63,8 +63,16 @@ class SitePreparer:
                 f"{where}: no row is left to train on ({usable.reasons()}). Check the label "
                 "column and the keys `exclude` and `missing`."
             )
-        rows = self._rows_with_facts(settings, usable.positions, where)
-        split = self._split(source, settings, rows)
+        features = [key for key in self._features if key not in absent]
+        without_label = unlabelled_rows(self._facts, source, settings, features)
+        rows, others = self._rows_with_facts(settings, usable, without_label, where)
+        generator = splits.site_generator(self._seed, source.name)
+        split = self._split(source, settings, rows, len(others), generator)
+        unlabelled = None
+        if len(others):
+            unseen = united(split.test, split.reserved) if split.reserved else split.test
+            unlabelled = split_unlabelled(others, split.train, unseen, generator)
+        usable.set_aside |= without_label.set_aside
         return SiteData(
             name=source.name,
             settings=settings,
@@ -77,39 +85,45 @@ class SitePreparer:
             hashes=_hashes(source),
             absent=absent,
             too_few_to_reserve=split.too_few_to_reserve,
+            unlabelled=unlabelled,
         )
 
-    def _usable_rows(self, source: SiteSource, settings: SiteSettings) -> _UsableRows:
-        facts, usable = self._facts, _UsableRows(source.rows)
-        usable.remove(facts.is_excluded[usable.positions], "left out by `exclude`")
-        usable.remove(facts.labels.codes[usable.positions] < 0, "no label")
-        if source.test is None and settings.time_column is not None:
-            times = facts.times(settings.time_column, source.data, usable.positions)
-            usable.remove(np.isnan(times), f"no value for {quoted(settings.time_column)}")
-        if source.test is not None and settings.unit is not None:
-            units = facts.codes(settings.unit, usable.positions)
-            in_test = source.in_test_file(usable.positions)
-            has_tested_unit = (units >= 0) & np.isin(units, units[in_test])
-            usable.remove(has_tested_unit & ~in_test, "their `unit` is in the test file too")
-        return usable
-
-    def _rows_with_facts(self, settings: SiteSettings, positions: np.ndarray, where: str) -> Rows:
+    def _rows_with_facts(
+        self, settings: SiteSettings, labelled: UsableRows, unlabelled: UsableRows, where: str
+    ) -> tuple[Rows, Rows]:
+        """The two kinds of row, with the same codes for their groups and units."""
+        positions = np.concatenate([labelled.positions, unlabelled.positions])
         joint, groupings = self._facts.groups.groupings(settings, positions, where)
         unit = None
         if settings.unit is not None:
             unit = splits.unit_codes(self._facts.codes(settings.unit, positions))
-        return Rows(
+        rows = Rows(
             source=positions,
             label=self._facts.labels.codes[positions] == 1,
             joint=joint,
             groupings=groupings,
             unit=unit,
+            weight=relative_weights(labelled, unlabelled),
         )
+        has_label = np.arange(len(rows)) < len(labelled.positions)
+        return rows.take(has_label), replace(rows, has_label=has_label).take(~has_label)
 
-    def _split(self, source: SiteSource, settings: SiteSettings, rows: Rows) -> _Split:
-        generator = splits.site_generator(self._seed, source.name)
+    def _split(
+        self,
+        source: SiteSource,
+        settings: SiteSettings,
+        rows: Rows,
+        unlabelled: int,
+        generator: np.random.Generator,
+    ) -> _Split:
+        # The constraints for whose guarantee labelled rows must be reserved.
+        to_check = {
+            name: tolerance
+            for name, tolerance in settings.fairness.items()
+            if DEFINITIONS[name].needs_label or unlabelled < len(rows)
+        }
         if self._by_tosses:
-            return _split_by_tosses(source, settings, rows, generator)
+            return _split_by_tosses(source, settings, rows, bool(to_check), generator)
         if source.test is not None:
             is_held_out = source.in_test_file(rows.source)
         elif isinstance(settings.holdout, Latest):
@@ -120,8 +134,10 @@ class SitePreparer:
         train, test = rows.take(~is_held_out), rows.take(is_held_out)
         if settings.guarantee is None or not settings.fairness:
             return _Split(train, test, reserved=None)
+        if not to_check:
+            return _Split(train, test, reserved=train.take(np.arange(0)))
         favours_positive = self._facts.favours_positive(settings.favourable)
-        if too_few := too_few_to_reserve(settings, train, favours_positive):
+        if too_few := too_few_to_reserve(settings, to_check, train, favours_positive):
             return _Split(train, test, reserved=None, too_few_to_reserve=too_few)
         is_reserved = splits.reserved_rows(len(train), train.unit, generator)
         return _Split(train.take(~is_reserved), test, train.take(is_reserved))
@@ -135,14 +151,17 @@ class SitePreparer:
         return self._facts.times(settings.time_column, source.data, positions)
 
     def _warnings(
-        self, source: SiteSource, settings: SiteSettings, usable: _UsableRows, split: _Split
+        self, source: SiteSource, settings: SiteSettings, usable: UsableRows, split: _Split
     ) -> tuple[str, ...]:
         warnings = []
         if usable.set_aside:
             warnings.append(f"Rows set aside: {usable.reasons()}.")
         if not self._sites_share_table:  # A shared table's warnings are the whole federation's.
-            warnings += source.data.warnings
-            warnings += source.test.warnings if source.test else ()
+            warnings += [warning for file in source.files.values() for warning in file.warnings]
+        if len(source.unlabelled_rows) and not can_use_unlabelled(settings):
+            warnings.append(NO_USE)
+        if settings.weight and usable.weight is not None:
+            warnings += about_uneven_weights(settings.weight, relative(usable.weight))
         if settings.unit is not None:
             units = self._facts.codes(settings.unit, usable.positions)
             if blank := int((units < 0).sum()):
@@ -161,7 +180,11 @@ class SitePreparer:
 
 
 def _split_by_tosses(
-    source: SiteSource, settings: SiteSettings, rows: Rows, generator: np.random.Generator
+    source: SiteSource,
+    settings: SiteSettings,
+    rows: Rows,
+    needs_reserved: bool,
+    generator: np.random.Generator,
 ) -> _Split:
     if source.test is not None:
         is_held_out = source.in_test_file(rows.source)
@@ -175,7 +198,8 @@ def _split_by_tosses(
         is_held_out = splits.tossed_rows(settings.holdout, len(rows), rows.unit, generator)
     train, test, reserved = rows.take(~is_held_out), rows.take(is_held_out), None
     if settings.guarantee is not None and settings.fairness:
-        is_reserved = splits.tossed_rows(splits.RESERVED_SHARE, len(train), train.unit, generator)
+        share = splits.RESERVED_SHARE if needs_reserved else 0
+        is_reserved = splits.tossed_rows(share, len(train), train.unit, generator)
         train, reserved = train.take(~is_reserved), train.take(is_reserved)
     if not len(train):
         raise EvenhandError(f"Site {quoted(source.name)} has too few rows to hold any out.")
@@ -189,8 +213,7 @@ def _ungrouped(settings: SiteSettings, rows: Rows) -> dict[str, int]:
 
 
 def _hashes(source: SiteSource) -> dict[str, str]:
-    data, test = source.data, source.test
-    if test is None:
-        return {data.name: data.digest}
-    test_name = f"{test.name} (test)" if test.name == data.name else test.name
-    return {data.name: data.digest, test_name: test.digest}
+    hashes: dict[str, str] = {}
+    for key, file in source.files.items():
+        hashes[f"{file.name} ({key})" if file.name in hashes else file.name] = file.digest
+    return hashes

@@ -45,7 +45,7 @@ class SiteSet:
 
     @property
     def files(self) -> list[File]:
-        return [file for file in (self.data, self.sites[0].test) if file is not None]
+        return list(self.sites[0].files.values())
 
     @cached_property
     def dropped(self) -> frozenset[str]:
@@ -66,8 +66,7 @@ class SiteSet:
             return
         for site in self.sites:
             if len(rows := site.rows[is_faulty[site.rows]]):
-                file = site.test if site.test and site.in_test_file(rows).all() else site.data
-                yield Culprit(at_site(file.where, site.name), site.name, rows)
+                yield Culprit(at_site(site.file_of(int(rows[0])).where, site.name), site.name, rows)
 
 
 def find_site_sets(federation: Federation, sources: Sources) -> list[SiteSet]:

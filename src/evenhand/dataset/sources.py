@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Federation, SiteSettings
-from evenhand.config.federation import SiteEntry
+from evenhand.config.federation import SOURCE_KEYS, SiteEntry
 from evenhand.config.names import counted, listed, name_key, quoted, suggestion
 from evenhand.dataset.files import File, load_file, needed_columns
 from evenhand.errors import EvenhandError
@@ -17,6 +17,8 @@ from evenhand.limits import MAX_SITES, check_limit, check_size
 from evenhand.tables import cells
 
 _FILES_LISTED = 3  # in a message about the whole table
+
+_Files = tuple[File, File | None, File | None]  # `data`, `test` and `unlabelled`
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,28 @@ class SiteSource:
     name: str
     data: File
     test: File | None
-    rows: np.ndarray  # in the stacked table: those from `data`, then those from `test`
+    unlabelled: File | None
+    rows: np.ndarray  # in the stacked table: those from `data`, then `test`, then `unlabelled`
+
+    @property
+    def files(self) -> dict[str, File]:
+        """By the key that names each."""
+        files = zip(SOURCE_KEYS, (self.data, self.test, self.unlabelled), strict=True)
+        return {key: file for key, file in files if file is not None}
+
+    @property
+    def labelled_rows(self) -> np.ndarray:
+        return self.rows[: len(self.rows) - len(self.unlabelled_rows)]
+
+    @property
+    def unlabelled_rows(self) -> np.ndarray:
+        return self.rows[np.searchsorted(self.rows, (self.test or self.data).rows.stop) :]
+
+    def file_of(self, row: int) -> File:
+        return next(file for file in self.files.values() if row in file.rows)
 
     def in_test_file(self, rows: np.ndarray) -> np.ndarray:
-        """Which of these rows of the site come from `test`."""
+        """Which of these labelled rows of the site come from `test`."""
         return rows >= self.data.rows.stop
 
 
@@ -50,10 +70,10 @@ class Sources:
             sites = [self._load_site(name) for name in names]
             self.table = self._stack()
         else:
-            data, test = self._load_data_and_test(federation, federation.all_settings(), None)
+            files = self._load_files(federation, federation.all_settings(), None)
             self.table = self._stack()
             self.warnings += [warning for file in self.files for warning in file.warnings]
-            sites = self._split_by_site(federation.site_column, data, test, only)
+            sites = self._split_by_site(federation.site_column, files, only)
         self.sites = sorted(sites, key=lambda site: site.name)
 
     @property
@@ -68,28 +88,36 @@ class Sources:
 
     def _load_site(self, name: str) -> SiteSource:
         entry, settings = self._federation.sites[name], self._federation.site(name)
-        data, test = self._load_data_and_test(entry, [settings], name)
-        rows = np.arange(data.rows.start, (test or data).rows.stop)
-        return SiteSource(name, data, test, rows)
+        data, test, unlabelled = self._load_files(entry, [settings], name)
+        rows = np.arange(data.rows.start, self.files[-1].rows.stop)
+        return SiteSource(name, data, test, unlabelled, rows)
 
-    def _load_data_and_test(
+    def _load_files(
         self, entry: SiteEntry, site_settings: list[SiteSettings], site: str | None
-    ) -> tuple[File, File | None]:
+    ) -> _Files:
         """`site_settings` are of the sites in these files. The last says how to read them."""
-        has_test_file = entry.test is not None
-        needed = needed_columns(self._federation, site_settings, has_test_file=has_test_file)
-        load = partial(
-            load_file,
-            federation=self._federation,
-            settings=site_settings[-1],
-            needed=needed,
-            site=site,
-        )
-        first_row = self.files[-1].rows.stop if self.files else 0
-        data = self._add(*load(entry.data, is_test=False, first_row=first_row))
-        if not has_test_file:
-            return data, None
-        return data, self._add(*load(entry.test, is_test=True, first_row=data.rows.stop))
+        federation, has_test_file = self._federation, entry.test is not None
+        needs = partial(needed_columns, federation, site_settings, has_test_file=has_test_file)
+        of_labelled = needs()
+
+        def load(key: str, needed: dict[str, str], optional: Collection[str] = ()) -> File:
+            loaded = load_file(
+                getattr(entry, key),
+                federation,
+                site_settings[-1],
+                needed,
+                site=site,
+                key=key,
+                first_row=self.files[-1].rows.stop if self.files else 0,
+                optional=optional,
+            )
+            return self._add(*loaded)
+
+        data, unlabelled = load("data", of_labelled), None
+        test = load("test", of_labelled) if has_test_file else None
+        if entry.unlabelled is not None:
+            unlabelled = load("unlabelled", needs(is_labelled=False), optional=of_labelled)
+        return data, test, unlabelled
 
     def _add(self, file: File, columns: dict[str, pl.Series]) -> File:
         self.files.append(file)
@@ -126,8 +154,9 @@ class Sources:
         return pl.concat(alike).rechunk()
 
     def _split_by_site(
-        self, site_column: str, data: File, test: File | None, only: Collection[str] | None
+        self, site_column: str, files: _Files, only: Collection[str] | None
     ) -> list[SiteSource]:
+        data = files[0]
         site_values = cells.categories(self.column(site_column))
         fix = "Check that `site_column` names the column of sites."
         check_limit(data.where, len(site_values.keys), "sites", MAX_SITES, fix)
@@ -142,7 +171,7 @@ class Sources:
             )
         rows_of = dict(zip(names, rows_by_site, strict=True))
         wanted = _wanted_sites(self._federation, names, only)
-        return [SiteSource(name, data, test, rows_of[name]) for name in wanted]
+        return [SiteSource(name, *files, rows_of[name]) for name in wanted]
 
     def _site_names(
         self, site_values: cells.Categories, data: File, *, must_all_exist: bool

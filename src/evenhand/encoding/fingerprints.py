@@ -14,10 +14,16 @@ class Role(IntEnum):
     RESERVED = 1
     HELD_OUT = 2
     NEW = 3
+    # These two are of unlabelled rows.
+    STEERED = 4
+    JUDGED = 5
+
+
+_NO_LABEL = 2  # in a fingerprint, where a label adds 0 or 1
 
 
 class SeenRows(NamedTuple):
-    """One site's rows in a run, in the order of its table."""
+    """One site's rows in a run, in the order of its tables."""
 
     fingerprints: np.ndarray  # uint32
     roles: np.ndarray  # uint8
@@ -26,14 +32,23 @@ class SeenRows(NamedTuple):
     def of(cls, site: SiteData, of_designs: np.ndarray) -> Self:
         """`of_designs` is from `design_hashes`."""
         parts = {Role.TRAINED: site.train, Role.RESERVED: site.reserved, Role.HELD_OUT: site.test}
+        if site.unlabelled:
+            parts |= {Role.STEERED: site.unlabelled.steering, Role.JUDGED: site.unlabelled.judging}
         present = {role: rows for role, rows in parts.items() if rows is not None}
         source = np.concatenate([rows.source for rows in present.values()])
         label = np.concatenate([rows.label for rows in present.values()])
         roles = np.repeat(np.array([*present], np.uint8), [len(rows) for rows in present.values()])
+        label = np.where(roles >= Role.STEERED, _NO_LABEL, label).astype(np.uint64)
         order = np.argsort(source)
-        return cls(
-            (_mixed(of_designs[source] + label) >> 32).astype(np.uint32)[order], roles[order]
-        )
+        return cls(_fingerprints(of_designs[source] + label)[order], roles[order])
+
+    def once_steered(self, now: "SeenRows", of_designs: np.ndarray) -> np.ndarray:
+        """Which of these new labelled rows steered here, and have since left the unlabelled."""
+        still_unlabelled = now.fingerprints[now.roles >= Role.STEERED]
+        as_they_were = _fingerprints(of_designs + np.uint64(_NO_LABEL))
+        roles = self.roles_of(np.concatenate([still_unlabelled, as_they_were]))
+        steered: np.ndarray = roles[len(still_unlabelled) :] == Role.STEERED
+        return steered
 
     def roles_of(self, fingerprints: np.ndarray) -> np.ndarray:
         """What later rows were here. Of rows that are alike, the first is taken for the first."""
@@ -53,6 +68,10 @@ def design_hashes(design: Design) -> np.ndarray:
         entry = (index.astype(np.uint64) << 32) | value.view(np.uint32)
         hashes += _mixed(entry) * (value != 0)
     return hashes
+
+
+def _fingerprints(with_labels: np.ndarray) -> np.ndarray:
+    return (_mixed(with_labels) >> 32).astype(np.uint32)
 
 
 def _mixed(numbers: np.ndarray) -> np.ndarray:

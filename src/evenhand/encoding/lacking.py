@@ -69,8 +69,7 @@ def encoded(holdings: Holdings, encoding: Encoding) -> Design:
     design = encoding.transform(with_every_feature(holdings.features, encoding))
     for position, feature in np.argwhere(lacked_features(holdings.sites, encoding)):
         site, lacked = holdings.sites[position], encoding.features[feature]
-        for rows in (site.train, site.test, site.reserved):
-            if rows is not None:
-                design.index[rows.source, encoding.spans[feature]] = lacked.start + lacked.slots - 1
-                design.value[rows.source, encoding.spans[feature]] = 0
+        for rows in site.parts:
+            design.index[rows.source, encoding.spans[feature]] = lacked.start + lacked.slots - 1
+            design.value[rows.source, encoding.spans[feature]] = 0
     return design

@@ -7,12 +7,13 @@ A stratum is the rows of one site that share a group and a label. Tables by stra
 (site, group, label is favourable).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from evenhand.dataset.holdings import Rows, SiteData
+from evenhand.dataset.holdings import Rows, SiteData, united
+from evenhand.dataset.weights import effective_rows, relative
 from evenhand.encoding.design import Design
 from evenhand.runtime.randomness import key
 
@@ -26,6 +27,19 @@ class StackedSites:
     def __len__(self) -> int:
         return len(self.sites)
 
+    @cached_property
+    def with_steering(self) -> "StackedSites":
+        """The rows on which constraints must hold: these, and the unlabelled ones that steer."""
+        if not any(site.unlabelled for site in self.sites):
+            return self
+        sites = (
+            replace(site, train=united(site.train, site.unlabelled.steering))
+            if site.unlabelled
+            else site
+            for site in self.sites
+        )
+        return replace(self, sites=tuple(sites))
+
     # By site.
 
     @cached_property
@@ -35,14 +49,23 @@ class StackedSites:
     @cached_property
     def rows(self) -> tuple[Rows, ...]:
         """Each site's training rows, shuffled once so that any run of them is a random batch."""
-        return tuple(
+        shuffled = (
             site.train.take(np.random.default_rng(random_key).permutation(len(site.train)))
             for site, random_key in zip(self.sites, self.random_keys, strict=True)
+        )
+        return tuple(
+            rows if rows.weight is None else replace(rows, weight=relative(rows.weight))
+            for rows in shuffled
         )
 
     @cached_property
     def sizes(self) -> np.ndarray:
         return np.array([len(rows) for rows in self.rows])
+
+    @cached_property
+    def effective_sizes(self) -> np.ndarray:
+        """How many rows of equal weight each site's labelled rows are worth."""
+        return self.sizes if self.loss_weight is None else self.sum_by_site(self.loss_weight)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -72,6 +95,33 @@ class StackedSites:
     @cached_property
     def label(self) -> np.ndarray:
         return np.concatenate([rows.label for rows in self.rows])
+
+    @cached_property
+    def weight(self) -> np.ndarray | None:
+        """In a rate, with a mean of 1 at each site. None if all rows count alike."""
+        return self._stacked([rows.weight for rows in self.rows])
+
+    @cached_property
+    def loss_weight(self) -> np.ndarray | None:
+        """A site's add up to its effective size, so that a prior holds uneven rows more firmly."""
+        by_site = (rows.counted(needs_label=True) for rows in self.rows)
+        return self._stacked(
+            [None if own is None else own * effective_rows(own) / own.sum() for own in by_site]
+        )
+
+    def weighed(self, by_row: np.ndarray) -> np.ndarray:
+        """As the rows count in the loss."""
+        return by_row if self.loss_weight is None else by_row * self.loss_weight
+
+    def mean_by_site(self, by_row: np.ndarray) -> np.ndarray:
+        means: np.ndarray = self.sum_by_site(self.weighed(by_row)) / self.effective_sizes
+        return means
+
+    def _stacked(self, by_site: list[np.ndarray | None]) -> np.ndarray | None:
+        if all(own is None for own in by_site):
+            return None
+        sized = zip(by_site, self.sizes, strict=True)
+        return np.concatenate([np.ones(size) if own is None else own for own, size in sized])
 
     def stacked_design(self, sites: slice = slice(None)) -> Design:
         return self.design.take(np.concatenate([rows.source for rows in self.rows[sites]]))
@@ -110,5 +160,6 @@ class StackedSites:
         return stratum
 
     def _sum_by_stratum(self, values: np.ndarray) -> np.ndarray:
+        values = values if self.weight is None else values * self.weight
         sums = np.bincount(self._stratum, values, len(self) * (self.groups + 1) * 2)
         return sums.reshape(len(self), self.groups + 1, 2)[:, :-1]

@@ -68,7 +68,7 @@ def unconstrained(
     """
     sites, traits = site.learner.sites, METHODS[site.plan.method]
     if site.pretrained:
-        is_shaped = any(data.reserved is not None for data in sites.sites)
+        is_shaped = any(data.reserved for data in sites.sites)
     else:
         has_own_constraints = any(is_constrained(site.plan, data) for data in sites.sites)
         is_shaped = has_own_constraints or traits.shares_constraints

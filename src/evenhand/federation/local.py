@@ -49,7 +49,7 @@ def simulate(
     baseline_start = baseline_in(resume) if resume else None
     on_round = _amending(on_round, lambda checkpoint: with_baseline(checkpoint, baseline_start))
     # The encoding comes from the training rows, which are more when none are reserved.
-    has_same_rows = all(site.reserved is None for site in holdings.sites)
+    has_same_rows = not any(site.reserved for site in holdings.sites)
     is_pretrained = Pretrained.among(resume.arrays) if resume else METHODS[plan.method].pretrains
     is_own_baseline = bool(is_pretrained) and has_same_rows
     trained, last = _train(

@@ -23,6 +23,7 @@ from evenhand.learning.pretrained import Pretrained
 from evenhand.learning.staying import Staying
 from evenhand.methods import METHODS, local, mitigation_of
 from evenhand.methods.base import site_rows
+from evenhand.methods.traits import cautions
 from evenhand.mitigations.base import Repaired
 from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.basis import moved
@@ -83,7 +84,12 @@ class Finish:
             unconstrained=None,
             curve=_NO_ROUNDS,
             sent=(),
-            warnings=(*repaired.warnings, *encoding.warnings, *[_ALL_HIDDEN] * is_all_hidden),
+            warnings=(
+                *repaired.warnings,
+                *cautions(plan, site),
+                *encoding.warnings,
+                *[_ALL_HIDDEN] * is_all_hidden,
+            ),
             risk=as_models(learner, risk_weights if finishes else alone)[0],
             is_reversed=is_reversed,
             own=OwnRows(own.features, design),
@@ -91,7 +97,7 @@ class Finish:
         if not self.baselines:
             return trained
         unconstrained = as_models(learner, risk_weights)
-        if site.reserved is not None:
+        if site.reserved:
             plain = learner_of(unconstrained_site(site))
             unconstrained = as_models(plain, self._unconstrained(plain, shared)[0])
         by_itself = repaired

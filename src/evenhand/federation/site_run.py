@@ -96,7 +96,7 @@ class SiteRun:
                 unconstrained=unconstrained.models[at],
                 curve=Curve(rounds, *readings[:, :, at].T),
                 sent=disclosures.of(at),
-                warnings=self._repaired[at].warnings + cautions(site.plan, data.settings),
+                warnings=(*self._repaired[at].warnings, *cautions(site.plan, data)),
                 risk=risks[at],
                 is_reversed=bool(self._is_reversed[at]),
             )

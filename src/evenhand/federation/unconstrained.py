@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.config.plan import Plan
-from evenhand.dataset.holdings import Grouping, Holdings, Rows, SiteData
+from evenhand.dataset.holdings import Holdings, SiteData, united
 from evenhand.encoding.features import Encoding
 from evenhand.federation.trained import Checkpoint
 from evenhand.methods import METHODS, mitigation_of
@@ -45,7 +45,7 @@ def unconstrained_holdings(holdings: Holdings) -> Holdings:
 def unconstrained_site(site: SiteData) -> SiteData:
     train = site.train if site.reserved is None else united(site.train, site.reserved)
     settings = site.settings.model_copy(update=_NO_CONSTRAINTS)
-    return replace(site, settings=settings, train=train, reserved=None)
+    return replace(site, settings=settings, train=train, reserved=None, unlabelled=None)
 
 
 def with_baseline(checkpoint: Checkpoint, baseline: Checkpoint | None) -> Checkpoint:
@@ -71,20 +71,3 @@ def baseline_in(checkpoint: Checkpoint) -> Checkpoint | None:
     return Checkpoint(
         header["round"], checkpoint.sites, Encoding.from_json(header["encoding"]), arrays
     )
-
-
-def united(first: Rows, second: Rows) -> Rows:
-    """Both parts of a split, in the table's order again."""
-
-    def both(ours: Grouping, theirs: Grouping) -> Grouping:
-        return replace(ours, codes=np.concatenate([ours.codes, theirs.codes]))
-
-    rows = replace(
-        first,
-        source=np.concatenate([first.source, second.source]),
-        label=np.concatenate([first.label, second.label]),
-        joint=both(first.joint, second.joint),
-        groupings=tuple(map(both, first.groupings, second.groupings)),
-        unit=None if first.unit is None else np.concatenate([first.unit, second.unit]),
-    )
-    return rows.take(np.argsort(rows.source))

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenhand.dataset.holdings import Rows
+from evenhand.dataset.weights import effective_rows
 from evenhand.fairness.definitions import (
     FALSE_POSITIVE_RATE,
     SHARE_SELECTED,
@@ -32,16 +34,16 @@ class Reference(NamedTuple):
     outside: np.ndarray
     pooled: np.ndarray  # `reference_rules.Pooled`, by stratum
 
-    def luck(
-        self, rate: Rate, favours_positive: bool, label: np.ndarray, decisions: np.ndarray
-    ) -> Luck:
+    def luck(self, rate: Rate, favours_positive: bool, rows: Rows, decisions: np.ndarray) -> Luck:
         """In a rate of the site's own `decisions`."""
         if rate == SHARE_SELECTED:
             stratum, inside, outside = reference_rules.ALL_ROWS, self.inside, self.outside
         elif rate in (TRUE_POSITIVE_RATE, FALSE_POSITIVE_RATE):
             positive = (rate == TRUE_POSITIVE_RATE) == favours_positive
-            stratum, has_label = POSITIVES if positive else NEGATIVES, label == positive
-            inside, outside = self.inside & has_label, self.outside & has_label
+            stratum, counted = POSITIVES if positive else NEGATIVES, rows.label == positive
+            if rows.has_label is not None:
+                counted &= rows.has_label
+            inside, outside = self.inside & counted, self.outside & counted
         else:
             return Luck()
         mean, variance_of_mean, between_sites = self.pooled[:, stratum]
@@ -60,8 +62,11 @@ class Reference(NamedTuple):
             return Luck()
         slope = together / (theirs @ theirs)
         sign = 1 if favours_positive else -1
-        doubt = 1 - chance * slope * together / (ours @ ours)
-        return Luck(sign * slope * chance * (gap - mean), doubt)
+        explained = chance * slope * together / (ours @ ours)
+        if rows.weight is not None:
+            # The federation's gaps are unweighted, and say nothing of the luck that weights add.
+            explained *= effective_rows(rows.weight[inside | outside]) / len(ours)
+        return Luck(sign * slope * chance * (gap - mean), 1 - explained)
 
 
 def nearest_rule(

@@ -19,14 +19,15 @@ def constrained(
 ) -> prices.Priced:
     """Every site's weights under its own mitigation, ready for the repair."""
     sites, positions = learner.sites.sites, range(len(learner.sites))
+    steered = learner.problem.steered
     setting_prices = [
         at
         for at in positions
-        if learner.mitigation_at(at).sets_prices and learner.problem.constraints[at] is not None
+        if learner.mitigation_at(at).sets_prices and steered.constraints[at] is not None
     ]
     result = prices.Priced(unconstrained.copy(), {})
     if setting_prices:
-        result = prices.priced(rows, unconstrained, pretrained, setting_prices)
+        result = prices.priced(rows.over(steered.sites), unconstrained, pretrained, setting_prices)
 
     states = learner.start(with_prices=True)
     changing_rows = [

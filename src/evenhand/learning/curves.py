@@ -50,8 +50,8 @@ def _read_every_site(learner: Learner, logits: np.ndarray, is_constrained: bool)
     """The excess is that of the worst linear constraint, or NaN where the rounds pursue none."""
     sites = learner.sites
     positive = learner.problem.decide(logits).positive
-    loss = sites.sum_by_site(learner.loss.value(logits, sites.label)) / sites.sizes
-    accuracy = sites.sum_by_site(positive == sites.label) / sites.sizes
+    loss = sites.mean_by_site(learner.loss.value(logits, sites.label))
+    accuracy = sites.mean_by_site(positive == sites.label)
     excess = np.full(len(sites), np.nan)
     if is_constrained:
         pairwise = learner.problem.pairwise
@@ -61,8 +61,9 @@ def _read_every_site(learner: Learner, logits: np.ndarray, is_constrained: bool)
 
 
 def _read_one_site(learner: Learner, position: int, weights: np.ndarray) -> list[float]:
-    fitted, label = learner.as_trained(position, weights), learner.sites.rows[position].label
+    fitted, rows = learner.as_trained(position, weights), learner.sites.rows[position]
     logits = fitted.logits(learner.sites.site_design(position))
     positive, constraints = logits > fitted.threshold, learner.problem.constraints[position]
     excess = constraints.excess(constraints.positives(positive)).max() if constraints else np.nan
-    return [learner.loss.value(logits, label).mean(), (positive == label).mean(), excess]
+    by_row = learner.loss.value(logits, rows.label), positive == rows.label
+    return [*(np.average(each, weights=rows.weight) for each in by_row), excess]

@@ -38,6 +38,7 @@ class SoftConstraints(NamedTuple):
 class SoftProblem(NamedTuple):
     inputs: network.Inputs
     label: jax.Array
+    weight: jax.Array
     stratum: jax.Array
     by_site: SoftConstraints
 
@@ -55,6 +56,7 @@ class _Batch(NamedTuple):
     slot: jax.Array
     value: jax.Array
     label: jax.Array
+    weight: jax.Array
     slope: jax.Array  # (rows, rates): what a score of 1 for the row adds to the rate
 
 
@@ -97,8 +99,11 @@ def soft_problem(learner: Learner) -> SoftProblem:
     by_site = SoftConstraints._make([sites.starts, sites.sizes, thresholds, *tables])
     inputs = learner.steps.inputs
     label = np.resize(sites.label.astype(np.float32), len(inputs.site))
+    weight = np.ones(len(label)) if sites.weight is None else np.resize(sites.weight, len(label))
     stratum = np.resize(stratum, len(inputs.site))
-    return on_device(SoftProblem._make([inputs, label, stratum, by_site]))
+    return on_device(
+        SoftProblem._make([inputs, label, weight.astype(np.float32), stratum, by_site])
+    )
 
 
 @compiled_for_each("settings")
@@ -115,11 +120,13 @@ def descend_and_ascend(
     loss, size = settings.loss, settings.batch_size
     cycle = jax.lax.rem(offset + jnp.arange(settings.steps * size), site.rows)
     rows = site.first_row + cycle.reshape(settings.steps, size)
+    weight = pick(problem.weight, rows)
     batches = _Batch(
         slot=pick(problem.inputs.slot, rows) - position * len(weights),
         value=pick(problem.inputs.value, rows),
         label=pick(problem.label, rows),
-        slope=pick(site.slope, pick(problem.stratum, rows)) / size,
+        weight=weight,
+        slope=pick(site.slope, pick(problem.stratum, rows)) * weight[..., None] / size,
     )
 
     def step(last: _Iterate, batch: _Batch) -> tuple[_Iterate, None]:
@@ -131,7 +138,7 @@ def descend_and_ascend(
 
         by_rate = last.multipliers.sum(axis=1) * site.scale - last.multipliers.sum(axis=0)
         price = (batch.slope * by_rate).sum(axis=1) * soft_decision * (1 - soft_decision)
-        (gradient,) = to_weights(loss.gradient(logits, batch.label) / size + price)
+        (gradient,) = to_weights(batch.weight * loss.gradient(logits, batch.label) / size + price)
         gradient = gradient + settings.weight_decay * last.weights
         move, moments = adam_step(gradient, last.moments, last.number)
 

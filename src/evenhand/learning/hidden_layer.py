@@ -83,13 +83,17 @@ class SplitRows:
         logits, intercepts = with_intercepts(fitting, matrix @ direct + added_by(units))
         unseen = self._validating_matrix @ direct + added_by(self._validating_matrix @ layer)
         losses = [
-            LogLoss().value(logits, fitting.label).sum() + intercepts @ intercepts / 2,
-            LogLoss().value(unseen + intercepts[validating.site], validating.label).sum(),
+            _loss(fitting, logits) + intercepts @ intercepts / 2,
+            _loss(validating, unseen + intercepts[validating.site]),
         ]
-        errors = expit(logits) - fitting.label
+        errors = fitting.weighed(expit(logits) - fitting.label)
         of_layer = self._transposed @ ((units > 0) * errors[:, None]) * _output(layer.shape[1])
-        curvature = self._transposed @ closeness(logits)
+        curvature = self._transposed @ fitting.weighed(closeness(logits))
         return Sums(np.array(losses), self._transposed @ errors, of_layer, curvature)
+
+
+def _loss(sites: StackedSites, logits: np.ndarray) -> float:
+    return float(sites.weighed(LogLoss().value(logits, sites.label)).sum())
 
 
 def added_by(units: np.ndarray) -> np.ndarray:

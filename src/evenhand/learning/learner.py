@@ -146,15 +146,15 @@ class Learner:
         self, position: int, weights: np.ndarray, *, shifted: bool = True
     ) -> FittedModel:
         """At the site's operating point, with no repair. `shifted` is as its mitigation asks."""
-        site, joint = self.sites.sites[position], self.sites.rows[position].joint
+        site, rows = self.sites.sites[position], self.sites.rows[position]
         threshold = operating_point.fixed_threshold(site)
         fitted = FittedModel(self.model, self.model.unpack(weights), threshold)
         if shifted and (shifts := self._shifts_by_site[position]) is not None:
-            fitted = replace(fitted, groups=joint.groups, group_offsets=-shifts @ weights)
+            fitted = replace(fitted, groups=rows.joint.groups, group_offsets=-shifts @ weights)
         if site.settings.decision.share is None:
             return fitted
-        logits = fitted.logits(self.sites.site_design(position), joint.codes)
-        return replace(fitted, threshold=operating_point.threshold(site, logits))
+        logits = fitted.logits(self.sites.site_design(position), rows.joint.codes)
+        return replace(fitted, threshold=operating_point.threshold(site, rows, logits))
 
     def repaired(self, position: int, weights: np.ndarray, *, may_move_weights: bool) -> Repaired:
         fitted = self.as_trained(position, self.model.project(weights))

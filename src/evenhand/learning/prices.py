@@ -13,9 +13,10 @@ import numpy as np
 from scipy.special import expit
 
 from evenhand.constraints import operating_point, price_search
-from evenhand.constraints.bounds import Bound, bounds_of, tolerances
+from evenhand.constraints.bounds import Bound, bounds_of, judging_ratio, tolerances
 from evenhand.constraints.price_search import PriceProblem
 from evenhand.dataset.holdings import Grouping, Rows, SiteData
+from evenhand.dataset.weights import effective_rows, relative
 from evenhand.fairness import aim
 from evenhand.learning import borrowing, risk, site_fit
 from evenhand.learning.group_scores import GroupScore, group_scores
@@ -42,10 +43,12 @@ def priced(
     """`weights` are every stacked site's. Only those at `positions` change."""
     sites, logits = rows.sites, rows.logits(weights)
     thresholds = [
-        operating_point.threshold(site, logits[span])
-        for site, span in zip(sites.sites, sites.spans, strict=True)
+        operating_point.threshold(site, own, logits[span])
+        for site, own, span in zip(sites.sites, sites.rows, sites.spans, strict=True)
     ]
     closeness = site_fit.closeness(logits - np.repeat(thresholds, sites.sizes))
+    if sites.weight is not None:
+        closeness *= sites.weight
     scores = group_scores(rows, closeness, pretrained, positions)
     pricing = {
         at: _Site(
@@ -89,11 +92,12 @@ class _Family:
     definition: str
     bound: Bound
     errors_inside: float
+    judging_ratio: float
     grouping: Grouping
     groups: np.ndarray  # those that have the rate
     slopes: np.ndarray  # (groups, rows)
     intercept: np.ndarray
-    rows: np.ndarray
+    rows: np.ndarray  # each group's effective size
 
 
 class _Site:
@@ -111,7 +115,13 @@ class _Site:
         self.rows = min(
             len(rows), _MOST_NUMBERS // (groups * len(bounds_of(site.settings.fairness)))
         )
-        self._label, self._favours_positive = rows.label[: self.rows], site.favours_positive
+        self._priced, self._favours_positive = (
+            rows.take(np.arange(self.rows)),
+            site.favours_positive,
+        )
+        self._weight = relative(
+            np.ones(self.rows) if rows.weight is None else rows.weight[: self.rows]
+        )
         self.families = [family for each in rows.groupings for family in self._families(site, each)]
         if self.families:
             self.problem = self._problem(
@@ -151,7 +161,7 @@ class _Site:
                 if family.grouping is not score.grouping:
                     continue
                 luck = reference.luck(
-                    family.bound.rate, self._favours_positive, self._label, decisions
+                    family.bound.rate, self._favours_positive, self._priced, decisions
                 )
                 is_inside = family.groups == score.group
                 outside_share = family.rows[~is_inside].sum() / family.rows.sum()
@@ -164,7 +174,7 @@ class _Site:
     def _families(self, site: SiteData, grouping: Grouping) -> list[_Family]:
         families = []
         is_member = grouping.codes[: self.rows] == np.arange(len(grouping.groups))[:, None]
-        by_label = (self._label == site.favours_positive).astype(np.intp)
+        by_label = (self._priced.label == site.favours_positive).astype(np.intp)
         for name, tolerance in tolerances(site, grouping.name).items():
             # A guarantee has already taken a wider margin.
             has_margin = self._is_for_new_rows and tolerance == site.settings.fairness[name]
@@ -172,17 +182,27 @@ class _Site:
                 counted, if_negative, if_positive = _counting(bound, site.favours_positive)[
                     :, by_label
                 ]
-                rows = is_member @ counted
-                groups = np.flatnonzero(rows)
-                if len(groups) > 1:
-                    shares = is_member[groups] / rows[groups, None]
-                    linear = (
-                        shares * (if_positive - if_negative),
-                        shares @ if_negative,
-                        rows[groups],
+                weight = self._priced.counted(needs_label=bound.rate.needs_label)
+                weighed = is_member if weight is None else is_member * weight
+                totals = weighed @ counted
+                groups = np.flatnonzero(totals)
+                if len(groups) < 2:
+                    continue
+                shares = weighed[groups] / totals[groups, None]
+                rows = totals if weight is None else effective_rows(weighed * counted)
+                families.append(
+                    _Family(
+                        definition=name,
+                        bound=bound,
+                        errors_inside=aim.ERRORS_INSIDE * has_margin,
+                        judging_ratio=judging_ratio(site, self._priced, bound.rate) * has_margin,
+                        grouping=grouping,
+                        groups=groups,
+                        slopes=shares * (if_positive - if_negative),
+                        intercept=shares @ if_negative,
+                        rows=rows[groups],
                     )
-                    errors = aim.ERRORS_INSIDE * has_margin
-                    families.append(_Family(name, bound, errors, grouping, groups, *linear))
+                )
         return families
 
     def _problem(self, logits: np.ndarray, threshold: float, share: float | None) -> PriceProblem:
@@ -204,7 +224,10 @@ class _Site:
         slopes = [family.slopes for family in families]
         intercept = [family.intercept for family in families]
         counts = [family.rows for family in families]
-        by_family = [(each.bound.scale, each.bound.slack, each.errors_inside) for each in families]
+        by_family = [
+            (each.bound.scale, each.bound.slack, each.errors_inside, each.judging_ratio)
+            for each in families
+        ]
         places: dict[tuple[str, str, int], int] = {}
         judged_with = [
             places.setdefault((each.definition, each.grouping.name, group), len(places))
@@ -214,17 +237,17 @@ class _Site:
         if share:
             judged_with += [len(places)] * 2
             # A family of two: the share that is flagged, and what it must stay.
-            slopes.append(np.outer([1, 0], np.full(rows, 1 / rows)))
-            intercept.append(np.array([0, expit(margin / bandwidth).mean()]))
+            slopes.append(np.outer([1, 0], self._weight / rows))
+            intercept.append(np.array([0, (self._weight * expit(margin / bandwidth)).mean()]))
             counts.append(np.full(2, _ROWS_BEHIND_A_SHARE))
-            by_family.append((1, 0, 0))
+            by_family.append((1, 0, 0, 0))
         family = np.repeat(np.arange(len(counts)), [len(each) for each in counts])
-        scale, slack, errors_inside = np.array(by_family)[family].T
+        scale, slack, errors_inside, ratio = np.array(by_family)[family].T
         return PriceProblem(
             margin=margin,
             shift=np.zeros(rows),
             # So scaled, a price shifts a logit alike at every operating point.
-            regret=(cut - expit(logits)) / (4 * cut * (1 - cut) * rows),
+            regret=self._weight * (cut - expit(logits)) / (4 * cut * (1 - cut) * rows),
             directions=np.vstack([by_row - means[:, None], np.ones(rows)]),
             slopes=np.vstack(slopes),
             intercept=np.concatenate(intercept),
@@ -235,6 +258,7 @@ class _Site:
             scale=scale,
             slack=slack,
             errors_inside=errors_inside,
+            judging_ratio=ratio,
             bandwidth=np.array([bandwidth]),
             prices=np.zeros(len(by_row) + 1),
         )

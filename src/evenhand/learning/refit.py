@@ -33,15 +33,16 @@ def refit(
     logits = plain.logits(anchor)
     effects = np.column_stack([plain.logits(anchor + each) - logits for each in directions])
     by_site = np.stack(directions, axis=-1)
-    restored = anchor.copy()
+    restored, weight = anchor.copy(), plain.problem.samples().weight
     for position, rows in enumerate(plain.sites.spans):
-        lengths = _best_lengths(plain.loss, logits[rows], effects[rows], plain.sites.label[rows])
+        label = plain.sites.label[rows]
+        lengths = _best_lengths(plain.loss, logits[rows], effects[rows], label, weight[rows])
         restored[position] += by_site[position] @ lengths
     return fine_tune(plain, restored, near(restored), {}, _ROUNDS)
 
 
 def _best_lengths(
-    loss: Loss, logits: np.ndarray, effects: np.ndarray, label: np.ndarray
+    loss: Loss, logits: np.ndarray, effects: np.ndarray, label: np.ndarray, weight: np.ndarray
 ) -> np.ndarray:
     """Ridge-penalised regression on each direction's effect, with `logits` as an offset."""
     from scipy.optimize import minimize
@@ -51,8 +52,8 @@ def _best_lengths(
 
     def objective_and_gradient(lengths: np.ndarray) -> tuple[float, np.ndarray]:
         moved = logits + effects @ lengths
-        objective = loss.value(moved, label).sum() + _RIDGE / 2 * lengths @ lengths
-        return objective, loss.gradient(moved, label) @ effects + _RIDGE * lengths
+        objective = (weight * loss.value(moved, label)).sum() + _RIDGE / 2 * lengths @ lengths
+        return objective, weight * loss.gradient(moved, label) @ effects + _RIDGE * lengths
 
     best: np.ndarray = minimize(objective_and_gradient, np.zeros(len(scale)), jac=True).x / scale
     return best

@@ -26,7 +26,7 @@ class Fitted(NamedTuple):
 def near(rows: SiteRows, anchor: np.ndarray, site_variances: np.ndarray) -> Fitted:
     """The likeliest weights, given the site's rows and how much sites differ from their anchors."""
     found = site_fit.fit(
-        rows, site_fit.logistic(rows.sites.label), rows.logits(anchor), prior(rows, site_variances)
+        rows, site_fit.logistic(rows.sites), rows.logits(anchor), prior(rows, site_variances)
     )
     return Fitted(moved(anchor, rows.basis.by_slot(found.coordinates)), found.predictions)
 
@@ -40,7 +40,7 @@ def final(
     rows: SiteRows, anchor: np.ndarray, variances: np.ndarray, start: np.ndarray | None = None
 ) -> np.ndarray:
     """Like `near`, but solved closely and held to `monotone`. `variances` are by coordinate."""
-    basis, model, slopes = rows.basis, rows.model, site_fit.logistic(rows.sites.label)
+    basis, model, slopes = rows.basis, rows.model, site_fit.logistic(rows.sites)
     found = site_fit.fit(rows, slopes, rows.logits(anchor), variances, start, _CLOSING_STEPS)
     if not model.has_monotone:
         return moved(anchor, basis.by_slot(found.coordinates))
@@ -70,14 +70,15 @@ class Alone(NamedTuple):
     def start(cls, rows: SiteRows) -> "Alone":
         sites, basis = rows.sites, rows.basis
         coordinates = np.zeros((len(sites), basis.size))
-        coordinates[:, -1] = logit((sites.sum_by_site(sites.label) + 1) / (sites.sizes + 2))
+        positives = sites.sum_by_site(sites.weighed(sites.label))
+        coordinates[:, -1] = logit((positives + 1) / (sites.effective_sizes + 2))
         return cls(coordinates, np.full((len(sites), len(basis.kinds)), FIRST_VARIANCE))
 
     def improved(self, rows: SiteRows) -> tuple["Alone", np.ndarray]:
         """One step of the coordinates and one of the variances, and the logits between them."""
-        variances, label = rows.basis.prior(self.variances), rows.sites.label
+        variances, no_offset = rows.basis.prior(self.variances), np.zeros(len(rows.sites.label))
         found = site_fit.fit(
-            rows, site_fit.logistic(label), np.zeros(len(label)), variances, self.coordinates
+            rows, site_fit.logistic(rows.sites), no_offset, variances, self.coordinates
         )
         relearned = rows.basis.relearned(
             self.variances, found.coordinates, found.freedom(variances)

@@ -2,7 +2,7 @@
 
 Each site minimises, over its own coordinates z in a `Basis`,
 
-    Σ loss(offset + row · z) + ½ Σ z² / prior
+    Σ weight · loss(offset + row · z) + ½ Σ z² / prior
 
 It draws no random numbers, and takes a fixed number of steps.
 """
@@ -41,8 +41,8 @@ class SiteFit(NamedTuple):
         return freedom
 
 
-def logistic(label: np.ndarray) -> Slopes:
-    return partial(_logistic_slopes, label.astype(float))
+def logistic(sites: StackedSites) -> Slopes:
+    return partial(_logistic_slopes, sites.label.astype(float), sites.loss_weight)
 
 
 def least_squares(target: np.ndarray, weight: np.ndarray) -> Slopes:
@@ -111,13 +111,17 @@ def _fit_block(
 
 def with_intercepts(sites: StackedSites, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The logits with each site's own intercept added, and those. Their prior is N(0, 1)."""
-    intercepts, positives = np.zeros(len(sites)), sites.sum_by_site(sites.label)
+
+    def total(by_row: np.ndarray) -> np.ndarray:
+        return sites.sum_by_site(sites.weighed(by_row))
+
+    intercepts, positives = np.zeros(len(sites)), total(sites.label)
     longest = np.ones(len(sites))
     step = np.zeros(len(sites))
     for _ in range(_MOST_NEWTON_STEPS):
         score = sigmoid(logits + np.repeat(intercepts, sites.sizes))
-        gradient = sites.sum_by_site(score) - positives + intercepts
-        newton = -gradient / (sites.sum_by_site(score * (1 - score)) + 1)
+        gradient = total(score) - positives + intercepts
+        newton = -gradient / (total(score * (1 - score)) + 1)
         longest = np.where(newton * step < 0, longest / 2, longest)  # so that it cannot cycle
         step = newton.clip(-longest, longest)
         intercepts += step
@@ -165,12 +169,15 @@ class _Preconditioner:
 
 
 def _logistic_slopes(
-    label: np.ndarray, rows: slice, logits: np.ndarray
+    label: np.ndarray, weight: np.ndarray | None, rows: slice, logits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The curvature is averaged with the squared gradient, so that a sure mistake is no leap."""
     score = sigmoid(logits)
     error = score - label[rows]
-    return error, (score * (1 - score) + error * error) / 2
+    curvature = (score * (1 - score) + error * error) / 2
+    if weight is None:
+        return error, curvature
+    return weight[rows] * error, weight[rows] * curvature
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ class SiteRows:
 
     def __init__(self, sites: StackedSites, model: Model, *, with_pairs: bool = False) -> None:
         """The basis has the terms that a site may change: the features' own, or else all."""
-        self.sites, self.model = sites, model
+        self.sites, self.model, self._with_pairs = sites, model, with_pairs
         self.basis = Basis(
             model.terms if with_pairs else model.terms[: len(model.encoding.features)]
         )
@@ -35,6 +35,12 @@ class SiteRows:
         _, firsts = np.unique(np.cumsum(numbers) // in_a_block, return_index=True)
         runs = [slice(*ends) for ends in pairwise([*firsts.tolist(), len(sites)])]
         self.blocks = side_by_side(lambda run: SiteBlock(sites, run, model, self.basis), runs)
+
+    def over(self, sites: StackedSites) -> "SiteRows":
+        """The same basis, over other rows of the same sites."""
+        if sites is self.sites:
+            return self
+        return SiteRows(sites, self.model, with_pairs=self._with_pairs)
 
     def logits(self, weights: np.ndarray) -> np.ndarray:
         """Of every row, under its own site's packed weights."""

@@ -71,7 +71,7 @@ class Staying:
 
     def _repairs_by_group(self, position: int) -> bool:
         learner = self._learner
-        has_constraint = learner.problem.constraints[position] is not None
+        has_constraint = learner.problem.steered.constraints[position] is not None
         reads_group = learner.mitigation_at(position).reads_group
         return has_constraint and reads_group and not learner.shifts_features(position)
 
@@ -91,10 +91,12 @@ class _Path:
         end: FittedModel,
         risk: np.ndarray | None,
     ) -> None:
-        model, sites = learner.model, learner.sites
-        self._site, self._groups = sites.sites[position], sites.rows[position].joint.codes
+        model, sites = learner.model, learner.problem.steered.sites
+        self._site, self._rows = sites.sites[position], sites.rows[position]
+        self._groups, self._weight = self._rows.joint.codes, self._rows.weight
+        self._worth = sites.effective_sizes[position]
         self._design = model.design(sites.site_design(position))
-        self._constraints = learner.problem.constraints[position]
+        self._constraints = learner.problem.steered.constraints[position]
         self._start, self._end = start, end
         self._first, self._last = (each.logits(self._design, self._groups) for each in (start, end))
         self._risk = None
@@ -121,8 +123,9 @@ class _Path:
     def _loses_little(self, logits: np.ndarray, truth: np.ndarray) -> bool:
         """Against the fresh model, were the labels drawn from the logits `truth`."""
         chance, loss = expit(truth), LogLoss()
-        lost = (loss.value(logits, chance) - loss.value(self._last, chance)).sum()
-        return bool(lost <= max(_LOSS_FOR_A_ROW * len(logits), _LOSS_IN_ALL))
+        by_row = loss.value(logits, chance) - loss.value(self._last, chance)
+        lost = np.average(by_row, weights=self._weight)
+        return bool(lost <= max(_LOSS_FOR_A_ROW, _LOSS_IN_ALL / self._worth))
 
     def _is_as_fair(self, logits: np.ndarray, decisions: np.ndarray) -> bool:
         """A constraint can often be met in quite different ways, at the same cost.
@@ -154,7 +157,7 @@ class _Path:
     def _model_at(self, step: float) -> FittedModel:
         between = self._between(step)
         logits = between.logits(self._design, self._groups)
-        return replace(between, threshold=operating_point.threshold(self._site, logits))
+        return replace(between, threshold=self._threshold(logits))
 
     def _between(self, step: float) -> FittedModel:
         def blend(first: np.ndarray, last: np.ndarray) -> np.ndarray:
@@ -173,5 +176,8 @@ class _Path:
         return logits
 
     def _decisions(self, logits: np.ndarray) -> np.ndarray:
-        decisions: np.ndarray = logits > operating_point.threshold(self._site, logits)
+        decisions: np.ndarray = logits > self._threshold(logits)
         return decisions
+
+    def _threshold(self, logits: np.ndarray) -> float:
+        return operating_point.threshold(self._site, self._rows, logits)

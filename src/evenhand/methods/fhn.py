@@ -36,7 +36,7 @@ def embeddings(
     rows: SiteRows, logits: np.ndarray, head: np.ndarray, intercept_variance: float
 ) -> np.ndarray:
     """[site, pattern]: the likeliest, under a standard normal prior and beside an intercept."""
-    sites, slopes = rows.sites, site_fit.logistic(rows.sites.label)
+    sites, slopes = rows.sites, site_fit.logistic(rows.sites)
     features = [rows.times(np.tile(pattern, (len(sites), 1))) for pattern in head]
     features.append(np.full(len(logits), np.sqrt(intercept_variance)))
     found = np.zeros((len(sites), len(features)))

@@ -76,7 +76,9 @@ def site_measure(
     selected = sites.selected(positive)
     by_own_group = np.stack([sites.stratum_sizes - selected, selected], axis=-1)
     confusion = group_roster.to_roster(sites, request.roster, by_own_group)
-    outcomes = np.column_stack([sites.sum_by_site(positive == sites.label), sites.sizes])
+    is_right = positive == sites.label
+    correct = sites.sum_by_site(is_right if sites.weight is None else is_right * sites.weight)
+    outcomes = np.column_stack([correct, sites.sizes])
 
     state = state._replace(memory=state.memory._replace(confusion=confusion, outcomes=outcomes))
     reply = Tallies(confusion.sum(axis=0), outcomes.sum(axis=0))

@@ -65,7 +65,7 @@ def _rescaled(
 
     The hypernetwork may have left a site little to differ by, and an unusual site needs more room.
     """
-    slopes, logits = site_fit.logistic(rows.sites.label), rows.logits(anchor)
+    slopes, logits = site_fit.logistic(rows.sites), rows.logits(anchor)
     own = np.tile(prior, (len(anchor), 1))
     coordinates = np.zeros_like(own)
     scale = np.ones(len(anchor))

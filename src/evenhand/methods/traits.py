@@ -1,5 +1,6 @@
 """What each method is and can honour. This loads no JAX, so a refusal is quick."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, get_args
 
@@ -11,7 +12,7 @@ from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.mitigations import mitigation_class
 
 if TYPE_CHECKING:
-    from evenhand.dataset.holdings import Holdings
+    from evenhand.dataset.holdings import Holdings, SiteData
 
 
 @dataclass(frozen=True)
@@ -101,13 +102,25 @@ def privacy_refusal(plan: Plan) -> str | None:
     )
 
 
-def cautions(plan: Plan, settings: SiteSettings) -> tuple[str, ...]:
+def cautions(plan: Plan, site: "SiteData") -> Iterator[str]:
     """What the plan's method accepts of a site's settings, but does not pursue."""
-    traits, others = METHODS[plan.method], set(settings.fairness) - {plan.track}
-    if not (traits.tracks and traits.pools_mitigation and others):
-        return ()
-    names = " and ".join(sorted(others))
-    return (f"{plan.method} steers by {plan.track} alone, so {names} is judged but not pursued.",)
+    traits, others = METHODS[plan.method], set(site.settings.fairness) - {plan.track}
+    if traits.tracks and traits.pools_mitigation and others:
+        names = " and ".join(sorted(others))
+        yield f"{plan.method} steers by {plan.track} alone, so {names} is judged but not pursued."
+    name = mitigation_of(plan, site.settings)
+    mitigation = mitigation_class(name)
+    steers = mitigation.meets_tolerance and (traits.exact or not mitigation.sets_prices)
+    if site.unlabelled and not steers:
+        yield (
+            f"Unlabelled rows only judge this model: {plan.method} with the mitigation {name} "
+            "cannot steer by them."
+        )
+    if site.settings.weight and plan.is_private and traits.federates:
+        yield (
+            "Under `epsilon` each person counts once in the shared model. `weight` applies to all "
+            "that the site does by itself."
+        )
 
 
 def _method_refusal(plan: Plan, settings: SiteSettings) -> str | None:
@@ -131,6 +144,11 @@ def _method_refusal(plan: Plan, settings: SiteSettings) -> str | None:
         return f"{method} counts the groups of every site. Set `sensitive`."
     if traits.pools_groups and len(settings.sensitive) > 1 and not settings.intersect:
         return f"{method} follows one set of groups. Remove `intersect = false`, or use fhn."
+    if method == "global-reweighing" and settings.weight:
+        return (
+            f"{method} adds noise to its counts that hides a row only if each counts once, so it "
+            "cannot take `weight`. Use fair-fedavg with the mitigation reweighing."
+        )
     if traits.one_site_a_round and settings.decision.share:
         return f"{method} cannot enforce a constraint at `decision.share`. Use fhn."
     return None

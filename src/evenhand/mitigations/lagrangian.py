@@ -75,7 +75,8 @@ class Lagrangian(Mitigation[State]):
         price = self._constraints.prices(state.multipliers) * 2 * cut * (1 - cut)
         cost_of_positive = cut - sites.label + price
         target = cost_of_positive < 0
-        return Samples(target, np.abs(cost_of_positive) / np.where(target, 1 - cut, cut))
+        weight = np.abs(cost_of_positive) / np.where(target, 1 - cut, cut)
+        return Samples(target, sites.weighed(weight))
 
     def update(self, state: State, decisions: Decisions, rate: float) -> State:
         """Projected ascent: λ ← clip(λ + step · violation)."""
@@ -94,12 +95,13 @@ class Lagrangian(Mitigation[State]):
         return State(multipliers, gain, violation, decisions.threshold)
 
     def repair(self, position: int, fitted: FittedModel, *, may_move_weights: bool) -> Repaired:
-        if not may_move_weights or (aimed := self.problem.to_repair(position)) is None:
+        steered = self.problem.steered
+        if not may_move_weights or (aimed := steered.to_repair(position)) is None:
             return Repaired(fitted)
         sites = self.problem.sites
         random = np.random.default_rng([sites.random_keys[position], _REPAIR_STREAM])
         closest = repair(fitted, aimed, random)
-        judged = self.problem.as_judged(position, aimed)
+        judged = steered.as_judged(position, aimed)
         if judged.holds(closest):
             return Repaired(closest)
 
@@ -142,7 +144,7 @@ class Lagrangian(Mitigation[State]):
 
         So its bound is soft, as under a quadratic penalty, and the repair is left to meet it.
         """
-        firmness = 1 + (self.problem.sites.sizes / _SMALL_SITE) ** 4
+        firmness = 1 + (self.problem.sites.effective_sizes / _SMALL_SITE) ** 4
         allowance: np.ndarray = (
             multipliers / self._unit * _SOFTNESS / firmness[self._constraints.pairs.site]
         )
@@ -150,7 +152,7 @@ class Lagrangian(Mitigation[State]):
 
     def _without_tiny_groups(self, position: int, problem: RepairProblem) -> RepairProblem | None:
         """None if the site has no tiny group, or nothing else to compare."""
-        sites = self.problem.sites
+        sites = self.problem.steered.sites
         sizeable = constraints_of(sites.sites[position], sites.rows[position], least_rows=_SIZEABLE)
         if sizeable is None or len(sizeable.family) == len(problem.constraints.family):
             return None

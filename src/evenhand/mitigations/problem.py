@@ -38,6 +38,12 @@ class TrainingProblem:
         return tuple(map(constraints_of, self.sites.sites, self.sites.rows))
 
     @cached_property
+    def steered(self) -> "TrainingProblem":
+        """With the unlabelled rows that steer. Prices and the repair work on this one."""
+        sites = self.sites.with_steering
+        return self if sites is self.sites else TrainingProblem(sites, self.model)
+
+    @cached_property
     def pairwise(self) -> PairwiseConstraints:
         return PairwiseConstraints(self.sites, self.constraints)
 
@@ -52,18 +58,19 @@ class TrainingProblem:
         return other
 
     def samples(self, stratum_weights: np.ndarray | None = None) -> Samples:
-        """The rows with their own labels, and with equal weights unless their strata have some."""
-        label = self.sites.label
+        """The rows with their own labels, and their own weights times any of their strata's."""
+        sites = self.sites
         if stratum_weights is None:
-            return Samples(label, np.ones(len(label), np.float32))
-        return Samples(label, self.sites.sample_weights(stratum_weights))
+            return Samples(sites.label, sites.weighed(np.ones(len(sites.label), np.float32)))
+        return Samples(sites.label, sites.weighed(sites.sample_weights(stratum_weights)))
 
     def decide(self, logits: np.ndarray) -> Decisions:
         """Each stacked row, at its site's operating point."""
         sites, thresholds = self.sites, self.fixed_thresholds.copy()
         for position in self._flagging_a_share:
             own_logits = logits[sites.spans[position]]
-            thresholds[position] = operating_point.threshold(sites.sites[position], own_logits)
+            site, rows = sites.sites[position], sites.rows[position]
+            thresholds[position] = operating_point.threshold(site, rows, own_logits)
         return Decisions(logits > thresholds[sites.site], thresholds)
 
     def to_repair(self, position: int) -> RepairProblem | None:
@@ -71,8 +78,8 @@ class TrainingProblem:
         if (constraints := self.constraints[position]) is None:
             return None
         rows, share = self.sites.rows[position], self.sites.sites[position].settings.decision.share
-        design = self.sites.site_design(position)
-        return RepairProblem(design, rows.label, rows.joint.codes, constraints, share)
+        design, weight = self.sites.site_design(position), rows.counted(needs_label=True)
+        return RepairProblem(design, rows.label, rows.joint.codes, constraints, share, weight)
 
     def as_judged(self, position: int, problem: RepairProblem) -> RepairProblem:
         """The problem at the site's own tolerances, without the margin that a guarantee adds."""

@@ -9,10 +9,11 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from evenhand.constraints.bounds import Bound, bounds_of, tolerances
 from evenhand.constraints.narrowing import aim_inside
-from evenhand.constraints.operating_point import cuts_between, error_costs, share_excess
+from evenhand.constraints.operating_point import Cuts, cuts_between, error_costs, share_excess
 from evenhand.dataset.holdings import Rows, SiteData
 from evenhand.fairness import aim
 from evenhand.fairness.counts import rates
@@ -32,10 +33,11 @@ class Thresholds(Mitigation[None]):
     reads_group = True
 
     def repair(self, position: int, fitted: FittedModel, *, may_move_weights: bool) -> Repaired:
-        if (aimed := self.problem.to_repair(position)) is None:
+        problem = self.problem.steered
+        if (aimed := problem.to_repair(position)) is None:
             return Repaired(fitted)
-        site, rows = self.problem.sites.sites[position], self.problem.sites.rows[position]
-        logits, judged = aimed.logits(fitted), self.problem.as_judged(position, aimed)
+        site, rows = problem.sites.sites[position], problem.sites.rows[position]
+        logits, judged = aimed.logits(fitted), problem.as_judged(position, aimed)
 
         def under(bounds: list[Bound] | None) -> FittedModel:
             offsets = group_offsets(site, rows, logits, fitted.threshold, bounds)
@@ -51,7 +53,8 @@ class Thresholds(Mitigation[None]):
         warnings = (aim.too_tight(inside.too_tight),) if inside.too_tight else ()
         narrower = under(inside.bounds)
         # One threshold may have no way to equalise two rates, but to decide everyone alike.
-        affordable = aim.HIGHEST_PRICE * inside.widest_margin * len(rows)
+        labelled = len(rows) if aimed.weight is None else aimed.weight.sum()
+        affordable = aim.HIGHEST_PRICE * inside.widest_margin * labelled
         if judged.holds(narrower) and aimed.cost(narrower) - aimed.cost(closest) <= affordable:
             return Repaired(narrower, warnings)
         return Repaired(closest, warnings or (aim.OUT_OF_REACH,))
@@ -86,7 +89,7 @@ def group_offsets(
         return offsets
 
     by_group = [
-        _options(logits[codes == group], rows.label[codes == group], threshold, site, bounds)
+        _options(logits[codes == group], rows.take(codes == group), threshold, site, bounds)
         for group in present
     ]
     windows = _windows(min(by_group, key=lambda options: len(options.threshold)), bounds)
@@ -99,7 +102,10 @@ def group_offsets(
         flagged += options.flagged[chosen]
         thresholds.append(options.threshold[chosen])
     if share := site.settings.decision.share:
-        excess += share_excess(flagged - share * (codes >= 0).sum(), share, len(codes))
+        weight = (codes >= 0) * _or_ones(rows.weight, rows)
+        # The share is of the labelled rows. Among others, keep what the threshold flags.
+        wanted = share * weight.sum() if rows.has_label is None else weight @ (logits > threshold)
+        excess += share_excess(flagged - wanted, share, len(codes))
 
     best = np.lexsort([cost, excess])[0]  # the cheapest of those with the least excess
     offsets[present] = threshold - np.array(thresholds)[:, best]
@@ -107,26 +113,36 @@ def group_offsets(
 
 
 def _options(
-    logits: np.ndarray, label: np.ndarray, threshold: float, site: SiteData, bounds: list[Bound]
+    logits: np.ndarray, rows: Rows, threshold: float, site: SiteData, bounds: list[Bound]
 ) -> _Options:
     cuts = cuts_between(logits)
     kept = _evenly_spaced(len(cuts.thresholds), _MOST_THRESHOLDS)
-    thresholds, flagged = cuts.thresholds[kept], cuts.flagged[kept]
+    cuts = Cuts(cuts.thresholds[kept], cuts.flagged[kept])
 
-    ranked_label = label[np.argsort(-logits, kind="stable")]
-    cost = np.append(0, error_costs(ranked_label, threshold).cumsum())[flagged]
-    true_positives = np.append(0, ranked_label.cumsum())[flagged]
-    flagged_by_label = np.stack([flagged - true_positives, true_positives], axis=-1)
-    by_label = flagged_by_label[-1]  # The lowest threshold flags every row.
-    confusion = np.stack([by_label - flagged_by_label, flagged_by_label], axis=-1)
-    if not site.favours_positive:
-        confusion = confusion[:, ::-1, ::-1]
-    return _Options(
-        thresholds,
-        flagged,
-        cost + _TIE_BREAK * np.abs(thresholds - threshold),
-        np.column_stack([rates(bound.rate, confusion) for bound in bounds]),
+    def confusion(needs_label: bool) -> np.ndarray:
+        weight = _or_ones(rows.counted(needs_label=needs_label), rows)
+        by_label = [cuts.totals(logits, weight * (rows.label == label)) for label in (False, True)]
+        flagged = np.stack(by_label, axis=-1)
+        counts = np.stack([flagged[-1] - flagged, flagged], axis=-1)  # The last cut flags all.
+        return counts if site.favours_positive else counts[:, ::-1, ::-1]
+
+    # A row with no label costs what its score expects.
+    label = (
+        rows.label
+        if rows.has_label is None
+        else np.where(rows.has_label, rows.label, expit(logits))
     )
+    cost = cuts.totals(logits, error_costs(label, threshold, rows.weight))
+    return _Options(
+        cuts.thresholds,
+        cuts.totals(logits, _or_ones(rows.weight, rows)),
+        cost + _TIE_BREAK * np.abs(cuts.thresholds - threshold),
+        np.column_stack([rates(b.rate, confusion(b.rate.needs_label)) for b in bounds]),
+    )
+
+
+def _or_ones(weight: np.ndarray | None, rows: Rows) -> np.ndarray:
+    return np.ones(len(rows)) if weight is None else weight
 
 
 def _windows(anchor: _Options, bounds: list[Bound]) -> _Windows:

@@ -65,13 +65,13 @@ class Summer:
 
     def _gradient(self, request: messages.AskGradient) -> messages.Gradient:
         logits, intercepts = self._logits(request)
-        loss = LogLoss().value(logits, self._label).sum() + intercepts @ intercepts / 2
-        return messages.Gradient(
-            np.array([loss]), (site_fit.sigmoid(logits) - self._label) @ self._matrix
-        )
+        weighed = self._sites.weighed
+        loss = weighed(LogLoss().value(logits, self._label)).sum() + intercepts @ intercepts / 2
+        errors = weighed(site_fit.sigmoid(logits) - self._label)
+        return messages.Gradient(np.array([loss]), errors @ self._matrix)
 
     def _curvature(self, request: messages.AskCurvature) -> messages.Curvature:
-        weight = site_fit.closeness(self._logits(request)[0])
+        weight = self._closeness(self._logits(request)[0])
         core = self._core(request, weight)
         mass = weight @ self._mass
         if request.stride > 1:
@@ -82,10 +82,10 @@ class Summer:
 
     def _pair_cells(self, request: messages.AskPairCells) -> messages.PairCells:
         sampled = self._sampled(request.stride)
-        logits = self._logits(request)[0][sampled]
-        errors = self._label[sampled] - site_fit.sigmoid(logits)
+        logits = self._logits(request)[0]
+        errors = self._sites.weighed(self._label - site_fit.sigmoid(logits))[sampled]
         # With the squared errors in it, one unlikely label in a small cell is no discovery.
-        variances = (site_fit.closeness(logits) + errors**2) / 2
+        variances = (self._closeness(logits)[sampled] + errors**2) / 2
         design = self._sites.stacked_design().take(sampled)
         features = {feature.name: feature for feature in self.encoding.features}
         columns = []
@@ -107,7 +107,7 @@ class Summer:
         return messages.PairCells(*np.hstack(tables, dtype=float))
 
     def _overlap(self, request: messages.AskOverlap) -> messages.Overlap:
-        weight = self._sites.sum_by_site(site_fit.closeness(self._logits(request)[0]))
+        weight = self._sites.sum_by_site(self._closeness(self._logits(request)[0]))
         has = self._model.has_terms(self._lacked)
         return messages.Overlap((has.T * weight) @ has, has.sum(axis=0))
 
@@ -140,7 +140,7 @@ class Summer:
         if shifts is not None:
             nothing = np.zeros((len(shifts), *self._model.weights_shape))
             logits += rows.logits(moved(nothing, shifts))
-        return site_fit.fit(rows, site_fit.logistic(self._label), logits, prior), prior
+        return site_fit.fit(rows, site_fit.logistic(self._sites), logits, prior), prior
 
     def _groups(self, _: messages.AskGroups) -> messages.GroupHashes:
         sites = np.zeros(reference_rules.BUCKETS, np.int64)
@@ -150,7 +150,7 @@ class Summer:
 
     def _group_moments(self, request: messages.AskGroupMoments) -> messages.GroupMoments:
         logits, _ = self._logits(request)
-        every_weight = site_fit.closeness(logits)
+        every_weight = self._closeness(logits)
         counts_as = request.stride * self._sampled(request.stride)
         weight = every_weight * counts_as
         with_group = np.zeros((len(request.groups), self._matrix.shape[1]))
@@ -186,6 +186,9 @@ class Summer:
 
     def _logits(self, request: messages.AboutWeights) -> tuple[np.ndarray, np.ndarray]:
         return site_fit.with_intercepts(self._sites, self._matrix @ request.weights)
+
+    def _closeness(self, logits: np.ndarray) -> np.ndarray:
+        return self._sites.weighed(site_fit.closeness(logits))
 
     def _core(self, request: messages.AskCurvature, weight: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(self._sampled(request.stride))

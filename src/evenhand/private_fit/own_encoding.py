@@ -10,7 +10,7 @@ import polars as pl
 
 from evenhand.config.names import listed, name_key, quoted
 from evenhand.config.plan import Plan
-from evenhand.dataset.holdings import Holdings, Rows, SiteData
+from evenhand.dataset.holdings import Holdings, Rows, SiteData, Unlabelled
 from evenhand.encoding.agreement import agree_encoding
 from evenhand.encoding.features import (
     CategoryFeature,
@@ -31,8 +31,7 @@ _ROWS_PAST_AN_END_KNOT = 2
 
 def alone_in(holdings: Holdings, site: SiteData) -> Holdings:
     """What the site would hold on a machine of its own."""
-    parts = [rows for rows in (site.train, site.test, site.reserved) if rows is not None]
-    source = np.sort(np.concatenate([rows.source for rows in parts]))
+    source = np.sort(np.concatenate([rows.source for rows in site.parts]))
 
     def renumbered(rows: Rows) -> Rows:
         return replace(rows, source=np.searchsorted(source, rows.source))
@@ -43,6 +42,8 @@ def alone_in(holdings: Holdings, site: SiteData) -> Holdings:
         train=renumbered(site.train),
         test=renumbered(site.test),
         reserved=None if site.reserved is None else renumbered(site.reserved),
+        unlabelled=site.unlabelled
+        and Unlabelled(renumbered(site.unlabelled.steering), renumbered(site.unlabelled.judging)),
     )
     return replace(holdings, sites=(own,), features=holdings.features.select(columns)[source])
 

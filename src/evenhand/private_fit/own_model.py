@@ -39,7 +39,7 @@ def near_shared(
     layer[..., DIRECT_UNIT] = 0
     of_layer = rows.logits(layer)
     logits = rows.logits(moved(np.zeros_like(alone), shared.weights[0]))
-    slopes, full = site_fit.logistic(label), basis.prior(variances)
+    slopes, full = site_fit.logistic(rows.sites), basis.prior(variances)
     is_known = np.zeros(basis.slots)
     is_known[: len(shared.is_known) - 1] = shared.is_known[:-1]
     is_borrowed = is_known @ basis.squared > 0
@@ -53,12 +53,13 @@ def near_shared(
         room = min((room * size + _FIRST_ROOM) / (by_chance + 1), 1)
 
         # A Newton step, along the part of the shared logit that the own terms cannot stand in for.
-        closeness = site_fit.closeness(found.predictions)
+        closeness = rows.sites.weighed(site_fit.closeness(found.predictions))
         standing_in = site_fit.fit(
             rows, site_fit.least_squares(logits, closeness), np.zeros(len(label)), prior
         )
         information = max(closeness * (logits - standing_in.predictions) @ logits, 0)
-        pull = (label - site_fit.sigmoid(found.predictions)) @ (logits - logits.mean())
+        errors = rows.sites.weighed(label - site_fit.sigmoid(found.predictions))
+        pull = errors @ (logits - logits.mean())
         step = (pull - _PRECISION_OF_TRUST * (trust - 1)) / (information + _PRECISION_OF_TRUST)
         step = max(step, -trust)
         trust, coordinates = trust + step, found.coordinates - step * standing_in.coordinates

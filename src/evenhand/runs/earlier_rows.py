@@ -7,16 +7,16 @@ import numpy as np
 from evenhand.config import Latest, SiteSettings
 from evenhand.config.names import counted
 from evenhand.dataset import splits
-from evenhand.dataset.holdings import Rows, SiteData
+from evenhand.dataset.holdings import Rows, SiteData, Unlabelled, united
+from evenhand.dataset.unlabelled import split_at
 from evenhand.encoding.fingerprints import Role
 from evenhand.evidence.results import RowCounts
-from evenhand.federation.unconstrained import united
 
 _IN_TEST_FILE = "in `test`, but the earlier run trained on them"
 
 
 def all_rows(site: SiteData) -> Rows:
-    """In the order of the site's table."""
+    """The labelled ones, in the order of the site's table."""
     rows = united(site.train, site.test)
     return rows if site.reserved is None else united(rows, site.reserved)
 
@@ -27,6 +27,9 @@ def resplit(site: SiteData, roles: np.ndarray, earlier: np.ndarray, *, has_test:
     New rows go where a fresh run would put them. The others stay on their side of a random split.
     """
     rows = all_rows(site)
+    (roles, unlabelled_roles), (earlier, unlabelled_earlier) = (
+        np.split(each, [len(rows)]) for each in (roles, earlier)
+    )
     if rows.unit is not None:
         # The lowest role is the most used: a person is trained on if any of their rows was.
         of_unit = np.full(rows.unit.max() + 1, Role.NEW, np.uint8)
@@ -36,7 +39,7 @@ def resplit(site: SiteData, roles: np.ndarray, earlier: np.ndarray, *, has_test:
     is_random = not (has_test or isinstance(site.settings.holdout, Latest))
     keeps_role = earlier != Role.NEW if is_random else (earlier <= Role.RESERVED) & ~is_held_out
     roles = np.where(keeps_role | was_trained, earlier, roles)
-    if site.reserved is None:
+    if not site.reserved:
         roles[roles == Role.RESERVED] = Role.TRAINED
 
     set_aside, warnings = dict(site.set_aside), site.warnings
@@ -45,14 +48,32 @@ def resplit(site: SiteData, roles: np.ndarray, earlier: np.ndarray, *, has_test:
         warnings += (f"Set aside {counted(int(lost.sum()), 'row')} {_IN_TEST_FILE}.",)
     if len(site.test) and not (roles == Role.HELD_OUT).any():
         warnings += ("No row is left to hold out, so nothing here is judged on new rows.",)
+    train, unlabelled = rows.take(roles == Role.TRAINED), site.unlabelled
+    if unlabelled:
+        unseen = rows.take(roles != Role.TRAINED)
+        unlabelled = _resplit_unlabelled(
+            unlabelled, unlabelled_roles, unlabelled_earlier, train, unseen
+        )
     return replace(
         site,
-        train=rows.take(roles == Role.TRAINED),
+        train=train,
+        unlabelled=unlabelled,
         test=rows.take(roles == Role.HELD_OUT),
         reserved=site.reserved and rows.take(roles == Role.RESERVED),
         set_aside=set_aside,
         warnings=warnings,
     )
+
+
+def _resplit_unlabelled(
+    unlabelled: Unlabelled, roles: np.ndarray, earlier: np.ndarray, train: Rows, unseen: Rows
+) -> Unlabelled:
+    """No row that steered the earlier model judges this one."""
+    rows = united(unlabelled.steering, unlabelled.judging)
+    steers = np.where(earlier == Role.NEW, roles, earlier) == Role.STEERED
+    if rows.unit is not None:
+        steers = np.isin(rows.unit, rows.unit[steers])
+    return split_at(rows, steers, train, unseen)
 
 
 def replayed(
@@ -78,4 +99,5 @@ def replayed(
         train=train.take(~is_reserved),
         reserved=train.take(is_reserved),
         test=rows.take(is_held_out),
+        unlabelled=None,
     )

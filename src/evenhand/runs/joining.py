@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evenhand.config import Federation, load_federation
+from evenhand.config.federation import SOURCE_KEYS
 from evenhand.config.names import is_utf8, name_key, quoted, suggestion
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
@@ -18,7 +19,7 @@ from evenhand.tables import cells
 from evenhand.tables.columns import column_named
 from evenhand.tables.reader import read_table
 
-_KEYS_OF_THE_SHARED_TABLE = ("data", "test", "site_column")
+_KEYS_OF_THE_SHARED_TABLE = (*SOURCE_KEYS, "site_column")
 _KEYS_OF_ITS_OWN_ROWS = ("drop", "scale", "recode")
 
 

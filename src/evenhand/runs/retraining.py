@@ -24,7 +24,7 @@ _AFRESH = "Train without --from."
 # A site that changes one of these asks for other decisions, so its earlier ones do not bind it.
 _DECIDING_KEYS = (
     "fairness", "sensitive", "intersect", "groups", "decision", "favourable", "mitigation", "aim",
-    "guarantee",
+    "guarantee", "weight",
 )  # fmt: skip
 
 
@@ -92,7 +92,7 @@ class _Splitter:
             self._design = lacking.encoded(holdings, models.encoding)
         self._hashes = np.zeros(holdings.features.height, np.uint64)
         for site in as_before:
-            source = all_rows(site).source
+            source = np.sort(np.concatenate([rows.source for rows in site.parts]))
             self._hashes[source] = design_hashes(self._encoded(names[site.name], source))
 
     def _encoded(self, name: str, source: np.ndarray) -> Design:
@@ -111,6 +111,10 @@ class _Splitter:
                 f"Site {quoted(site.name)} has changed its `scale` or `recode`, so its earlier "
                 f"rows cannot be told, and its earlier model no longer fits. {_AFRESH}"
             )
+        # A row that steered the earlier model, and now has its outcome, cannot judge this one.
+        source = all_rows(site).source
+        new = np.flatnonzero(earlier[: len(source)] == Role.NEW)
+        earlier[new[seen.once_steered(now, self._hashes[source[new]])]] = Role.TRAINED
         site = resplit(site, now.roles, earlier, has_test=_has_test(self._federation, site.name))
         if not len(site.train):
             raise EvenhandError(f"Site {quoted(site.name)} has only held-out rows left. {_AFRESH}")

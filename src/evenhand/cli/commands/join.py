@@ -30,6 +30,9 @@ def join(
     site: Annotated[str, typer.Option(metavar="NAME", help="The new site's name.")],
     data: Annotated[Path, typer.Option(metavar="FILE", help="Its rows.")],
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Its held-out rows.")] = None,
+    unlabelled: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its rows that have no outcome yet.")
+    ] = None,
     fairness: Fairness = None,
     sensitive: Annotated[
         list[str] | None,
@@ -66,6 +69,7 @@ def join(
         from_file = validated(SiteKeys, read_toml(settings), str(settings))
         keys = from_file.model_dump(exclude_unset=True)
     from_options = {
+        "unlabelled": unlabelled,
         "sensitive": sensitive,
         "favourable": favourable,
         "fairness": parse_fairness(fairness or []),
