@@ -71,7 +71,8 @@ def design_hashes(design: Design) -> np.ndarray:
 
 
 def _fingerprints(with_labels: np.ndarray) -> np.ndarray:
-    return (_mixed(with_labels) >> 32).astype(np.uint32)
+    highest: np.ndarray = _mixed(with_labels) >> 32
+    return highest.astype(np.uint32)
 
 
 def _mixed(numbers: np.ndarray) -> np.ndarray:
