@@ -1,13 +1,15 @@
 """How often an interval holds the true gap, by simulation and by enumeration, and its width."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from benchmarks.enumeration import mover_floors, width_ratios, worst_error, worst_false_alarm
 from benchmarks.tables import print_table
+from evenhand.evidence.auc import areas
 from evenhand.fairness.counts import gap, rates, spread
 from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.intervals import pair_floors
@@ -17,6 +19,7 @@ from evenhand.fairness.verdicts import Estimate, estimate
 TRIALS = 4000
 
 _GAPS_TRIED = 200
+_AUCS = (0.5, 0.75, 0.9, 0.98)
 # Those of guarantees, of the 95% interval, and of its fair end with up to 500 groups.
 _TAILS = (0.5, 0.2, 0.05, 0.025, 0.01, 1e-3, 1e-5, 1e-7)
 _SIZES = (
@@ -31,6 +34,39 @@ _ORDINARY_SIZES = (
 )
 
 
+# Draws so many weights, with a mean of 1.
+Spread = Callable[[np.random.Generator, int], np.ndarray]
+
+
+def lognormal(sigma: float) -> Spread:
+    return lambda rng, count: rng.lognormal(-(sigma**2) / 2, sigma, count)
+
+
+def pareto(shape: float) -> Spread:
+    return lambda rng, count: (1 + rng.pareto(shape, count)) * (shape - 1) / shape
+
+
+def rarely(share: float, weight: float) -> Spread:
+    mean = 1 - share + share * weight
+    return lambda rng, count: np.where(rng.random(count) < share, weight, 1) / mean
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Each pair is for the units that are not selected, then for those that are."""
+
+    spreads: tuple[Spread, Spread]
+    means: tuple[float, float] = (1, 1)
+    of_last_group: float = 1  # a factor, as where a survey draws more of a small group
+
+    def draw(
+        self, rng: np.random.Generator, selected: np.ndarray, in_last: np.ndarray
+    ) -> np.ndarray:
+        by_decision = np.array([spread(rng, len(selected)) for spread in self.spreads]).T
+        weight = (by_decision * self.means)[np.arange(len(selected)), selected]
+        return weight * np.where(in_last, self.of_last_group, 1)
+
+
 @dataclass(frozen=True)
 class Population:
     """Groups of fixed sizes, each with its own true and false positive rates."""
@@ -42,10 +78,11 @@ class Population:
     favourable: float = 0.4
     # For units that are not selected, then for those that are.
     mean_rows: tuple[int, int] = (1, 1)
+    weights: Weights | None = None
 
     def cells(self) -> np.ndarray:
-        """In proportion to the rows, by group, label and decision."""
-        return self._units() * self.mean_rows
+        """In proportion to the weighted rows, by group, label and decision."""
+        return self._units() * self.mean_rows * (self.weights.means if self.weights else 1)
 
     def _units(self) -> np.ndarray:
         selected = np.stack([self.false_positive, self.true_positive], axis=1)
@@ -56,13 +93,17 @@ class Population:
         """A unit's rows are copies of each other, the hardest case for an interval."""
         names = tuple(map(str, range(len(self.sizes))))
         counts = rng.multinomial(self.sizes, self._units().reshape(-1, 4))
-        if self.mean_rows == (1, 1):
+        if self.mean_rows == (1, 1) and self.weights is None:
             return Tally("group", names, counts.reshape(-1, 2, 2))
         units = np.repeat(np.arange(counts.size), counts.ravel())
         copies = rng.geometric(1 / np.array(self.mean_rows)[units % 2])
         unit = np.repeat(np.arange(len(units)), copies)
         cell = units[unit]
-        return tally("group", names, cell // 4, cell % 4 >= 2, cell % 2 == 1, unit)
+        weight = None
+        if self.weights is not None:
+            weight = self.weights.draw(rng, units % 2, units // 4 == len(names) - 1)[unit]
+        shared = None if self.mean_rows == (1, 1) else unit
+        return tally("group", names, cell // 4, cell % 4 >= 2, cell % 2 == 1, shared, weight)
 
 
 def _steps(first: float, last: float, groups: int) -> tuple[float, ...]:
@@ -96,6 +137,53 @@ POPULATIONS = (
         "100 units beside 20, 7 rows if selected", (100, 20), (0.5, 0.3), (0.2, 0.1), 0.4, (1, 7)
     ),
 )
+
+
+def _weighted(
+    name: str, sizes: tuple[int, int], weights: Weights, mean_rows: tuple[int, int] = (1, 1)
+) -> Population:
+    title = f"{sizes[0]:,} beside {sizes[1]:,}, {name}"
+    return Population(title, sizes, (0.6, 0.4), (0.2, 0.08), 0.4, mean_rows, weights)
+
+
+_EVEN, _MILD, _WIDE, _VERY_WIDE = map(lognormal, (0, 0.6, 1, 1.5))
+WEIGHTED_POPULATIONS = (
+    _weighted("lognormal σ 0.6", (2000, 2000), Weights((_MILD, _MILD))),
+    _weighted(
+        "σ 0.6, a tenth in the small group", (1000, 200), Weights((_MILD, _MILD), (1, 1), 0.1)
+    ),
+    _weighted("σ 1.5", (1000, 1000), Weights((_VERY_WIDE, _VERY_WIDE))),
+    _weighted("σ 1, 5 times if selected", (500, 500), Weights((_WIDE, _WIDE), (1, 5))),
+    _weighted("σ 1, 5 times if not selected", (500, 500), Weights((_WIDE, _WIDE), (5, 1))),
+    _weighted("σ 1, 10 times in the small group", (500, 15), Weights((_WIDE, _WIDE), (1, 3), 10)),
+    _weighted("σ 1.5 only if selected", (1000, 40), Weights((_EVEN, _VERY_WIDE), (1, 3))),
+    _weighted("Pareto 1.5 only if selected", (300, 300), Weights((_EVEN, pareto(1.5)), (1, 3))),
+    _weighted("σ 1, 4 rows if selected", (300, 40), Weights((_WIDE, _WIDE), (1, 3)), (1, 4)),
+    # Many samples hold no heavy row at all, and no interval could know of them.
+    _weighted(
+        "2% of the selected weigh 30", (200, 200), Weights((_EVEN, rarely(0.02, 30)), (1, 1.58))
+    ),
+)
+
+
+def auc_coverage(
+    auc: float, classes: tuple[int, int], trials: int, sigma: float = 0, mean_rows: int = 1
+) -> float:
+    """With normal scores, lognormal weights, and units whose rows are copies of each other."""
+    rng, size = np.random.default_rng(0), sum(classes)
+    label = np.tile(np.arange(size) < classes[0], trials)
+    score = rng.normal(size=len(label)) + label * ndtri(auc) * math.sqrt(2)
+    unit = np.repeat(np.arange(len(label)), rng.geometric(1 / mean_rows, len(label)))
+    weight = lognormal(sigma)(rng, len(label))[unit]
+    _, low, high = areas(unit // size, trials, label[unit], score[unit], weight, unit)
+    return float(np.mean((low <= auc) & (auc <= high)))
+
+
+def _auc_coverages() -> Iterator[list[object]]:
+    for name, design in (("Plain", ()), ("Weights, σ 1", (1,)), ("Units of 3 rows", (0, 3))):
+        for classes in ((3, 30), (10, 100), (30, 30), (50, 400)):
+            found = (auc_coverage(auc, classes, TRIALS, *design) for auc in _AUCS)
+            yield [name, "{} and {}".format(*classes), *found]
 
 
 def simulate(population: Population, trials: int) -> dict[str, tuple[float, float]]:
@@ -151,16 +239,26 @@ def _widths() -> Iterator[list[object]]:
             yield [groups, "Ratio" if is_ratio else "Difference", ratios.mean(), ratios.max()]
 
 
-def run() -> None:
+def print_simulated(what: str, populations: tuple[Population, ...]) -> None:
     rows = []
-    for population in POPULATIONS:
+    for population in populations:
         figures = simulate(population, TRIALS)
         weakest = min(figures, key=lambda name: figures[name][0])
         rows.append([population.name, *figures["demographic_parity"], figures[weakest][0], weakest])
     print_table(
-        f"Simulated coverage, {TRIALS:,} trials each",
+        f"Simulated coverage {what}, {TRIALS:,} trials each",
         ["Population", "Parity: coverage", "Parity: mean width", "Least coverage", "Which"],
         rows,
+    )
+
+
+def run() -> None:
+    print_simulated("without weights", POPULATIONS)
+    print_simulated("with weights", WEIGHTED_POPULATIONS)
+    print_table(
+        f"Simulated coverage of the AUC's interval, {TRIALS:,} trials each",
+        ["Rows", "Positives and negatives", *(f"AUC {auc}" for auc in _AUCS)],
+        _auc_coverages(),
     )
     print_table(
         f"Greatest exact error of one bound, over {len(_SIZES)} pairs of sizes",

@@ -1,6 +1,7 @@
 """Trained federations whose models are written down, so that the right figures are known."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 
 from evenhand.config import SiteSettings
 from evenhand.config.plan import Plan
-from evenhand.dataset.holdings import Grouping, Holdings, LabelValues, Rows, SiteData
+from evenhand.dataset.holdings import Grouping, Holdings, LabelValues, Rows, SiteData, Unlabelled
 from evenhand.encoding.features import CategoryFeature, CurveFeature, Encoding, LinearFeature
 from evenhand.evidence.codec import from_json, to_json
 from evenhand.fairness.definitions import DEFINITIONS
@@ -56,6 +57,11 @@ class Site:
     unconstrained: FittedModel = field(default_factory=lambda: merit_model(east=1.0))
     column: str = "sex"
     favours_positive: bool = True
+    risk: FittedModel | None = None
+    # From the rows' groups and `merit` to their weights.
+    weigh: Callable | None = None
+    rows_a_unit: int | None = None
+    unlabelled: int = 0  # so many of its first rows have no label. One in three of them steers.
 
 
 def build(sites, seed=0):
@@ -71,10 +77,15 @@ def build(sites, seed=0):
         label = rng.random(site.rows) < 1 / (1 + np.exp(-merit))
         order = np.arange(site.rows)
         rows = Rows(start + order, label, grouping, (grouping,), None)
+        if site.weigh:
+            rows = replace(rows, weight=site.weigh(codes, merit))
+        if site.rows_a_unit:
+            rows = replace(rows, unit=order // site.rows_a_unit)
         start += site.rows
         defaults = {"sensitive": [site.column], "fairness": {"demographic_parity": 0.1}}
         settings = SiteSettings(**defaults | site.settings)
-        train, test = np.split(order, [site.rows - site.rows // 4])
+        unlabelled, order = np.split(order, [site.unlabelled])
+        train, test = np.split(order, [len(order) - len(order) // 4])
         data = SiteData(
             name,
             settings,
@@ -88,6 +99,10 @@ def build(sites, seed=0):
         )
         if settings.guarantee:
             data = replace(data, train=rows.take(train[::2]), reserved=rows.take(train[1::2]))
+        if site.unlabelled:
+            parts = np.split(unlabelled, [site.unlabelled // 3])
+            blank = replace(rows, label=np.zeros_like(label))
+            data = replace(data, unlabelled=Unlabelled(*map(blank.take, parts)))
         steps = np.arange(1, 6)
         curve = Curve(steps, 0.5 + 0.2 / steps, 0.75 - 0.1 / steps, np.full(5, np.nan))
         sent = (Sent("Update", "The weights after local training", 5, 11, False),)
@@ -96,6 +111,7 @@ def build(sites, seed=0):
                 data, site.model, "lagrangian", merit_model(), site.unconstrained, curve, sent, ()
             )
         )
+        trained[-1] = replace(trained[-1], risk=site.risk)
     features = pl.DataFrame(
         dict(zip(ENCODING.names, map(np.concatenate, zip(*columns, strict=True)), strict=True))
     )

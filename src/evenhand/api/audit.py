@@ -21,6 +21,7 @@ def audit(
     favourable: Value | None = None,
     site_column: str | None = None,
     unit: str | None = None,
+    weight: str | None = None,
     groups: Mapping[str, Sequence[float] | Mapping[str, Values]] | None = None,
     intersect: bool = True,
     **reading: Unpack[ReadingKeys],
@@ -38,6 +39,7 @@ def audit(
         site_column: A column whose values are each judged on their own. Without it there is one
             site, named "all".
         unit: A column whose rows are one person where they share a value.
+        weight: A column that says how much each row counts. A row of weight 0 is left out.
         groups: By sensitive column, the cut points of its bands, or the values to merge into
             each group.
         intersect: Whether to judge the intersections of the sensitive columns, or each apart.
@@ -59,6 +61,7 @@ def audit(
         "fairness": fairness,
         "favourable": favourable,
         "unit": unit,
+        "weight": weight,
         "groups": groups or {},
         "intersect": intersect,
     }

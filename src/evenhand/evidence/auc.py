@@ -26,6 +26,14 @@ class Areas(NamedTuple):
     high: np.ndarray
 
 
+def area(label: np.ndarray, logits: np.ndarray, weight: np.ndarray | None) -> float | None:
+    """Of all these rows, with no interval."""
+    weight = np.ones(len(label)) if weight is None else weight
+    pairs = weight[label].sum() * weight[~label].sum()
+    wins = _rightly_ordered(np.zeros(len(label), np.intp), label, logits, weight)[label]
+    return min(float(wins @ weight[label] / pairs), 1.0) if pairs else None
+
+
 def areas(
     group: np.ndarray,
     groups: int,

@@ -7,7 +7,7 @@ from evenhand.config.names import name_key
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings, LabelValues, SiteData
 from evenhand.encoding.design import Design
-from evenhand.evidence import cautions
+from evenhand.evidence import cautions, sample_cautions
 from evenhand.evidence.calibration import Calibration
 from evenhand.evidence.codec import FORMAT
 from evenhand.evidence.decisions import DecidedRows, DecidedSplit, decide_split, logits_of
@@ -131,6 +131,9 @@ def _site_results(
         *_about_training_alone(trained, design, test),
         *cautions.about_guarantee(guarantee, fairness),
         *_about_groups(site, estimates, test),
+        *sample_cautions.about_violated_parts(estimates),
+        *sample_cautions.about_unlike_rows(judging),
+        *sample_cautions.about_missed_weights(site),
         *_about_unlabelled(site, results),
         *trained.warnings,
         *site.warnings,
@@ -170,13 +173,15 @@ def _about_training_alone(trained: TrainedSite, design: Design, test: DecidedRow
     if alone is not None and site.settings.decision.cost_ratio is None:
         decided_alone = logits_of(alone, design, site.test) > alone.threshold
         label = site.test.label
-        yield from cautions.about_training_alone(test.decided == label, decided_alone == label)
+        yield from cautions.about_training_alone(
+            test.decided == label, decided_alone == label, site.test.weight
+        )
 
 
 def _about_groups(
     site: SiteData, estimates: dict[str, Estimate], test: DecidedRows
 ) -> Iterator[str]:
-    splits = [rows.groupings for rows in (site.train, site.test, site.reserved) if rows is not None]
+    splits = [rows.groupings for rows in site.parts]
     if estimates:
         yield from cautions.about_scarce_groups(splits)
     yield from cautions.about_groups(estimates, test.tallies, "held-out rows")

@@ -96,14 +96,18 @@ def about_accuracy(measured: Performance, decision: Decision) -> Iterator[str]:
         )
 
 
-def about_training_alone(right: np.ndarray, right_alone: np.ndarray) -> Iterator[str]:
+def about_training_alone(
+    right: np.ndarray, right_alone: np.ndarray, weight: np.ndarray | None = None
+) -> Iterator[str]:
     """McNemar's test: z = (b − c) / √(b + c), where each model alone gets b or c rows right."""
-    lost = np.count_nonzero(right_alone) - np.count_nonzero(right)
-    error = np.sqrt(np.count_nonzero(right != right_alone))
-    if lost > max(_LARGE_LOSS * len(right), _CLEAR_LOSS * error):
+    weight = np.ones(len(right)) if weight is None else weight
+    total, ours, alone = weight.sum(), weight[right].sum(), weight[right_alone].sum()
+    error = np.linalg.norm(weight[right != right_alone])
+    if alone - ours > max(_LARGE_LOSS * total, _CLEAR_LOSS * error):
         yield (
-            f"Accuracy is {right.mean():.3f}, {100 * lost / len(right):.1f} points under training "
-            f"alone ({right_alone.mean():.3f}). Loosen a tight tolerance, or try another `method`."
+            f"Accuracy is {ours / total:.3f}, {100 * (alone - ours) / total:.1f} points under "
+            f"training alone ({alone / total:.3f}). Loosen a tight tolerance, or try another "
+            "`method`."
         )
 
 
@@ -214,6 +218,8 @@ def _about_small_groups(compared: Comparison, rows: str) -> Iterator[str]:
     smallest = int(compared.sizes.argmin())
     size = max(round(compared.sizes[smallest]), 1)
     basis = counted(size, "row" if compared.tally.effective is None else "independent unit")
+    if compared.tally.is_weighted:
+        basis = f"the worth of {counted(size, 'row')} of equal weight"
     yield (
         f"Few {rows}: the {compared.rate.name} of {quoted(compared.tally.name)} = "
         f"{quoted(compared.group(smallest))} rests on {basis}{_and_others(small_groups - 1)}."
@@ -227,29 +233,41 @@ def about_guarantee(
         return
     columns = {column for gap in guarantee.fairness.values() for column in gap.unjudged_columns}
     if columns:
-        rows = counted(guarantee.rows, "reserved row") if guarantee.rows else "site's rows"
+        rows = _checked_rows(guarantee) if guarantee.rows else "site's rows"
         names = listed(sorted(columns))
         yield f"No guarantee: the {rows} give no two groups of {names} to compare."
     elif guarantee.finding != "passed":
         yield f"No guarantee: {_why_no_guarantee(guarantee)}.{_rows_for_guarantee(guarantee)}"
-    elif any(constraint.verdict == "violated" for constraint in fairness.values()):
+    elif any(one.verdict == "violated" or one.violated_on for one in fairness.values()):
         yield (
             "The held-out rows contradict the guarantee. It speaks only for people like those in "
             "the training file: do not rely on it until you know how the held-out rows differ."
         )
 
 
+def _checked_rows(guarantee: Guarantee) -> str:
+    return counted(guarantee.rows, f"{_kind_of_rows(guarantee)} row")
+
+
+def _kind_of_rows(guarantee: Guarantee) -> str:
+    if not guarantee.unlabelled_rows:
+        return "reserved"
+    is_all = guarantee.unlabelled_rows == guarantee.rows
+    return "unlabelled judging" if is_all else "reserved and unlabelled"
+
+
 def _rows_for_guarantee(guarantee: Guarantee) -> str:
     if not (wanted := guarantee.rows_wanted):
         return ""
     in_all = "" if guarantee.rows else f", out of {round(wanted / RESERVED_SHARE):,} to train on,"
-    return f" About {wanted:,} reserved rows{in_all} would give it a good chance."
+    rows = f"{wanted:,} {_kind_of_rows(guarantee)} rows"
+    return f" About {rows}{in_all} would give it a good chance."
 
 
 def _why_no_guarantee(guarantee: Guarantee) -> str:
     if guarantee.finding == "no constraint":
         return "the site has no constraint to guarantee"
-    rows = counted(guarantee.rows, "reserved row")
+    rows = _checked_rows(guarantee)
     confidence = f"{guarantee.confidence * 100:g}% confidence"
     if not guarantee.rows:
         return (

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from evenhand.dataset.holdings import Rows, SiteData
+from evenhand.dataset.holdings import Rows, SiteData, united
+from evenhand.dataset.weights import relative
 from evenhand.encoding.design import Design
 from evenhand.evidence.groups import tally_groupings
 from evenhand.evidence.performance import Performance, performance
@@ -73,7 +74,8 @@ class DecidedSplit:
     def together(self) -> list[Tally]:
         assert self.unlabelled_rows is not None and self.unlabelled_decided is not None
         decided = np.concatenate([self.labelled.decided, self.unlabelled_decided])
-        return self._selections(end_to_end(self.rows, self.unlabelled_rows), decided)
+        in_table_order = np.argsort(np.concatenate([self.rows.source, self.unlabelled_rows.source]))
+        return self._selections(united(self.rows, self.unlabelled_rows), decided[in_table_order])
 
     def _selections(self, rows: Rows, decided: np.ndarray) -> list[Tally]:
         """Every label is counted as unfavourable, so only the share selected has a meaning."""
@@ -113,38 +115,9 @@ def constraint_estimates(model: FittedModel, design: Design, site: SiteData) -> 
     return decide_split(model, design, site, site.test).estimates()
 
 
-def end_to_end(first: Rows, second: Rows) -> Rows:
-    """Two sets of one site's rows as one."""
-    joint, *groupings = (
-        replace(one, codes=np.concatenate([one.codes, other.codes]))
-        for one, other in zip(
-            (first.joint, *first.groupings), (second.joint, *second.groupings), strict=True
-        )
-    )
-    unit = weight = None
-    if first.unit is not None or second.unit is not None:
-        # Where only one set names units, each row of the other is a unit of its own.
-        named = max(rows.unit.max(initial=0) for rows in (first, second) if rows.unit is not None)
-        unit = np.concatenate(
-            [
-                named + 1 + np.arange(len(rows)) if rows.unit is None else rows.unit
-                for rows in (first, second)
-            ]
-        )
-    if first.weight is not None or second.weight is not None:
-        weight = np.concatenate(
-            [np.ones(len(rows)) if rows.weight is None else rows.weight for rows in (first, second)]
-        )
-    source = np.concatenate([first.source, second.source])
-    label = np.concatenate([first.label, second.label])
-    return Rows(source, label, joint, tuple(groupings), unit, weight)
-
-
 def _tallies(site: SiteData, rows: Rows, decided: np.ndarray, is_training: bool) -> list[Tally]:
-    weight = rows.weight
-    if weight is not None and len(weight):
-        # So that a site's weighted counts add up to its rows, as an unweighted site's do.
-        weight = weight / weight.mean(dtype=np.float64)
+    # So that a site's weighted counts add up to its rows, as an unweighted site's do.
+    weight = None if rows.weight is None else relative(rows.weight)
     # Training rows get no interval, so their units need no counting.
     unit = None if is_training else rows.unit
     return tally_groupings(rows.groupings, rows.label, decided, site.favours_positive, unit, weight)

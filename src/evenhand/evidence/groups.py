@@ -1,7 +1,7 @@
 """Each group's counts and rates. The counts are enough to judge any definition again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -48,12 +48,9 @@ def tally_groupings(
     if not favours_positive:
         label, decided = _flipped(label), _flipped(decided)
     return [
-        replace(
-            tally(grouping.name, grouping.shown, grouping.codes, label, decided, unit, weight),
-            single_valued=grouping.single_valued,
-        )
-        for grouping in groupings
-        if grouping.name
+        tally(one.name, one.shown, one.codes, label, decided, unit, weight, one.single_valued)
+        for one in groupings
+        if one.name
     ]
 
 

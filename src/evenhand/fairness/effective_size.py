@@ -1,8 +1,9 @@
-"""How many independent observations a group's rows are worth, where some share a unit.
+"""How many independent observations a group's rows are worth, with units or weights.
 
-A unit is one person with several rows. A part is the rows that one unit has in one group. Below,
-m is a part's rows in a rate's denominator and h its hits: those in the numerator. The group has
-n = Σm rows and the rate p = Σh / n.
+A unit is one person with several rows. A part is the rows that one unit has in one group; with no
+units, each row is a part. Below, m is a part's rows in a rate's denominator and h its hits: those
+in the numerator. With weights, each is a sum of weights. The group has n = Σm and the rate
+p = Σh / n.
 """
 
 from typing import NamedTuple
@@ -10,11 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.fairness.counts import confusion, divide, rates, rows_in
-from evenhand.fairness.definitions import RATES, Rate
+from evenhand.fairness.definitions import RATES, ConfusionEntry, Rate
 
 # How many typical units are added to each group's own in the borrowed size. More would steady a
 # small group further, and hide more of what is truly different about it.
 _BORROWED_UNITS = 5
+# A sample seldom holds the heaviest weights. The row that it may have missed is taken to lie this
+# many times as far above the mean as its own heaviest. `python -m benchmarks coverage` checks that.
+_MISSED_ROW_REACH = 2
 
 
 class _Parts(NamedTuple):
@@ -45,16 +49,46 @@ def effective_sizes(
     counts = confusion(codes, n_groups, favourable_label, selected, weight)
     part_counts = confusion(part_of_row, len(unit_of_part), favourable_label, selected, weight)
     parts = _Parts(part_counts, unit_of_part, group_of_part)
-    return {rate.name: _effective_size(rate, counts, parts) for rate in RATES}
+    missed = dict.fromkeys(RATES, np.zeros(n_groups))
+    if weight is not None:
+        rows = confusion(codes, n_groups, favourable_label, selected)
+        heaviest = np.zeros(counts.shape)
+        np.maximum.at(heaviest, (codes, favourable_label * 1, selected * 1), weight)
+        rows_in_part = divide(rows.sum(axis=(1, 2)), np.bincount(group_of_part, None, n_groups))
+        missed = {
+            rate: _missed_row(rate, rows, counts, heaviest) * rows_in_part**2 for rate in RATES
+        }
+    return {rate.name: _effective_size(rate, counts, parts, missed[rate]) for rate in RATES}
 
 
-def _effective_size(rate: Rate, counts: np.ndarray, parts: _Parts) -> np.ndarray:
+def _missed_row(
+    rate: Rate, rows: np.ndarray, weights: np.ndarray, heaviest: np.ndarray
+) -> np.ndarray:
+    """What Σ(h − p m)² would gain if one hit, or one miss, of mean weight were a very heavy one.
+
+    It is 0 where weights are even, and fades as a group grows. The arrays are confusion tables.
+    """
+
+    def gain(entries: frozenset[ConfusionEntry]) -> np.ndarray:
+        mean = divide(rows_in(entries, weights), rows_in(entries, rows))
+        most = np.max([heaviest[:, int(label), int(chosen)] for label, chosen in entries], axis=0)
+        return np.asarray((mean + _MISSED_ROW_REACH * (most - mean)) ** 2 - mean**2)
+
+    p, misses = rates(rate, weights), rate.denominator - rate.numerator
+    larger = np.fmax((1 - p) ** 2 * gain(rate.numerator), p**2 * gain(misses))
+    return np.asarray(np.fmax(larger, 0))
+
+
+def _effective_size(
+    rate: Rate, counts: np.ndarray, parts: _Parts, missed: np.ndarray
+) -> np.ndarray:
     """The least of three estimates.
 
     Kish's, n² / Σm², takes a unit's rows to be copies of each other, so units of equal size count
     once each. It is too large when the units with many rows are also the unusual ones.
 
-    The cluster-robust one, n² p (1 − p) / Σ(h − p m)², allows for that.
+    The cluster-robust one, n² p (1 − p) / Σ(h − p m)², allows for that. With weights, its sum
+    also has `missed` in it.
 
     Both go wrong in a small group that by luck holds few of the heavy units. So the borrowed size,
     n / ((1 − p) H + p M), leans on what all groups show of how many hits (H) and misses (M) come
@@ -79,7 +113,10 @@ def _effective_size(rate: Rate, counts: np.ndarray, parts: _Parts) -> np.ndarray
 
     n, p = rows_in(rate.denominator, counts), rates(rate, counts)
     kish = divide(n**2, sum_of_squares(rows))
-    cluster_robust = divide(n**2 * p * (1 - p), sum_of_squares(hits - p[parts.group] * rows))
+    squares = sum_of_squares(hits - p[parts.group] * rows) + missed
+    cluster_robust = divide(n**2 * p * (1 - p), squares)
     borrowed = n / ((1 - p) * per_unit(hits) + p * per_unit(rows - hits))
+    # Where all rows are hits, or none, rounding may leave a sum of squares that is not quite 0.
+    cluster_robust[(p <= 0) | (p >= 1)] = np.nan
     least: np.ndarray = np.nan_to_num(np.fmin.reduce([kish, cluster_robust, borrowed]))
     return least

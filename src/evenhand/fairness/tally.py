@@ -37,7 +37,7 @@ class Tally:
 
     def weighted(self, counts: np.ndarray, incomplete: np.ndarray | None) -> "Tally":
         """These rows, with the sums of their weights in the place of their numbers."""
-        return replace(self, counts=counts, incomplete=incomplete, rows=self)
+        return replace(self, counts=counts, incomplete=incomplete, rows=self.unweighted)
 
     def sizes(self, rate: Rate) -> np.ndarray:
         """How many independent observations each group's rate rests on."""
@@ -59,6 +59,7 @@ def tally(
     selected: np.ndarray,
     unit: np.ndarray | None = None,
     weight: np.ndarray | None = None,
+    single_valued: tuple[str, ...] = (),
 ) -> Tally:
     """`codes` indexes `groups`. There, and in the label and the decision, -1 is unknown.
 
@@ -80,7 +81,7 @@ def tally(
     if (unit is not None or weight is not None) and known.any():
         design = (None if values is None else values[known] for values in (unit, weight))
         effective = effective_sizes(*complete, *design)
-    counted = Tally(name, groups, confusion(*complete), effective, incomplete(None))
+    counted = Tally(name, groups, confusion(*complete), effective, incomplete(None), single_valued)
     if weight is None:
         return counted
     weights = confusion(*complete, weight[known]).astype(np.float64)

@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from evenhand.dataset.holdings import Rows
+from evenhand.dataset.weights import relative
 from evenhand.encoding.design import Design
 from evenhand.encoding.lacking import with_every_feature
 from evenhand.encoding.profile import read_feature
 from evenhand.evidence.decisions import logits_of
 from evenhand.federation.trained import TrainedFederation, TrainedSite
 from evenhand.monitoring import bins
-from evenhand.monitoring.reference import Reference
+from evenhand.monitoring.reference import Reference, unit_products
 from evenhand.monitoring.residuals import residual_terms
 
 
@@ -23,16 +24,19 @@ class _StackedRows:
         self.sizes = np.array([len(rows) for rows in by_site])
         self.source = np.concatenate([rows.source for rows in by_site])
         self._site = np.repeat(np.arange(len(by_site)), self.sizes)
-        self._others_in_unit = np.concatenate([_unit_sizes(rows) - 1 for rows in by_site])
+        self._weight = None
+        if any(rows.weight is not None for rows in by_site):
+            self._weight = np.concatenate([_weights(rows) for rows in by_site])
+        self._others_in_unit = np.concatenate([_unit_rows(one) - _weights(one) for one in by_site])
 
     def count(self, row_bins: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         """[site, bin]: the rows, and `Reference.more_unit_rows`."""
         places, shape = self._site * size + row_bins, (len(self.sizes), size)
-        rows = np.bincount(places, minlength=shape[0] * size).reshape(shape)
+        rows = np.bincount(places, self._weight, shape[0] * size).reshape(shape)
         more = np.zeros(shape, np.float32)
         if self._others_in_unit.any():
             more[:] = np.bincount(places, self._others_in_unit, rows.size).reshape(shape)
-        return rows.astype(np.uint32), more
+        return rows.astype(np.uint32 if self._weight is None else np.float32), more
 
 
 def site_references(trained: TrainedFederation, table: pl.DataFrame) -> dict[str, Reference]:
@@ -59,7 +63,7 @@ def site_references(trained: TrainedFederation, table: pl.DataFrame) -> dict[str
     counts.append(held_out.count(bins.ranges_of(logits, cuts[-1], held_out.sizes), bins.RANGES))
 
     rows, more = (np.hstack(parts) for parts in zip(*counts, strict=True))
-    all_cuts, has_units = np.stack(cuts, axis=1), more.sum(axis=1) > 0
+    all_cuts, has_units = np.stack(cuts, axis=1), np.abs(more).sum(axis=1) > 0
     return {
         site.data.name: Reference(
             encoding,
@@ -73,19 +77,21 @@ def site_references(trained: TrainedFederation, table: pl.DataFrame) -> dict[str
     }
 
 
-def _unit_sizes(rows: Rows) -> np.ndarray:
-    """For each row, how many of these rows its unit has."""
-    return np.ones(len(rows), np.intp) if rows.unit is None else np.bincount(rows.unit)[rows.unit]
+def _weights(rows: Rows) -> np.ndarray:
+    return np.ones(len(rows)) if rows.weight is None else relative(rows.weight)
 
 
-def _group_counts(rows: Rows) -> dict[str, dict[str, list[int]]]:
-    unit_sizes, counts = _unit_sizes(rows), {}
+def _unit_rows(rows: Rows) -> np.ndarray:
+    return unit_products(np.arange(len(rows)) if rows.unit is None else rows.unit, _weights(rows))
+
+
+def _group_counts(rows: Rows) -> dict[str, dict[str, list[float]]]:
+    amounts, counts = (_weights(rows), _unit_rows(rows)), {}
     for grouping in rows.groupings:
         for column in grouping.by_column() or [grouping]:
             keys = ("", *column.groups)
-            in_group = np.bincount(column.codes + 1, minlength=len(keys))
-            unit_rows = np.bincount(column.codes + 1, unit_sizes, len(keys)).astype(np.int64)
-            pairs = np.column_stack([in_group, unit_rows]).tolist()
+            sums = np.column_stack([np.bincount(column.codes + 1, x, len(keys)) for x in amounts])
+            pairs = (sums.astype(np.int64) if rows.weight is None else sums).tolist()
             counts[column.name] = dict(zip(keys, pairs, strict=True))
     counts.pop("", None)  # A site with no sensitive column has one grouping with no name.
     return counts
@@ -100,4 +106,6 @@ def _calibration_sums(site: TrainedSite, design: Design) -> np.ndarray:
     centre = logits.mean()
     intercept = residual_terms(np.concatenate([train.label, test.label]), logits)
     slope = residual_terms(test.label, logits[len(train) :], centre)
+    intercept *= np.concatenate([_weights(train), _weights(test)])[:, None]
+    slope *= _weights(test)[:, None]
     return np.concatenate([intercept.sum(axis=0), slope.sum(axis=0), [centre]])

@@ -31,7 +31,7 @@ def monitor_table(
     warnings: list[str] = []
     period_column = None if by is None else source.agreed_name(subject.model, by)
     rows = read_rows(subject, source, period_column, warnings.append)
-    watch = Watch(subject, rows, Windows(rows.period, rows.unit), min_psi)
+    watch = Watch(subject, rows, Windows(rows.period, rows.unit, rows.weight), min_psi)
     groups = GroupReader(subject, rows.frame, source.where)
     labelled = np.bincount(rows.period, rows.label >= 0).astype(int).tolist()
     watch.unjudged += _lacking_rows(watch, labelled)
@@ -70,6 +70,7 @@ def monitor_table(
         label=subject.label,
         positive=subject.model.labels.positive,
         favourable=results.favourable,
+        weight=None if rows.weight is None else subject.model.settings.weight,
         min_psi=min_psi,
         held_out=HeldOut(
             rows=results.rows.test,

@@ -43,7 +43,9 @@ def judge_calibration(watch: Watch) -> list[PeriodCalibration]:
     if (logits := rows.risk_logits) is not None:
         expected = divide(windows.sums(expit(logits) * known), counts.rows.sum(axis=1))
         fits = calibrations(
-            [rows.label[one] == 1 for one in periods], [logits[one] for one in periods]
+            [rows.label[one] == 1 for one in periods],
+            [logits[one] for one in periods],
+            None if rows.weight is None else [rows.weight[one] for one in periods],
         )
         shown_by = _alarms(watch, logits, observed, expected, size)
     elif known.any():
@@ -72,8 +74,13 @@ def risk_bands(watch: Watch) -> list[RiskBand]:
     if rows.risk_logits is None or not bands:
         return []
     risk, label = expit(rows.risk_logits[known]), rows.label[known]
+    weight = np.ones(len(risk)) if rows.weight is None else rows.weight[known]
     return [
-        RiskBand(rows=len(one), expected=float(risk[one].mean()), observed=float(label[one].mean()))
+        RiskBand(
+            rows=len(one),
+            expected=float(np.average(risk[one], weights=weight[one])),
+            observed=float(np.average(label[one], weights=weight[one])),
+        )
         for one in np.array_split(np.argsort(risk, kind="stable"), bands)
     ]
 

@@ -113,7 +113,7 @@ def _estimates(
         counted = tallies.of(window, definition)
         gap = worst_gap(definition, counted)
         if first in (0, last) or (gap is not None and definition.excess(gap, tolerance) > 0):
-            rows = max(tally.counts.sum() for tally in counted)
+            rows = max(tally.unweighted.counts.sum() for tally in counted)
             tail = float(tail_at_any_time(rows, INTERVAL_ERROR * windows.share[window]))
             by_unit = tallies.of(window, definition, by_unit=True)
             estimates[window] = estimate(definition, by_unit, tail)

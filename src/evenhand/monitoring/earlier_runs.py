@@ -48,7 +48,7 @@ def column_signs(watch: Watch, position: int, cells: FeatureCells) -> list[Sign]
     return signs
 
 
-def group_counts(subject: Subject, name: str) -> dict[str, list[int]]:
+def group_counts(subject: Subject, name: str) -> dict[str, list[float]]:
     """In the form of `Reference.groups`, from the held-out rows."""
     rows: dict[str, int] = {}
     for columns, tally in held_out_tallies(subject).items():

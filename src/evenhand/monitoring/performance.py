@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evenhand.evidence.performance import performance
+from evenhand.evidence.auc import area
 from evenhand.fairness.counts import divide
 from evenhand.monitoring.findings import FALSE_ALARMS, Watch, either
 from evenhand.monitoring.reference import Counts
@@ -11,6 +11,7 @@ from evenhand.monitoring.sequential import rate_evidence
 
 # A smaller fall in accuracy or AUC raises no alarm, however sure it is.
 _LEAST_FALL = 0.01
+_ERRORS_IN_INTERVAL = 2 * 1.96
 _TRUE_NEGATIVE, _FALSE_POSITIVE, _FALSE_NEGATIVE, _TRUE_POSITIVE = range(4)
 
 
@@ -34,6 +35,10 @@ def judge_performance(watch: Watch) -> list[PeriodPerformance]:
     if results.auc is not None and results.majority_accuracy is not None:
         classes = held_out * results.majority_accuracy, held_out * (1 - results.majority_accuracy)
         size = float(auc_size(np.array(results.auc), *map(np.array, classes)))
+        if results.weight and results.auc_low is not None and results.auc_high is not None:
+            # One class may hold most of the heavy rows, which only the stored interval shows.
+            error = (results.auc_high - results.auc_low) / _ERRORS_IN_INTERVAL
+            size = min(size, max(results.auc * (1 - results.auc) / error**2, 1))
         shown_by.append(_judge_fall(watch, "auc", *auc, results.auc, size))
     alarmed = (either(*shown_by) >= 0).tolist() if shown_by else [None] * windows.periods
     figures = (watch.figures(*measured) for measured in (accuracy, auc, recall, precision))
@@ -75,7 +80,7 @@ def _auc(watch: Watch, window: slice) -> float | None:
     rows = watch.rows
     known = rows.label[window] >= 0
     label, logits = rows.label[window][known] == 1, rows.logits[window][known]
-    return performance(label, rows.decided[window][known], logits).auc
+    return area(label, logits, None if rows.weight is None else rows.weight[window][known])
 
 
 def _judge_fall(

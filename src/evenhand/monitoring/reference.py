@@ -13,7 +13,7 @@ _PREFIX = "reference_"
 
 
 class Counts(NamedTuple):
-    """Each field has an entry for each bin, on its last axis."""
+    """Each field has an entry for each bin, on its last axis. A row counts by its weight."""
 
     rows: np.ndarray
     # The sum, over a bin's rows, of how many rows their unit has. With no units it is `rows`.
@@ -26,6 +26,12 @@ class Counts(NamedTuple):
         return np.asarray(np.maximum(self.unit_rows.sum(axis=-1) / rows, 1))
 
 
+def unit_products(unit: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """What each row adds to `Counts.unit_rows`: its weight times that of its whole unit."""
+    of_unit: np.ndarray = np.bincount(unit, weight)[unit]
+    return of_unit if weight is None else weight * of_unit
+
+
 @dataclass(frozen=True)
 class Reference:
     """One site's. Columns are counted on its training rows, and scores on its held-out rows."""
@@ -33,10 +39,10 @@ class Reference:
     encoding: Encoding  # the federation's
     # The bins of each feature, end to end, and then the ranges of the score's log-odds.
     rows: np.ndarray
-    more_unit_rows: np.ndarray | None  # `unit_rows` less `rows`, if any unit has several rows
+    more_unit_rows: np.ndarray | None  # `unit_rows` less `rows`, where the two differ
     cuts: np.ndarray  # [each numeric feature and then the score, cut]
     # By sensitive column and the group's key, `Counts`. The key "" holds the rows in no group.
-    groups: dict[str, dict[str, list[int]]]
+    groups: dict[str, dict[str, list[float]]]
     # The sums of `residual_terms` for the intercept and for the slope, and the slope's centre.
     calibration: np.ndarray
 
@@ -80,8 +86,9 @@ def stored_form(
     if not kept:
         return {}, {}
     rows = np.stack([reference.rows for reference in kept.values()])
+    are_whole = bool((rows % 1 == 0).all())
     arrays = {
-        "rows": rows.astype(np.min_scalar_type(rows.max())),
+        "rows": rows.astype(np.min_scalar_type(int(rows.max())) if are_whole else np.float32),
         "cuts": np.stack([reference.cuts for reference in kept.values()]),
         "calibration": np.stack([reference.calibration for reference in kept.values()]),
     }

@@ -180,6 +180,7 @@ class Monitoring:
     label: str
     positive: Value
     favourable: Value
+    weight: str | None = None  # the column that the figures are weighted by
     min_psi: float
     held_out: HeldOut
     columns: dict[str, Distribution]

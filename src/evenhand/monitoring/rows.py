@@ -10,6 +10,7 @@ from evenhand.config.names import counted, distinct_names, listed, quoted
 from evenhand.dataset.exclusions import excluded_rows
 from evenhand.dataset.groups import GroupFinder
 from evenhand.dataset.splits import unit_codes
+from evenhand.dataset.weights import read_weights
 from evenhand.encoding.design import Design
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_limit, check_size
@@ -69,6 +70,7 @@ class NewRows:
     periods: list[str]
     period: np.ndarray
     unit: np.ndarray | None
+    weight: np.ndarray | None
     label: np.ndarray  # 1 positive, 0 negative, -1 not known yet
     design: Design
     logits: np.ndarray
@@ -78,7 +80,7 @@ class NewRows:
 
 def read_rows(subject: Subject, source: Source, by: str | None, warn: Warn) -> NewRows:
     model, settings, where = subject.model, subject.model.settings, source.where
-    named = [subject.label, subject.site_column, settings.unit]
+    named = [subject.label, subject.site_column, settings.unit, settings.weight]
     optional = [*filter(None, named), *settings.sensitive, *settings.exclude]
     table = source.read(model, [] if by is None else [by], optional, warn)
     if not table.height:
@@ -86,11 +88,13 @@ def read_rows(subject: Subject, source: Source, by: str | None, warn: Warn) -> N
     position = _without_excluded(subject, table, _of_the_site(subject, table, where, warn), warn)
     if not len(position):
         raise EvenhandError(f"{where}: `exclude` leaves no row to monitor.")
+    position, weight = _weighed(settings.weight, table, position, where, warn)
     periods, period = [_ONLY_PERIOD], np.zeros(len(position), np.int32)
     if by is not None:
         periods, period = _periods(table[position], by, where, warn)
         order = np.argsort(period, kind="stable")[np.count_nonzero(period < 0) :]
         position, period = position[order], period[order]
+        weight = None if weight is None else weight[order]
 
     frame = table[position]
     design = model.encoding.transform(frame, where)
@@ -102,6 +106,8 @@ def read_rows(subject: Subject, source: Source, by: str | None, warn: Warn) -> N
         periods,
         period,
         unit=_units(settings.unit, frame, warn),
+        # The first row sets the scale, so that later periods cannot change the earlier ones'.
+        weight=None if weight is None else weight / weight[0],
         label=_labels(subject, frame, where, warn),
         design=design,
         logits=logits,
@@ -140,6 +146,27 @@ def _without_excluded(
             warn(f"Left out {rows} by {quoted(name)}, as `exclude` did in training.")
         position = position[~is_excluded]
     return position
+
+
+def _weighed(
+    name: str | None, table: pl.DataFrame, position: np.ndarray, where: str, warn: Warn
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The positions whose weight is above 0, and their weights."""
+    column = column_named(table, name)
+    if column is None:
+        if name is not None:
+            warn(
+                f"There is no column {quoted(name)}, the site's `weight`, so all rows count alike. "
+                "They are compared with the run's weighted rows, which is right only if they are "
+                "a plain sample of the people whom those stand for."
+            )
+        return position, None
+    weight = read_weights(column.gather(position), where)
+    if not (counts := weight > 0).any():
+        raise EvenhandError(f"{where}, column {quoted(column.name)} is 0 in every row to monitor.")
+    if not counts.all():
+        warn(f"Left out {counted(int((~counts).sum()), 'row')} with a weight of 0.")
+    return position[counts], weight[counts]
 
 
 def _periods(frame: pl.DataFrame, by: str, where: str, warn: Warn) -> tuple[list[str], np.ndarray]:

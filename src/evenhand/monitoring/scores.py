@@ -7,6 +7,7 @@ from evenhand.monitoring import bins
 from evenhand.monitoring.distributions import Judged, Sign, judge_bins, judge_signs, rate_size
 from evenhand.monitoring.drift import Expected
 from evenhand.monitoring.findings import FALSE_ALARMS, Watch
+from evenhand.monitoring.performance import rate_and_size
 from evenhand.monitoring.reference import Counts
 from evenhand.monitoring.results import Figure
 from evenhand.monitoring.sequential import rate_evidence
@@ -20,6 +21,8 @@ def judge_scores(watch: Watch) -> tuple[Judged, list[Figure]]:
     counts = watch.windows.counts(watch.rows.decided.astype(np.int32), 2)
     rows = counts.rows.sum(axis=1)
     share, size = counts.rows[:, 1] / rows, rows / counts.design_effect
+    if watch.rows.weight is not None:
+        share, size = rate_and_size(counts, [1], [0])
     error, results = FALSE_ALARMS["score"], watch.subject.results
     figures, before = watch.figures(share, size), results.share_positive
     if before is None:

@@ -12,7 +12,9 @@ from evenhand.dataset.holdings import LabelValues
 from evenhand.encoding.features import Encoding
 from evenhand.evidence.details import SiteDetails
 from evenhand.evidence.results import SiteResults
-from evenhand.fairness.definitions import ACCURACY
+from evenhand.fairness.counts import divide
+from evenhand.fairness.definitions import ACCURACY, SHARE_SELECTED, Rate
+from evenhand.fairness.tally import Tally
 from evenhand.models.fitted import FittedModel
 from evenhand.monitoring.reference import Reference
 from evenhand.tables import cells
@@ -77,4 +79,12 @@ class Subject:
         for tally in self.results.tallies():
             if (size := tally.sizes(ACCURACY).sum()) > 0:
                 effects.append(tally.counts.sum() / size)
+            if tally.is_weighted:
+                effects += [_across_groups(tally, rate) for rate in (ACCURACY, SHARE_SELECTED)]
         return float(max(effects))
+
+
+def _across_groups(tally: Tally, rate: Rate) -> float:
+    """The design effect of a rate of all the rows, where some groups may weigh more than others."""
+    weights = tally.counts.sum(axis=(1, 2))
+    return float(np.nansum(divide(weights**2, tally.sizes(rate))) / max(weights.sum(), 1))

@@ -48,6 +48,9 @@ def audit(
     unit: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Rows that share it are one person.")
     ] = None,
+    weight: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="How much each row counts.")
+    ] = None,
     groups: Annotated[
         list[str] | None,
         typer.Option(
@@ -87,6 +90,7 @@ def audit(
             "fairness": parse_fairness(fairness or []),
             "favourable": favourable,
             "unit": unit,
+            "weight": weight,
             "groups": dict(map(_group_rule, groups or [])),
             "intersect": intersect,
         }

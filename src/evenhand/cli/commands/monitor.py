@@ -94,6 +94,8 @@ def _show(results: "Monitoring") -> None:
     from evenhand.report import monitor_wording as wording
 
     lines = [f"{results.site}: {wording.extent(results)}. {wording.headline(results)}"]
+    if results.weight:
+        lines.append(f"Rows are weighted by {results.weight}.")
     for alarm in results.alarms:
         when = wording.when(results, alarm)
         lines.append(f"Alarm: {wording.alarm_title(alarm)}{when and f' ({when})'}. {alarm.message}")

@@ -28,8 +28,9 @@ class AuditSettings:
     @property
     def columns(self) -> list[str]:
         """Every column that the audit reads."""
-        named = (self.keys.prediction, self.keys.label, self.keys.site_column, self.site.unit)
-        return [name for name in named if name is not None] + list(self.site.sensitive)
+        keys, site = self.keys, self.site
+        named = (keys.prediction, keys.label, keys.site_column, site.unit, site.weight)
+        return [name for name in named if name is not None] + list(site.sensitive)
 
 
 def audit_settings(arguments: Mapping[str, Any], reading: Mapping[str, Any]) -> AuditSettings:

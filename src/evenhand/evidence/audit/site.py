@@ -32,10 +32,11 @@ class AuditRows:
     decided: np.ndarray  # 1 positive, 0 negative, -1 not known
     label: np.ndarray | None  # likewise
     unit: np.ndarray | None
+    weight: np.ndarray | None
     groupings: tuple[Grouping, ...]
     favourable: Favourable
-    # The table's rows that name no site, and so may be any site's, by [label, decision].
-    siteless: np.ndarray | None = None
+    # The table's rows that name no site, and so may be any site's, as a tally with no groups.
+    siteless: Tally | None = None
 
     @property
     def label_or_unknown(self) -> np.ndarray:
@@ -43,25 +44,32 @@ class AuditRows:
 
     def tallies(self, label: np.ndarray) -> list[Tally]:
         tallies = tally_groupings(
-            self.groupings, label, self.decided, self.favourable.is_positive, self.unit
+            self.groupings, label, self.decided, self.favourable.is_positive, self.unit, self.weight
         )
         return [self._with_siteless(tally) for tally in tallies]
 
     def _with_siteless(self, tally: Tally) -> Tally:
-        if self.siteless is None:
+        if self.siteless is None or self.siteless.incomplete is None:
             return tally
-        incomplete = no_incomplete_rows(len(tally.groups))
-        incomplete[-1] = self.siteless
-        if tally.incomplete is not None:
-            incomplete += tally.incomplete
-        return replace(tally, incomplete=incomplete)
+        real = tally.unweighted
+        rows = replace(real, incomplete=_more_incomplete(real, self.siteless.unweighted))
+        if not tally.is_weighted:
+            return rows
+        return rows.weighted(tally.counts, _more_incomplete(tally, self.siteless))
 
 
-def count_siteless(rows: AuditRows) -> np.ndarray | None:
+def _more_incomplete(tally: Tally, siteless: Tally) -> np.ndarray:
+    assert siteless.incomplete is not None
+    incomplete = no_incomplete_rows(len(tally.groups)).astype(siteless.incomplete.dtype)
+    incomplete[-1] = siteless.incomplete[-1]
+    return incomplete if tally.incomplete is None else np.asarray(incomplete + tally.incomplete)
+
+
+def count_siteless(rows: AuditRows) -> Tally:
     """These rows as `AuditRows.siteless`: they are counted as rows of no known group."""
     no_group = Grouping("site", (), np.full(len(rows.decided), -1))
     (tally,) = replace(rows, groupings=(no_group,)).tallies(rows.label_or_unknown)
-    return None if tally.incomplete is None else tally.incomplete[-1]
+    return tally
 
 
 def audit_site(rows: AuditRows, constraints: Mapping[str, float]) -> SiteResults:
@@ -79,9 +87,16 @@ def audit_site(rows: AuditRows, constraints: Mapping[str, float]) -> SiteResults
         name: estimate(DEFINITIONS[name], labelled if DEFINITIONS[name].needs_label else every_row)
         for name in constraints
     }
+    weight = np.ones(len(decided)) if rows.weight is None else rows.weight[has_decision]
+    is_judged = np.flatnonzero(has_decision)[has_label]
     measured = replace(
-        performance(label, decided[has_label]),
-        share_positive=share(np.count_nonzero(decided), len(decided)),
+        performance(
+            label,
+            decided[has_label],
+            weight=None if rows.weight is None else rows.weight[is_judged],
+            unit=None if rows.unit is None else rows.unit[is_judged],
+        ),
+        share_positive=share(weight[decided].sum(), weight.sum()),
     )
     constant = cautions.constant(decided, label if len(label) else None, Decision(), "rows")
     warnings = [

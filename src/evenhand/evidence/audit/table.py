@@ -11,6 +11,7 @@ from evenhand.config.names import counted, quoted
 from evenhand.dataset.groups import GroupFinder
 from evenhand.dataset.labels import Labels
 from evenhand.dataset.splits import unit_codes
+from evenhand.dataset.weights import read_weights, relative
 from evenhand.errors import EvenhandError
 from evenhand.evidence.audit.classes import ClassReader
 from evenhand.evidence.audit.settings import AuditSettings
@@ -47,6 +48,10 @@ def audit_table(data: object, settings: AuditSettings) -> Results:
         on_warning=warnings.append,
     )
     headings = find_columns(frame.columns, settings.columns, where, "the audit")
+    weight = None
+    if settings.site.weight is not None:
+        heading = headings[settings.columns.index(settings.site.weight)]
+        frame, weight = _weighed(frame, heading, where, warnings.append)
     columns = dict(zip(settings.columns, map(frame.get_column, headings), strict=True))
 
     reader = ClassReader(settings, where, warnings.append)
@@ -69,6 +74,7 @@ def audit_table(data: object, settings: AuditSettings) -> Results:
             decided=decisions.codes[positions],
             label=None if labels is None else labels.codes[positions],
             unit=None if units is None else unit_codes(units[positions]),
+            weight=None if weight is None else weight[positions],
             groupings=(),
             favourable=favourable,
         )
@@ -78,7 +84,7 @@ def audit_table(data: object, settings: AuditSettings) -> Results:
     def judge(positions: np.ndarray) -> SiteResults:
         _, groupings = finder.groupings(settings.site, positions)
         rows = replace(take(positions), groupings=groupings, siteless=siteless)
-        return audit_site(rows, settings.site.fairness)
+        return replace(audit_site(rows, settings.site.fairness), weight=settings.site.weight)
 
     judged = {name: judge(positions) for name, positions in sites.rows.items()}
     if len(judged) == 1:
@@ -91,6 +97,18 @@ def audit_table(data: object, settings: AuditSettings) -> Results:
         federation=_as_federation(whole),
         warnings=(*warnings, *finder.warnings),
     )
+
+
+def _weighed(
+    frame: pl.DataFrame, heading: str, where: str, warn: Callable[[str], None]
+) -> tuple[pl.DataFrame, np.ndarray]:
+    """The rows that count at all, and their weights. All sites' weights stay on one scale."""
+    weight = read_weights(frame[heading], where)
+    if not (counts := weight > 0).any():
+        raise EvenhandError(f"{where}, column {quoted(heading)} is 0 in every row. Check --weight.")
+    if not counts.all():
+        warn(f"Left out {counted(int((~counts).sum()), 'row')} with a weight of 0.")
+    return frame.filter(counts), relative(weight[counts])
 
 
 def _favourable(classes: Labels, named: Value | None) -> Favourable:
