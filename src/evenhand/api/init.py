@@ -22,6 +22,8 @@ def init(
     site_column: str | None = None,
     fairness: Mapping[str, float] | None = None,
     favourable: Value | None = None,
+    unit: str | None = None,
+    weight: str | None = None,
     drop: Sequence[str] | None = None,
     columns: Sequence[str] | None = None,
     missing: Sequence[Value] | None = None,
@@ -35,13 +37,16 @@ def init(
 
     Args:
         tables: One table, a list of files, or a mapping from site names to tables. A file such as
-            `north-test.csv` becomes the `test` of `north.csv`.
+            `north-test.csv` becomes the `test` of `north.csv`, and `north-unlabelled.csv` its
+            `unlabelled`.
         label: The column to predict.
         sensitive: The columns that define groups.
         positive: The label values that count as positive.
         site_column: The column that splits one table into sites.
         fairness: Each definition's tolerance. The default is demographic parity at 0.05.
         favourable: The label value that is good for the person.
+        unit: The column whose rows are one person where they share a value.
+        weight: The column that says how much each row counts.
         drop: Columns that are no features.
         columns: The columns' names, for files with no header.
         missing: More marks for a missing value.
@@ -60,6 +65,8 @@ def init(
         "sensitive": _as_list(sensitive),
         "fairness": dict(fairness or _DEFAULT_FAIRNESS),
         "favourable": favourable,
+        "unit": unit,
+        "weight": weight,
         "drop": _as_list(drop),
         "columns": _as_list(columns),
         "missing": _as_list(missing),

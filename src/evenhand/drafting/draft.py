@@ -18,6 +18,7 @@ from evenhand.drafting.template import federation_text
 from evenhand.encoding.agreement import agree_encoding
 from evenhand.encoding.summaries import Summariser
 from evenhand.errors import EvenhandError
+from evenhand.evidence.outlook import outlook
 from evenhand.store.files import write_file
 
 # With many sites, more of these would bury the other notes.
@@ -33,11 +34,15 @@ class Draft:
         settings: The federation's keys, as `train` takes them.
         notes: What to check before training.
         path: The federation file, if one was written.
+        outlook: Lines that give the tightest tolerance that each site's rows could show as met.
+        out_of_reach: A warning for each constraint that is tighter than that at some site.
     """
 
     settings: dict[str, Any]
     notes: tuple[str, ...]
     path: Path | None
+    outlook: tuple[str, ...] = ()
+    out_of_reach: tuple[str, ...] = ()
 
 
 def draft_federation(given: dict[str, Any], path: Path | None) -> Draft:
@@ -57,14 +62,16 @@ def draft_federation(given: dict[str, Any], path: Path | None) -> Draft:
     warnings = [*holdings.warnings, *_site_warnings(holdings), *agreed.warnings]
     notes = [*guesses.notes, *_suggestion_notes(suggestions), *advice, *map(Note, warnings)]
     texts = tuple(note.text for note in notes)
+    ahead = outlook(holdings.sites)
     if path is not None:
         suggested: dict[str, Any] = {note.key: note.value for note in notes if note.key}
         if "favourable" not in settings:
             suggested["favourable"] = holdings.labels.negative
         suggested["sites"] = site_keys(waiting)
         suggested["dictionary"] = {n: entries[n] for n in entries if name_key(n) in unsettled}
-        write_file(path, federation_text(_with_paths_from(path, settings), texts, suggested))
-    return Draft(settings, texts, path)
+        written = _with_paths_from(path, settings)
+        write_file(path, federation_text(written, (*texts, *ahead.warnings), suggested))
+    return Draft(settings, texts, path, ahead.lines, ahead.warnings)
 
 
 def _suggestion_notes(suggestions: list[Suggestion]) -> list[Note]:
@@ -91,7 +98,7 @@ def _site_warnings(holdings: Holdings) -> list[str]:
 
 def _with_paths_from(federation_file: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
     written = dict(keys)
-    for key in ("data", "test"):
+    for key in ("data", "test", "unlabelled"):
         if key in keys:
             written[key] = _path_from(federation_file, keys[key])
     if "sites" in keys:

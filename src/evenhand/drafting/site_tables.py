@@ -11,8 +11,15 @@ from evenhand.config.names import name_key
 from evenhand.errors import EvenhandError
 from evenhand.tables.formats.detection import unpacked
 
-# The last word of names such as north-test.csv and adult.data.
-_ROLE_IN_NAME = re.compile(r"(^|[-_. ])(?P<role>train|test|data)$", re.IGNORECASE)
+# By the last word of names such as north-test.csv and adult.data, the file's key.
+_ROLES = {
+    "train": "data",
+    "data": "data",
+    "test": "test",
+    "unlabelled": "unlabelled",
+    "unlabeled": "unlabelled",
+}
+_ROLE_IN_NAME = re.compile(rf"(^|[-_. ])(?P<role>{'|'.join(_ROLES)})$", re.IGNORECASE)
 
 
 class _Owner(NamedTuple):
@@ -54,13 +61,15 @@ def _sites_of_files(files: list[Any]) -> dict[str, dict[str, Path]]:
         while name_key(name) in taken:
             name += "+"
         taken.add(name_key(name))
-        # A test file with no partner is all that its site has.
-        sites[name] = by_role if "data" in by_role else {"data": by_role["test"]}
+        # A file with no training rows beside it is all that its site has.
+        if "data" not in by_role:
+            by_role["data"] = by_role.pop("test" if "test" in by_role else "unlabelled")
+        sites[name] = by_role
     return sites
 
 
 def _paired(files: Iterable[Path]) -> dict[_Owner, dict[str, Path]]:
-    """Each owner's `data` file, its `test` file, or both."""
+    """Each owner's `data`, `test` and `unlabelled` files, as far as it has them."""
     files_by_owner: dict[_Owner, dict[str, Path]] = {}
     for file in files:
         owner, role = _owner_and_role(file)
@@ -76,5 +85,5 @@ def _owner_and_role(file: Path) -> tuple[_Owner, str]:
     ending = _ROLE_IN_NAME.search(plain.name) or _ROLE_IN_NAME.search(plain.stem)
     if ending is None:
         return _Owner(file.parent, plain.stem), "data"
-    role = "test" if ending["role"].lower() == "test" else "data"
+    role = _ROLES[ending["role"].lower()]
     return _Owner(file.parent, plain.name[: ending.start()]), role

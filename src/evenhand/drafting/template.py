@@ -32,6 +32,7 @@ _HELP_BY_KEY = {
         "The share of rows to flag. Constraints hold at this point.", {"share": 0.15}
     ),
     "unit": _Help("The column that names a person, where one has several rows.", "patient"),
+    "weight": _Help("The column that says how much each row counts.", "survey_weight"),
     "holdout": _Help('The share held out, or the latest rows: { last = 0.2, by = "date" }.', 0.2),
     "drop": _Help("Columns that are not features.", []),
     "categorical": _Help("Columns whose numbers are codes.", []),
@@ -50,8 +51,13 @@ _HELP_BY_KEY = {
     "decimal": _Help("The decimal mark."),
     "data": _Help("One table for all sites. Paths are relative to this file."),
     "test": _Help("The held-out rows."),
+    "unlabelled": _Help("Rows with no outcome, which steer and judge selection rates."),
     "site_column": _Help("The column that names each row's site."),
 }
+_SITES_HELP = (
+    "Paths are relative to this file. A site may set its own fairness, and name rows with no "
+    'outcome, which steer and judge selection rates: unlabelled = "applicants.csv".'
+)
 _DICTIONARY_HELP = (
     "What each column means. Every site's table is held to these ranges and values, so correct or "
     "remove any that are wrong. An entry may also have a `title`, and `measured_in` for its unit."
@@ -78,7 +84,7 @@ def federation_text(
         ]
     sites, waiting = settings.get("sites", {}), suggested.get("sites", {})
     if sites or waiting:
-        blocks.append(_comment("Paths are relative to this file. A site may set its own fairness."))
+        blocks.append(_comment(_SITES_HELP))
         blocks += [
             _site_lines(s, sites.get(s, {}), waiting.get(s, {})) for s in {**sites, **waiting}
         ]

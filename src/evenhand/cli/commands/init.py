@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand.cli.console import say, visible
+from evenhand.cli.console import say, visible, warn
 from evenhand.cli.options import (
     ColumnNames,
     DecimalMark,
@@ -42,6 +42,12 @@ def init(
     ] = None,
     fairness: Fairness = None,
     favourable: Favourable = None,
+    unit: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Rows that share it are one person.")
+    ] = None,
+    weight: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="How much each row counts.")
+    ] = None,
     columns: ColumnNames = None,
     drop: Annotated[
         list[str] | None,
@@ -72,6 +78,8 @@ def init(
             site_column=site_column,
             fairness=parse_fairness(fairness or []),
             favourable=favourable,
+            unit=unit,
+            weight=weight,
             columns=parse_columns(columns),
             drop=drop or None,
             missing=missing or None,
@@ -85,5 +93,8 @@ def init(
         return  # The file holds the notes too.
     for note in drafted.notes:
         say(f"Note: {visible(note)}")
+    for line in drafted.outlook:
+        say(visible(line))
+    warn(drafted.out_of_reach)
     say(f"Wrote {visible(out)}. Check its `fairness`, then run:")
     say(f"  evenhand train {visible(shlex.quote(str(out)))} --out run")

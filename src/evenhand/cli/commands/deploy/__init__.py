@@ -7,7 +7,7 @@ import typer
 
 from evenhand.cli.commands.deploy import keys, members
 from evenhand.cli.commands.deploy.members import OperatorKit, SiteKit
-from evenhand.cli.console import note, say, warn
+from evenhand.cli.console import note, say, visible, warn
 from evenhand.cli.options import Method
 from evenhand.errors import EvenhandError
 
@@ -53,6 +53,7 @@ def check(kit: SiteKit) -> None:
     from evenhand.cli.deployment import show_budget, show_ledger
     from evenhand.deploy.kits.kit import open_kit
     from evenhand.deploy.site import readiness
+    from evenhand.evidence.outlook import outlook
 
     opened = open_kit(kit, "site")
     expiry_warning = opened.certificate_warning()
@@ -64,6 +65,10 @@ def check(kit: SiteKit) -> None:
     warn(warnings)
     show_ledger(opened)
     show_budget(opened)
+    ahead = outlook([site])
+    for line in ahead.lines:
+        say(visible(line))
+    warn(ahead.warnings)
     constraints = ", ".join(f"{name} = {value}" for name, value in site.settings.fairness.items())
     say(
         f"{site.name} is ready: {len(site.train.source):,} training rows, "
