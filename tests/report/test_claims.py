@@ -9,14 +9,15 @@ import pytest
 
 import evenhand
 from evenhand.api.run import finished_run
-from evenhand.evidence.shared import SharedRun, SharedSite
 from evenhand.fairness.tally import Tally
 from evenhand.report.cost_view import levelling_down, moves
 from evenhand.report.html import render
+from evenhand.report.vocabulary import Vocabulary
 from tests.evidence.builders import Site
 from tests.report.test_html import Page, stored, with_training_gap
 from tests.support import cli, federation, people
 
+WORDS = Vocabulary("“yes”", "“no”")
 QUICK = {"training": {"rounds": 2}}
 
 
@@ -28,10 +29,10 @@ def selecting(name, *selected):
 def test_nobody_is_said_to_be_better_off_only_if_no_column_shows_a_gain():
     by_sex = moves(selecting("sex", 60, 40), selecting("sex", 50, 40))
     by_race = moves(selecting("race", 70, 30), selecting("race", 55, 35))
-    assert "none better off" in levelling_down(by_sex, ["demographic_parity"])
-    both = levelling_down(by_sex + by_race, ["demographic_parity"])
-    assert "share selected by sex" in both and "none better off" not in both
-    assert levelling_down(by_race, ["demographic_parity"]) == ""
+    assert "none better off" in levelling_down(by_sex, ["demographic_parity"], WORDS)
+    both = levelling_down(by_sex + by_race, ["demographic_parity"], WORDS)
+    assert "share decided “yes” by “sex”" in both and "none better off" not in both
+    assert levelling_down(by_race, ["demographic_parity"], WORDS) == ""
 
 
 @pytest.mark.parametrize(
@@ -43,8 +44,8 @@ def test_a_class_of_several_values_is_named_whole(favourable, named, tmp_path):
     table = table.with_columns(y=labels[3 * table["y"].to_numpy() + np.arange(600) % 3])
     keys = {"positive": ["<30", ">30"], "favourable": favourable, **QUICK}
     text = Page(evenhand.train(federation({"north": table}, **keys)).report()).text
-    assert f"every group is given y {named} equally often" in text
-    assert "push toward y “<30” or “>30”" in text
+    assert f"people get the decision y = {named} equally often" in text
+    assert "push toward y = “<30” or “>30”" in text
     table.write_csv(tmp_path / "log.csv")
     options = ["--prediction", "y", "--sensitive", "sex", "--fairness", "demographic_parity=0.1"]
     options += [
@@ -78,8 +79,6 @@ def test_the_rows_are_not_blamed_for_a_miss_in_training():
         found.sites[name] = with_training_gap(site, 0.2)
     text = Page(render(found)).text
     assert "misses this on its own training rows" in text and "few rows to tell" not in text
-    shared = SharedRun(sites=dict.fromkeys(found.sites, SharedSite(verdict="inconclusive")))
-    assert "few rows" not in Page(render(shared)).text.lower()
 
 
 @pytest.mark.parametrize("basis", ["retrained", "refitted"])

@@ -9,7 +9,6 @@ from rich.console import Console
 from evenhand.cli.results_table import show
 from evenhand.evidence.build_details import build_details
 from evenhand.evidence.build_results import build_results
-from evenhand.evidence.shared import SharedRun, SharedSite
 from evenhand.report.formatting import ends, in_order
 from evenhand.report.html import URGENT_SECTIONS, render
 from tests.evidence.builders import Site, build, merit_model, through_json
@@ -26,6 +25,8 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
+        if tag in ("td", "th"):
+            self._text.append(" ")
         self.links += [value for name, value in attrs if name in ("href", "src")]
         self.ids += [value for name, value in attrs if name == "id"]
 
@@ -47,19 +48,20 @@ def test_the_report_opens_with_the_verdict_and_has_every_part_in_order():
     manifest = {"command": "evenhand train loans.toml", "versions": {"evenhand": "0.1.0"}}
     page = Page(render(*stored({"north": Site(20000)}), manifest))
     parts = [
-        "every group is given “grant” equally often, to within 10 in 100. The model meets this.",
+        "are ruled out; the tolerance is 0.1. met",
+        "Signature and date",
+        "the decision “grant” equally often in every group, to within 0.1. The model meets this.",
         "all of it within the tolerance of 0.1",
-        "Gaps against the tolerance",
-        "Rates and counts per group",
+        "Rates of “grant”",
         "Each pair of groups",
-        "Calibration per group",
+        "Definitions that the site did not choose",
+        "Training alone, with the same constraints",
+        "Calibration of the score per group",
         "What fairness cost",
         "That is levelling down",
-        "Training alone, with the same constraints",
-        "Definitions that the site did not choose",
-        "Training curves",
         "What each feature does",
         "“district” can stand in for “sex”",
+        "Training curves",
         "no label",
         "The weights after local training",
         "evenhand train loans.toml",
@@ -76,8 +78,9 @@ def test_lifting_a_group_is_not_called_levelling_down():
 
 def test_a_guaranteed_model_is_not_said_to_lack_the_rows_to_tell():
     found, _ = stored({"north": Site(200)})
+    passed = stored({"a": Site(20000, settings={"guarantee": 0.9})})[0].sites["a"].guarantee
     assert "too few rows to tell whether" in Page(render(found)).text
-    found.sites["north"] = replace(found.sites["north"], guaranteed=True)
+    found.sites["north"] = replace(found.sites["north"], guaranteed=True, guarantee=passed)
     text = Page(render(found)).text
     assert "reserved rows show that the model meets this" in text
     assert "too few rows to tell whether" not in text
@@ -86,7 +89,7 @@ def test_a_guaranteed_model_is_not_said_to_lack_the_rows_to_tell():
 def test_a_verdict_says_which_group_it_does_not_cover():
     text = Page(render(*stored({"north": Site(20000, {"f": 0.5, "m": 0.5, "x": 0})}))).text
     assert "A part of this could not be judged, so the model is not shown to meet it" in text
-    assert "This says nothing of the share selected of sex “x”" in text
+    assert "This says nothing of the share decided “grant” by “sex” for “x”" in text
 
 
 def test_a_constraint_that_held_in_training_only_is_said_not_to_carry_over(capsys):
@@ -136,7 +139,7 @@ def test_of_many_pairs_the_least_fair_is_shown_first():
 
 def test_a_met_verdict_on_constant_decisions_is_flagged_at_the_top():
     text = Page(render(*stored({"a": Site(model=merit_model(threshold=9)), "b": Site()}))).text
-    assert text.index("1 with constant decisions") < text.index("The site asks")
+    assert text.index("1 with constant decisions") < text.index("ruled out; the tolerance")
 
 
 def test_the_closing_table_ends_with_the_federation_wide_gap(capsys):
@@ -200,19 +203,14 @@ def test_the_risks_calibration_is_given_only_where_the_run_has_it():
         return Page(render(replace(results, sites={"north": site}))).text
 
     text = text_with(brier=0.1234, calibration_slope=None, calibration_intercept=-0.05)
-    assert "Brier score of 0.123" in text
-    assert "slope is undefined (ideally 1), and its intercept -0.050" in text
+    assert "0.123 – -0.050" in text
     assert "Brier" not in text_with(brier="absent")
 
 
-def test_results_alone_or_part_of_them_make_a_report():
+def test_results_alone_make_a_report():
     run, _ = stored({"north": Site(model=merit_model(east=2))})
     text = Page(render(run)).text
     assert "Each pair of groups" in text and "all of it past the tolerance" in text
-    shared = {"a": SharedSite(), "b": SharedSite(accuracy=0.75, verdict="met")}
-    text = Page(render(SharedRun(sites=shared))).text
-    assert "75.0%" in text
-    assert "verdict as met" in text and "shared no verdict" in text
 
 
 def test_of_many_sites_the_worst_get_sections_and_any_can_be_asked_for(capsys):

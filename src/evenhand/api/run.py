@@ -26,6 +26,12 @@ class Run:
         where = "in memory" if self.path is None else f"in {self.path}"
         return f"<Run of {self.manifest['plan']['method']} {where}: {listed(self.sites)}>"
 
+    def _repr_html_(self) -> str:
+        """The table of verdicts, which a notebook shows in place of `repr`."""
+        from evenhand.report.notebook import notebook_table
+
+        return notebook_table(self._finished.results, self.manifest["settings"])
+
     @property
     def path(self) -> Path | None:
         """The run folder, or None for a run that is only in memory."""

@@ -13,9 +13,10 @@ from evenhand.config.names import counted
 from evenhand.evidence.gaps import ConstraintResults
 from evenhand.evidence.results import Results, SiteResults
 from evenhand.fairness.definitions import DEFINITIONS, RATES
-from evenhand.report import site_wording, verdict_wording
+from evenhand.report import settling_wording, site_wording, verdict_wording
 from evenhand.report.attention import by_attention
-from evenhand.report.formatting import ends, figure, gap, in_order
+from evenhand.report.formatting import ends, figure, gap, heading, in_order
+from evenhand.report.vocabulary import vocabulary
 
 # About a screen of the table, and a screen of explanations. The JSON and the report have all.
 _SITES_LISTED = 60
@@ -70,40 +71,46 @@ def _verdicts_table(sites: _Sites) -> Table:
     constrained = [site for site in sites.values() if site.fairness]
     has_training = any(not site.is_audit for site in constrained)
     # Where the sites all favour one decision, the heading names it. Otherwise each verdict does.
-    favourable = {site_wording.favourable(site) for site in constrained}
+    favourable = {vocabulary(site).favourable for site in constrained}
     gap_headings = ["Train", "Test"] if has_training else ["Gap"]
     verdict_heading = f"Verdict on {visible(*favourable)}" if len(favourable) == 1 else "Verdict"
 
     table, is_narrow = _table_by_site(), _is_narrow()
-    table.add_column("Accuracy", justify="right", no_wrap=True)
     longest_name = max(map(len, DEFINITIONS))
     table.add_column("Constraint", overflow="fold", max_width=longest_name if is_narrow else None)
-    for heading in (*gap_headings, "95% interval"):
-        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("Ruled out", justify="right", no_wrap=True)
     table.add_column(verdict_heading, max_width=len("inconclusive") if is_narrow else None)
+    # What is ruled out is one end of the interval, so a narrow table can do without it.
+    interval_headings = [] if is_narrow and has_training else ["95% interval"]
+    figure_headings = [*gap_headings, *interval_headings]
+    for title in (*figure_headings, "Accuracy"):
+        table.add_column(title, justify="right", no_wrap=True)
 
     for name, site in sites.items():
-        opening = [visible(name), figure(site.accuracy)]
+        title, accuracy = visible(name), figure(site.accuracy)
         if not site.fairness:
-            table.add_row(*opening, "none")
+            table.add_row(title, "none", "", "", *[""] * len(figure_headings), accuracy)
         for definition, constraint in site.fairness.items():
             sign = ">=" if DEFINITIONS[definition].is_ratio else "<="
             gaps = [constraint.train, constraint.test] if has_training else [constraint.test]
+            interval = "-".join(ends(constraint.low, constraint.high, constraint.tolerance))
             table.add_row(
-                *opening,
+                title,
                 f"{definition} {sign}{constraint.tolerance:g}",
-                *(gap(value, constraint.tolerance) for value in gaps),
-                "-".join(ends(constraint.low, constraint.high, constraint.tolerance)),
+                verdict_wording.ruled_out(definition, constraint),
                 _verdict(site, constraint, names_favourable=len(favourable) > 1),
+                *(gap(value, constraint.tolerance) for value in gaps),
+                *[interval] * len(interval_headings),
+                accuracy,
             )
-            opening = ["", ""]
+            title = accuracy = ""
     return table
 
 
 def _verdict(site: SiteResults, constraint: ConstraintResults, names_favourable: bool) -> Text:
     text = Text(constraint.verdict, _COLOURS[constraint.verdict])
     if names_favourable:
-        text.append(f" on {visible(site_wording.favourable(site))}")
+        text.append(f" on {visible(vocabulary(site).favourable)}")
     if notes := verdict_wording.notes(site, constraint):
         text.append(f" ({', '.join(notes)})")
     return text
@@ -119,8 +126,10 @@ def _groups_table(sites: _Sites) -> Table:
     rates = [rate.name for rate in RATES if rate in constrained]
     table = _table_by_site()
     table.add_column("Group", overflow="fold")
-    for heading in ("rows", *rates):
-        table.add_column(heading.capitalize(), justify="right")
+    # Only an audit shows this table, and its sites all favour one decision.
+    words = vocabulary(next(iter(sites.values())))
+    for title in ("rows", *map(words.rate, rates)):
+        table.add_column(visible(heading(title)), justify="right")
     for site_name, site in sites.items():
         for grouping, groups in site.groups.items():
             for name, group in in_order(groups):
@@ -161,13 +170,17 @@ def _explain(sites: _Sites, urgent_first: list[str]) -> None:
 
 
 def _explanation(site: SiteResults) -> Iterator[str]:
+    words = vocabulary(site)
     for definition, constraint in site.fairness.items():
-        if not_carried_over := verdict_wording.not_carried_over(definition, constraint):
-            yield f"{definition} is violated. {not_carried_over}"
-        if to_settle := verdict_wording.to_settle(definition, constraint, site.is_audit):
-            sentences = filter(None, [verdict_wording.blanks(definition, constraint), to_settle])
-            yield f"{definition} is inconclusive. {' '.join(sentences)}"
+        sentences = [
+            verdict_wording.shown(definition, constraint),
+            f"So {definition} is {constraint.verdict}.",
+            verdict_wording.not_carried_over(definition, constraint),
+        ]
+        if to_settle := settling_wording.to_settle(definition, constraint, words, site.is_audit):
+            sentences += [verdict_wording.blanks(definition, constraint), to_settle]
+        yield " ".join(filter(None, sentences))
     if guarantee := site_wording.guarantee(site):
         yield guarantee
     for warning in site.warnings:
-        yield f"Warning: {warning}"
+        yield f"Warning: {words.warning(warning)}"

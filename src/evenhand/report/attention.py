@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from evenhand.evidence.results import SiteResults
-from evenhand.evidence.shared import SharedSite
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import VERDICTS
 
@@ -11,12 +10,12 @@ from evenhand.fairness.verdicts import VERDICTS
 _LEAST_EXCESS = -1.0
 
 
-def by_attention(sites: Mapping[str, SiteResults | SharedSite]) -> list[str]:
+def by_attention(sites: Mapping[str, SiteResults]) -> list[str]:
     """Site names: violations, then constant models, then by verdict and by excess."""
     return sorted(sites, key=lambda name: _urgency(sites[name]))
 
 
-def _urgency(site: SiteResults | SharedSite) -> tuple[bool, bool, float]:
+def _urgency(site: SiteResults) -> tuple[bool, bool, float]:
     """The lower, the more urgent."""
     verdict = site.worst_verdict or "met"
     excesses = [

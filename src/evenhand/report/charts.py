@@ -17,6 +17,8 @@ _TICK_SLACK = 1e-9
 _STEPS_SLACK = 1e-3
 # Keeps a line that hardly moves from being drawn as if it swung widely.
 _LEAST_Y_SPAN = 0.004
+# Smaller numbers fit as they are, and may be years.
+_LEAST_ABBREVIATED = 10_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Axis:
         return round(start + along * (end - start), 1)
 
     def labelled(self, start: float = 0, end: float = 100) -> list[tuple[float, str]]:
-        return [(self.at(tick, start, end), _short(tick)) for tick in self.ticks]
+        places = [self.at(tick, start, end) for tick in self.ticks]
+        return list(zip(places, _tick_labels(self.ticks), strict=True))
 
 
 @dataclass(frozen=True)
@@ -87,10 +90,11 @@ def _round_step(span: float) -> float:
     return next(step for step in steps if span / step <= _STEPS + _STEPS_SLACK)
 
 
-def _short(value: float) -> str:
-    """A tick's label: "2.5k" for 2500, where one decimal says it exactly."""
-    if abs(value) < 1e12:
+def _tick_labels(ticks: Sequence[float]) -> list[str]:
+    """All in one unit: "10k, 15k, 20k", but "1990, 2000, 2010"."""
+    largest = max(map(abs, ticks), default=0)
+    if _LEAST_ABBREVIATED <= largest < 1e12:
         for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-            if abs(value) >= size and value % (size / 10) == 0:
-                return f"{value / size:g}{suffix}"
-    return f"{value:g}"
+            if largest >= size and all(tick % (size / 10) == 0 for tick in ticks):
+                return [f"{tick / size:g}{suffix}" if tick else "0" for tick in ticks]
+    return [f"{tick:.12g}" for tick in ticks]

@@ -15,6 +15,7 @@ from evenhand.fairness.definitions import (
 )
 from evenhand.fairness.tally import Tally
 from evenhand.report.formatting import in_order, named, series
+from evenhand.report.vocabulary import Vocabulary
 
 # One percentage point, which is what the sentences below call "a point".
 NOTICEABLE_CHANGE = 0.01
@@ -31,15 +32,14 @@ class Move:
     fell: str
     rose: str
 
-    @property
-    def sentence(self) -> str:
-        name = self.rate.name
+    def sentence(self, words: Vocabulary) -> str:
+        name = words.rate(self.rate.name)
         if self.fell and self.rose:
             return f"The {name} rose for {self.rose}, and fell for {self.fell}."
         if self.fell:
             return (
                 f"The {name} fell for {self.fell} and rose by a point for no group of "
-                f"{self.grouping}. That is levelling down, in this rate."
+                f"{words.column(self.grouping)}. That is levelling down, in this rate."
             )
         if self.rose:
             return f"The {name} rose for {self.rose}, and in this rate no group is worse off."
@@ -78,13 +78,17 @@ def moves(before: Tally, after: Tally) -> list[Move]:
 
 def _move(rate: Rate, before: Tally, after: Tally) -> Move:
     change = rates(rate, after.counts) - rates(rate, before.counts)
-    rows_gained = rows_in(rate.numerator, after.counts - before.counts)
-    most_rows_first = (-np.abs(rows_gained)).argsort(kind="stable")
+    # A sum of weights is no number of people.
+    if after.is_weighted:
+        gained, amount = 100 * change, "{:+.1f} points"
+    else:
+        gained, amount = rows_in(rate.numerator, after.counts - before.counts), "{:+,.0f}"
+    largest_first = (-np.abs(gained)).argsort(kind="stable")
 
     def groups_where(moved: np.ndarray) -> str:
         return series(
-            f"{named(after.groups[group])} ({rows_gained[group]:+,.0f})"
-            for group in most_rows_first
+            f"{named(after.groups[group])} ({amount.format(gained[group])})"
+            for group in largest_first
             if moved[group]
         )
 
@@ -98,14 +102,18 @@ def at_stake(all_moves: Sequence[Move], constraints: Collection[str]) -> list[Mo
     return [move for move in all_moves if move.rate in {SHARE_SELECTED, *constrained}]
 
 
-def levelling_down(all_moves: Sequence[Move], constraints: Collection[str]) -> str:
+def levelling_down(
+    all_moves: Sequence[Move], constraints: Collection[str], words: Vocabulary
+) -> str:
     """A sentence for the site's card, if a rate fell for some group and rose for none."""
     lowered = [move for move in at_stake(all_moves, constraints) if move.fell and not move.rose]
     if not lowered:
         return ""
     if not any(move.rose for move in all_moves):
         return "On these rows, the constraints left a group worse off, and none better off."
-    where = series(f"the {move.rate.name} by {move.grouping}" for move in lowered)
+    where = series(
+        f"the {words.rate(move.rate.name)} by {words.column(move.grouping)}" for move in lowered
+    )
     return (
         f"On these rows, the constraints levelled down {where}: it fell for a group, and rose by "
         "a point for none. A group did gain in another rate or column."

@@ -24,7 +24,7 @@ def named(value: object) -> str:
 
 
 def figure(value: float | None) -> str:
-    return _UNDEFINED if value is None or math.isnan(value) else f"{value:.3f}"
+    return _UNDEFINED if value is None or math.isnan(value) else f"{value:z.3f}"
 
 
 def percent(value: float | None) -> str:
@@ -43,6 +43,31 @@ def ends(low: float | None, high: float | None, tolerance: float | None = None) 
 
 def title(definition: str) -> str:
     return definition.replace("_", " ").capitalize()
+
+
+def heading(text: str) -> str:
+    """Unlike `capitalize`, this leaves a name within the text as it is."""
+    return text[:1].upper() + text[1:]
+
+
+def span(low: float | None, high: float | None, tolerance: float | None = None) -> str:
+    return " to ".join(ends(low, high, tolerance)) or _UNDEFINED
+
+
+def shortened(names: Sequence[str], most: int) -> list[str]:
+    """Each name cut to so many characters, but never so that two come to read alike."""
+    at_the_end = [_cut(name, most - 1, 0) for name in names]
+    in_the_middle = [_cut(name, (most - 1) // 2, most // 2) for name in names]
+    for cut in (at_the_end, in_the_middle):
+        if len(set(cut)) == len(set(names)):
+            return cut
+    return list(names)
+
+
+def _cut(name: str, head: int, tail: int) -> str:
+    if len(name) <= head + 1 + tail:
+        return name
+    return f"{name[:head].rstrip(', ')}…{name[len(name) - tail :]}"
 
 
 def bound(definition: str, tolerance: float) -> str:

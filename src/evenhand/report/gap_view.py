@@ -13,6 +13,7 @@ from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.verdicts import VERDICT_BY_ENDS_WITHIN, Estimate
 from evenhand.report.charts import Axis
 from evenhand.report.formatting import named, series
+from evenhand.report.vocabulary import Vocabulary
 
 # The pairs grow as the square of the groups. This many still make a table that can be read.
 _PAIRS_SHOWN = 20
@@ -39,6 +40,10 @@ class GapRow:
 class PairTable(NamedTuple):
     rows: list[GapRow]
     verdicts: Counter[str]  # of all pairs, shown or not. With no tolerance, each is "".
+
+    @property
+    def is_partial(self) -> bool:
+        return len(self.rows) < self.verdicts.total()
 
 
 class _Pairs(NamedTuple):
@@ -68,13 +73,14 @@ def constraint_row(definition: str, constraint: ConstraintResults) -> GapRow:
     )
 
 
-def constraint_rows(site: SiteResults) -> list[GapRow]:
+def constraint_rows(site: SiteResults, words: Vocabulary) -> list[GapRow]:
     """Each constraint, and under it each sensitive column's part."""
     rows = []
     for name, constraint in site.fairness.items():
         rows.append(constraint_row(name, constraint))
         for column, part in (constraint.columns or {}).items():
-            rows.append(GapRow(name, part, f"… by {column}", constraint.tolerance, part.verdict))
+            label = f"… by {words.column(column)}"
+            rows.append(GapRow(name, part, label, constraint.tolerance, part.verdict))
     return rows
 
 
@@ -96,7 +102,7 @@ def pooled_rows(federation: FederationResults) -> list[GapRow]:
     return [GapRow(name, gap) for name, gap in federation.fairness.items()]
 
 
-def pair_table(estimate: Estimate, tolerance: float | None) -> PairTable:
+def pair_table(estimate: Estimate, tolerance: float | None, words: Vocabulary) -> PairTable:
     if not estimate.comparisons:
         return PairTable([], Counter())
     definition, pairs = estimate.definition, _all_pairs(estimate)
@@ -104,7 +110,7 @@ def pair_table(estimate: Estimate, tolerance: float | None) -> PairTable:
     rows = []
     for pair in _pairs_to_show(definition, pairs):
         gap = Gap(*map(none_if_nan, (pairs.gap[pair], pairs.low[pair], pairs.high[pair])))
-        label = _pair_label(estimate, pairs, pair)
+        label = _pair_label(estimate, pairs, pair, words)
         rows.append(GapRow(definition.name, gap, label, tolerance, verdicts[pair]))
     return PairTable(rows, Counter(verdicts))
 
@@ -148,13 +154,13 @@ def _pairs_to_show(definition: Definition, pairs: _Pairs) -> Sequence[int]:
     return [*apart.tolist(), *narrowest.tolist()]
 
 
-def _pair_label(estimate: Estimate, pairs: _Pairs, pair: int) -> str:
+def _pair_label(estimate: Estimate, pairs: _Pairs, pair: int, words: Vocabulary) -> str:
     """The two groups, with their column and their rate where the estimate has several."""
     compared = estimate.comparisons[int(pairs.comparison[pair])]
     first, second = compared.group(pairs.first[pair]), compared.group(pairs.second[pair])
     label = f"{named(first)} and {named(second)}"
     if any(other.tally.name != compared.tally.name for other in estimate.comparisons):
-        label = f"{compared.tally.name} {label}"
+        label = f"{words.title(compared.tally.name)} = {label}"
     if len(estimate.definition.rates) > 1:
-        label += f", {compared.rate.name}"
+        label += f", {words.rate(compared.rate.name)}"
     return label

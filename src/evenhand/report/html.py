@@ -1,18 +1,23 @@
 """report.html and monitor.html: each one file that needs no network and runs no script."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from evenhand.config.names import quoted
 from evenhand.evidence.details import Details
 from evenhand.evidence.results import Results, SiteResults
-from evenhand.evidence.shared import SharedRun, SharedSite
 from evenhand.monitoring.results import Monitoring
 from evenhand.report import (
+    accuracy_wording,
     cost_view,
+    model_view,
     monitor_view,
     monitor_wording,
     overview,
+    prediction_view,
+    settling_wording,
     site_wording,
     verdict_wording,
 )
@@ -27,23 +32,26 @@ from evenhand.store.manifest import Manifest
 FULL_SECTIONS = 20
 URGENT_SECTIONS = 10
 
+# A name as `quoted` puts it in a warning.
+_QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")""")
+
 
 def render(
-    results: Results | SharedRun,
+    results: Results,
     details: Details | None = None,
     manifest: Manifest | None = None,
     site: str | None = None,
 ) -> str:
-    """The report of a run, or with `site`, of that one of its sites.
-
-    What is not given is left out: a deployed coordinator has only what sites agreed to share.
-    """
+    """The report of a run, or with `site`, of that one of its sites."""
     manifest = manifest or {}
-    sites: Mapping[str, SiteResults | SharedSite] = results.sites
-    if isinstance(results, Results):
-        sites = results.sites if site is None else {site: results.sites[site]}
-        if details is not None:
-            sites = brought_up_to_date(sites, details, manifest)
+    settings = manifest.get("settings", {})
+    sites: Mapping[str, SiteResults] = results.sites
+    warnings = list(results.warnings)
+    if site is not None and len(sites) > 1:
+        sites = {site: sites[site]}
+        warnings = [text for text in warnings if _is_about_own_groups(text, sites[site])]
+    if details is not None:
+        sites = brought_up_to_date(sites, details, manifest)
     many = len(sites) > FULL_SECTIONS
     if many:
         sites = {name: sites[name] for name in by_attention(sites)}
@@ -51,22 +59,25 @@ def render(
 
     return render_page(
         "report.html",
+        accuracy_wording=accuracy_wording,
         cost_view=cost_view,
+        model_view=model_view,
         overview=overview,
+        prediction_view=prediction_view,
+        settling_wording=settling_wording,
         site_wording=site_wording,
         verdict_wording=verdict_wording,
-        is_shared=isinstance(results, SharedRun),
         results=results,
         details=details,
         manifest=manifest,
-        label=manifest.get("settings", {}).get("label"),
+        warnings=warnings,
         sites=sites,
         many=many,
         by_verdict=Counter(shown.worst_verdict for shown in sites.values()),
         constant_by_verdict=Counter(
             shown.worst_verdict for shown in sites.values() if shown.is_constant
         ),
-        sections=[section(name, sites[name], details) for name in with_sections],
+        sections=[section(name, sites[name], details, settings) for name in with_sections],
         federation=results.federation if len(sites) > 1 else None,
         settings=_settings(manifest, with_sections),
     )
@@ -74,6 +85,16 @@ def render(
 
 def render_monitoring(results: Monitoring) -> str:
     return render_page("monitor.html", results=results, view=monitor_view, wording=monitor_wording)
+
+
+def _is_about_own_groups(warning: str, site: SiteResults) -> bool:
+    """A run's warnings come from all sites' rows. This one's may quote only its own groups."""
+    groups = {name for by_name in site.groups.values() for name in by_name}
+    groups |= {part for name in groups for part in name.split(" & ")}
+    columns = {part for name in site.groups for part in name.split(" & ")}
+    names = set(_QUOTED.findall(warning))
+    own = set(map(quoted, groups))
+    return bool(names & own) and names <= own | set(map(quoted, columns))
 
 
 def _settings(manifest: Manifest, sites: Sequence[str]) -> list[tuple[str, str]]:

@@ -8,6 +8,7 @@ from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import VERDICTS
 from evenhand.monitoring.results import Distribution, Drift, Figure, Interval, JudgedGap, Monitoring
 from evenhand.report.charts import BOTTOM, LEFT, RIGHT, TOP, Axis, LineChart, Point, line_chart
+from evenhand.report.formatting import shortened
 
 # Lenders' customary marks of a moderate and of a large shift.
 PSI_MARKS = (0.1, 0.25)
@@ -163,10 +164,7 @@ def _time_chart(
 
 
 def _period_ticks(names: Sequence[str]) -> list[tuple[float, str, str]]:
-    first, last = (
-        name if len(name) <= _LONGEST_TICK else f"{name[: _LONGEST_TICK - 1]}…"
-        for name in (names[0], names[-1])
-    )
+    first, last = shortened([names[0], names[-1]], _LONGEST_TICK)
     if len(names) == 1:
         return [((LEFT + RIGHT) / 2, first, "middle")]
     return [(LEFT, first, "start"), (RIGHT, last, "end")]

@@ -7,7 +7,6 @@ from statistics import median
 
 from evenhand.evidence.gaps import ConstraintResults
 from evenhand.evidence.results import SiteResults
-from evenhand.evidence.shared import SharedSite
 from evenhand.report.charts import Axis
 from evenhand.report.gap_view import constraint_row, gap_axis
 
@@ -25,7 +24,7 @@ class Summary:
     median_test: float | None
 
 
-def summaries(sites: Mapping[str, SiteResults | SharedSite]) -> list[Summary]:
+def summaries(sites: Mapping[str, SiteResults]) -> list[Summary]:
     by_definition: dict[str, list[ConstraintResults]] = {}
     for site in sites.values():
         for name, constraint in site.fairness.items():
@@ -47,7 +46,7 @@ def _median(values: Iterable[float | None]) -> float | None:
     return median(defined) if defined else None
 
 
-def axes(sites: Mapping[str, SiteResults | SharedSite]) -> dict[bool, Axis]:
+def axes(sites: Mapping[str, SiteResults]) -> dict[bool, Axis]:
     """By `is_ratio`, the one scale on which every site's interval is drawn."""
     rows = [
         constraint_row(name, constraint)

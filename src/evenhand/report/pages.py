@@ -10,6 +10,7 @@ from evenhand.fairness.counts import part_and_whole
 from evenhand.fairness.definitions import RATES
 from evenhand.fairness.verdicts import VERDICTS
 from evenhand.report import charts, formatting, gap_view
+from evenhand.report.direction import isolate_names
 
 # Control characters, the marks that would reverse the text after a name, and what stands for the
 # bytes of a file's name that are not UTF-8.
@@ -19,7 +20,7 @@ _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 def render_page(template_name: str, **values: object) -> str:
     """A template of `templates/`, with every value escaped and invisible characters spelt out."""
     page = _environment().get_template(template_name).render(**values)
-    return _INVISIBLE.sub(lambda match: f"\\u{ord(match[0]):04x}", page)
+    return isolate_names(_INVISIBLE.sub(lambda match: f"\\u{ord(match[0]):04x}", page))
 
 
 @cache
@@ -44,6 +45,7 @@ def _environment() -> Environment:
         figure=formatting.figure,
         gap=formatting.gap,
         percent=formatting.percent,
+        heading=formatting.heading,
         named=formatting.named,
         whole="{:,.0f}".format,
     )

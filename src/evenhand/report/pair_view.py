@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from evenhand.evidence.details import Effect, PairEffect, PairSide
+from evenhand.report.formatting import shortened
 
 # The style sheet has this many shades on each side of no effect.
 _SHADES = 4
@@ -60,12 +61,8 @@ def heat_maps(
 
 
 def _side(side: PairSide, shown: Sequence[int]) -> Side:
-    return Side(side.feature, [_label(side.levels[level]) for level in shown])
-
-
-def _label(whole: str) -> Label:
-    is_long = len(whole) > _LABEL_CHARACTERS
-    return Label(f"{whole[: _LABEL_CHARACTERS - 1].rstrip(', ')}…" if is_long else whole, whole)
+    whole = [side.levels[level] for level in shown]
+    return Side(side.feature, list(map(Label, shortened(whole, _LABEL_CHARACTERS), whole)))
 
 
 def _cell(value: float, darkest: float) -> Cell:

@@ -1,21 +1,33 @@
 """All that the report works out for one site, ready for the templates."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from evenhand.evidence.details import Baseline, Details, EncodingDetails, SiteDetails
-from evenhand.evidence.gaps import gap_of
+from evenhand.evidence.gaps import worst_gap
 from evenhand.evidence.results import SiteResults
-from evenhand.evidence.shared import SharedSite
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import Estimate, estimate
-from evenhand.report import cost_view, gap_view, model_view, pair_view, site_wording
+from evenhand.report import (
+    accuracy_wording,
+    cost_view,
+    gap_view,
+    model_view,
+    pair_view,
+    prediction_view,
+)
 from evenhand.report.charts import LineChart
+from evenhand.report.formatting import heading
+from evenhand.report.vocabulary import Vocabulary, vocabulary
 
 
 @dataclass(frozen=True)
-class BaselineRow:
+class ModelRow:
+    """The released model or a baseline, on the labelled held-out rows."""
+
     title: str
-    baseline: Baseline
+    model: SiteResults | Baseline
     gaps: list[float | None]  # one for each of the site's constraints
 
 
@@ -27,6 +39,7 @@ class SiteView:
     constraints: list[gap_view.GapRow]
     pairs: dict[str, gap_view.PairTable]  # by definition
     others: list[gap_view.GapRow]
+    decision_curves: prediction_view.DecisionCurves | None
 
 
 @dataclass(frozen=True)
@@ -34,10 +47,10 @@ class DetailView:
     """What needs its details too."""
 
     encoding: EncodingDetails
-    baselines: list[BaselineRow]
+    models: list[ModelRow]
     costs: list[cost_view.CostTable]
     levelling_down: str
-    calibration: list[model_view.Calibration]
+    calibration: list[prediction_view.Calibration]
     training: dict[str, LineChart]
     effects: model_view.EffectCharts
     heat_maps: list[pair_view.HeatMap]
@@ -45,75 +58,77 @@ class DetailView:
 
 @dataclass(frozen=True)
 class Section:
-    """One site's part of the report. A site that only shared a few figures has no `view`."""
+    """One site's part of the report."""
 
     name: str
-    site: SiteResults | SharedSite
-    view: SiteView | None = None
+    site: SiteResults
+    words: Vocabulary
+    view: SiteView
     detail: SiteDetails | None = None
     detail_view: DetailView | None = None
 
 
-def section(name: str, site: SiteResults | SharedSite, details: Details | None) -> Section:
-    if isinstance(site, SharedSite):
-        return Section(name, site)
+def section(
+    name: str, site: SiteResults, details: Details | None, settings: Mapping[str, Any]
+) -> Section:
+    words = vocabulary(site, details.labels if details else None, settings)
+    view = _site_view(site, words)
     if details is None or name not in details.sites:
-        return Section(name, site, _site_view(site))
+        return Section(name, site, words, view)
     detail = details.sites[name]
-    return Section(name, site, _site_view(site), detail, _detail_view(site, detail, details))
+    return Section(name, site, words, view, detail, _detail_view(site, detail, details, words))
 
 
-def _site_view(site: SiteResults) -> SiteView:
-    tallies = site.tallies()
-    estimates = {name: estimate(DEFINITIONS[name], tallies) for name in DEFINITIONS if tallies}
+def _site_view(site: SiteResults, words: Vocabulary) -> SiteView:
+    estimates = {
+        name: estimate(definition, site.tallies(definition))
+        for name, definition in DEFINITIONS.items()
+        if site.groups
+    }
+    tolerances: dict[str, float | None] = {
+        name: constraint.tolerance for name, constraint in site.fairness.items()
+    }
+    # A site with no constraint is shown its gaps in the share selected.
+    tolerances = tolerances or {"demographic_parity": None}
     return SiteView(
         estimates=estimates,
-        constraints=gap_view.constraint_rows(site),
-        pairs=_pair_tables(site, estimates) if tallies else {},
+        constraints=gap_view.constraint_rows(site, words),
+        pairs={
+            name: gap_view.pair_table(estimates[name], tolerance, words)
+            for name, tolerance in tolerances.items()
+            if estimates
+        },
         others=gap_view.other_rows(site, estimates),
+        decision_curves=prediction_view.decision_curves(site),
     )
 
 
-def _pair_tables(
-    site: SiteResults, estimates: dict[str, Estimate]
-) -> dict[str, gap_view.PairTable]:
-    """A site with no constraint is shown its gaps in the share selected."""
-    if not site.fairness:
-        return {"demographic_parity": gap_view.pair_table(estimates["demographic_parity"], None)}
-    return {
-        name: gap_view.pair_table(estimates[name], constraint.tolerance)
-        for name, constraint in site.fairness.items()
-    }
-
-
-def _detail_view(site: SiteResults, detail: SiteDetails, details: Details) -> DetailView:
-    baselines, costs = [], []
+def _detail_view(
+    site: SiteResults, detail: SiteDetails, details: Details, words: Vocabulary
+) -> DetailView:
+    models, costs = [_model_row("The released model", site, site)], []
     if detail.alone is not None:
-        title = "Training alone, with the same constraints"
-        baselines.append(_baseline_row(title, detail.alone, site))
+        models.append(_model_row("Training alone, with the same constraints", detail.alone, site))
     if detail.unconstrained is not None:
-        title = site_wording.unconstrained(detail.unconstrained).capitalize()
-        baselines.append(_baseline_row(title, detail.unconstrained, site))
+        title = heading(accuracy_wording.unconstrained(detail.unconstrained))
+        models.append(_model_row(title, detail.unconstrained, site))
         if site.fairness:
             costs = cost_view.cost_tables(detail.unconstrained.tallies(), site.tallies())
     moves = [move for table in costs for move in table.moves]
-    calibrations = [
-        model_view.calibration(grouping, bins) for grouping, bins in detail.calibration.items()
-    ]
+    calibrations = [prediction_view.calibration(*one) for one in detail.calibration.items()]
     encoding = detail.encoding or details.encoding
     return DetailView(
         encoding=encoding,
-        baselines=baselines,
+        models=models,
         costs=costs,
-        levelling_down=cost_view.levelling_down(moves, site.fairness),
-        calibration=[calibration for calibration in calibrations if calibration.chart],
+        levelling_down=cost_view.levelling_down(moves, site.fairness, words),
+        calibration=[calibration for calibration in calibrations if calibration.groups],
         training=model_view.training_charts(detail.curve),
         effects=model_view.effect_charts(detail.effects, encoding.points),
         heat_maps=pair_view.heat_maps(detail.effects, encoding.pairs),
     )
 
 
-def _baseline_row(title: str, baseline: Baseline, site: SiteResults) -> BaselineRow:
-    tallies = baseline.tallies()
-    gaps = [gap_of(estimate(DEFINITIONS[name], tallies)).test for name in site.fairness]
-    return BaselineRow(title, baseline, gaps)
+def _model_row(title: str, model: SiteResults | Baseline, site: SiteResults) -> ModelRow:
+    tallies = model.tallies()
+    return ModelRow(title, model, [worst_gap(DEFINITIONS[name], tallies) for name in site.fairness])

@@ -1,41 +1,45 @@
-"""A site's model in plain words: what it decides, how well, and what fairness cost it.
+"""How a site's model was made and what it reads, in plain words.
 
 All of it is text, never markup. A sentence that does not apply is empty.
 """
 
 from collections.abc import Sequence
 
-from evenhand.config import Value
 from evenhand.config.names import counted, name_key
-from evenhand.evidence.details import Baseline, LabelDetails, Proxy, SiteDetails
-from evenhand.evidence.results import SiteResults
-from evenhand.evidence.shared import SharedSite
-from evenhand.report.formatting import figure, joined, named, percent, series
+from evenhand.evidence.details import OperatingPoint, Proxy, SiteDetails
+from evenhand.evidence.results import RowCounts, SiteResults
+from evenhand.report.formatting import joined, series
+from evenhand.report.vocabulary import Vocabulary
 
-# More than in other lists, since a reader has to know exactly what counts as selected.
-_VALUES_NAMED = 12
 # Cohen's medium effect for Cramér's V between two groups.
 _STRONG_PROXY = 0.3
 
 
-def favourable(site: SiteResults, label: str | None = None) -> str:
-    """The decision that counts as selected, after the label's column if that is given."""
-    return _any_of(site.favourable_values or [site.favourable], label)
+def rows(counts: RowCounts) -> str:
+    parts = [] if counts.train is None else [counted(counts.train, "training row")]
+    if counts.reserved:
+        parts.append(f"{counts.reserved:,} reserved for the guarantee")
+    sentence = f"{joined([*parts, f'{counts.test:,} held out'], 'and')}."
+    if counts.steering or counts.unlabelled:
+        sentence += (
+            f" Of the unlabelled rows, {counts.steering or 0:,} steered training and "
+            f"{counts.unlabelled or 0:,} were kept apart to judge it."
+        )
+    return sentence
 
 
-def positive(labels: LabelDetails, label: str | None) -> str:
-    return _any_of(labels.positives or [labels.positive], label)
+def cut(decision: OperatingPoint, words: Vocabulary) -> str:
+    if decision.share is not None:
+        return f"The cut is set to decide {words.positive} for {100 * decision.share:g}% of rows."
+    if decision.cost_ratio is not None:
+        return (
+            f"The cut counts a missed {words.positive} as {decision.cost_ratio:g} times as costly "
+            "as a false one."
+        )
+    return ""
 
 
-def _any_of(values: Sequence[Value], label: str | None) -> str:
-    names = [named(value) for value in values[:_VALUES_NAMED]]
-    if len(values) > _VALUES_NAMED:
-        names.append(counted(len(values) - _VALUES_NAMED, "other value"))
-    either = joined(names, "or")
-    return f"{label} {either}" if label else either
-
-
-def guarantee(site: SiteResults | SharedSite) -> str:
+def guarantee(site: SiteResults) -> str:
     if not site.guaranteed or site.guarantee is None:
         return ""
     return (
@@ -65,62 +69,17 @@ def training(site: SiteResults, detail: SiteDetails) -> str:
     return "A method that ends with a local finish takes further steps after the last round."
 
 
-def usefulness(site: SiteResults | SharedSite, detail: SiteDetails | None) -> str:
-    """A site's accuracy beside that of its baselines, in one sentence."""
-    if site.accuracy is None:
-        return ""
-    baselines = {"always guessing the commoner label": site.majority_accuracy}
-    if detail and detail.alone:
-        baselines["training alone"] = detail.alone.accuracy
-    if detail and detail.unconstrained and site.fairness:
-        baselines[unconstrained(detail.unconstrained)] = detail.unconstrained.accuracy
-    others = series(
-        f"{percent(accuracy)} for {name}"
-        for name, accuracy in baselines.items()
-        if accuracy is not None
-    )
-    against = f", against {others}" if others else ""
-    return f"Right on {percent(site.accuracy)} of held-out rows{against}."
-
-
-def risk(site: SiteResults) -> str:
-    if not isinstance(site.brier, float):
-        return ""
-    slope, intercept = (
-        figure(value) if isinstance(value, float) else "undefined"
-        for value in (site.calibration_slope, site.calibration_intercept)
-    )
-    return (
-        f"The risk, which no constraint bends, has a held-out Brier score of {figure(site.brier)}. "
-        f"Its calibration slope is {slope} (ideally 1), and its intercept {intercept} (ideally 0)."
-    )
-
-
-def unconstrained(baseline: Baseline) -> str:
-    return "a model with no constraint" if baseline.is_retrained else "a partly constrained refit"
-
-
-def cost(accuracy: float, unconstrained_accuracy: float) -> str:
-    change = accuracy - unconstrained_accuracy
-    moved = f"from {percent(unconstrained_accuracy)} to {percent(accuracy)}"
-    if not change:
-        return f"The constraints cost no accuracy: it is {percent(accuracy)} either way."
-    if change > 0:
-        return f"The constraints cost no accuracy on these rows: it went {moved}."
-    return f"The constraints cost {-100 * change:.1f} points of accuracy: it fell {moved}."
-
-
-def stand_ins(grouping: str, proxies: Sequence[Proxy]) -> str:
+def stand_ins(grouping: str, proxies: Sequence[Proxy], words: Vocabulary) -> str:
     if not proxies:
-        return f"The training rows have no two groups of {named(grouping)} to tell apart."
+        return f"The training rows have no two groups of {words.column(grouping)} to tell apart."
     sensitive_columns = {name_key(name) for name in (grouping, *grouping.split(" & "))}
     read_directly, strong = [], []
     for proxy in proxies:
         if name_key(proxy.feature) in sensitive_columns:
-            read_directly.append(named(proxy.feature))
+            read_directly.append(words.column(proxy.feature))
         elif proxy.strength >= _STRONG_PROXY:
-            strong.append(named(proxy.feature))
+            strong.append(words.column(proxy.feature))
     opening = f"The model reads {series(read_directly)} itself. " if read_directly else ""
     if strong:
-        return f"{opening}{series(strong)} can stand in for {named(grouping)}."
-    return f"{opening}No stand-in for {named(grouping)} reaches {_STRONG_PROXY}."
+        return f"{opening}{series(strong)} can stand in for {words.column(grouping)}."
+    return f"{opening}No stand-in for {words.column(grouping)} reaches {_STRONG_PROXY}."

@@ -4,37 +4,26 @@ All of it is text, never markup. A sentence that does not apply is empty.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from evenhand.config.names import counted
 from evenhand.evidence.cautions import ROUNDING
 from evenhand.evidence.gaps import ConstraintResults
 from evenhand.evidence.results import SiteResults
-from evenhand.evidence.shared import SharedSite
 from evenhand.fairness.counts import rows_in
 from evenhand.fairness.definitions import DEFINITIONS
-from evenhand.fairness.settling import MoreRows
 from evenhand.fairness.verdicts import Comparison, Estimate
-from evenhand.report.formatting import ends, gap, named, percent, series
+from evenhand.report.formatting import ends, gap, named, percent, series, title
+from evenhand.report.vocabulary import Vocabulary
 
-_ASKS = {
-    "demographic_parity": "every group is given {selected} equally often",
-    "equal_opportunity": (
-        "among people who truly have {selected}, every group is given it equally often"
-    ),
-    "predictive_equality": (
-        "among people who do not truly have {selected}, every group is given it equally often"
-    ),
-    "equalized_odds": (
-        "among people with the same true label, every group is given {selected} equally often"
-    ),
-    "accuracy_parity": (
-        "the decision to give or withhold {selected} is right equally often in every group"
-    ),
-    "predictive_parity": "a decision of {selected} is right equally often in every group",
-    "selection_ratio": (
-        "every group is given {selected} at least {percent:g}% as often as any other"
-    ),
+# How often this happens is what each definition compares between groups.
+_COMPARED = {
+    "demographic_parity": "people get the decision {selected}",
+    "equal_opportunity": "people whose outcome is {favourable} get the decision {selected}",
+    "predictive_equality": "people whose outcome is {unfavourable} get the decision {selected}",
+    "equalized_odds": "people with the same outcome get the decision {selected}",
+    "accuracy_parity": "the decision for or against {selected} is right",
+    "predictive_parity": "a decision of {selected} is right",
+    "selection_ratio": "people get the decision {selected}",
 }
 _ANSWERS = {
     "met": "The model meets this.",
@@ -42,37 +31,99 @@ _ANSWERS = {
     "inconclusive": "There are too few rows to tell whether the model meets this.",
     "undefined": "This could not be measured.",
 }
+MAY_BE_SIGNED = {
+    "met": "May be signed as within its tolerance.",
+    "inconclusive": "Sign only for what is ruled out. Not as within tolerance, unless guaranteed.",
+    "violated": "Do not sign: it is shown to be past its tolerance.",
+    "undefined": "Nothing to sign: no two groups could be compared.",
+}
 
 
-def asks(definition: str, tolerance: float, selected: str) -> str:
-    wanted = _ASKS[definition].format(selected=selected, percent=100 * tolerance)
-    if not DEFINITIONS[definition].is_ratio:
-        wanted += f", to within {100 * tolerance:g} in 100"
-    return f"The site asks that {wanted}."
+def shown(definition: str, constraint: ConstraintResults) -> str:
+    """What the rows show, whatever the verdict. Every verdict leads with this."""
+    is_ratio, tolerance = DEFINITIONS[definition].is_ratio, constraint.tolerance
+    kind, past, limit = ("ratio", "below", "floor") if is_ratio else ("gap", "above", "tolerance")
+    bound = _bound(definition, constraint)
+    found = f"{kind}s {past} {bound} are ruled out" if bound else f"no {kind} is ruled out"
+    if constraint.verdict == "violated":
+        fair_end = gap(constraint.high if is_ratio else constraint.low, tolerance)
+        surely = f"the {kind} is at {'most' if is_ratio else 'least'} {fair_end}"
+        found = f"{surely}, and {found if bound else 'no worse one is ruled out'}"
+    return f"{found.capitalize()}; the {limit} is {tolerance:g}."
+
+
+def ruled_out(definition: str, constraint: ConstraintResults) -> str:
+    """The same for a table: '>0.071', '<0.850' or 'nothing'."""
+    bound = _bound(definition, constraint)
+    return f"{'<' if DEFINITIONS[definition].is_ratio else '>'}{bound}" if bound else "nothing"
+
+
+def _bound(definition: str, constraint: ConstraintResults) -> str:
+    # Release 0.1.0 did not widen an interval for what it could not judge.
+    end = None if _is_partly_judged(constraint) else constraint.ruled_out(DEFINITIONS[definition])
+    text = "" if end is None else gap(end, constraint.tolerance)
+    return text if text and float(text) != 1 - DEFINITIONS[definition].parity else ""
+
+
+def compares(site: SiteResults, definition: str, words: Vocabulary) -> str:
+    """What a constraint is about, and on which rows it was judged if they are not the usual."""
+    by = f" by {words.columns(site.groups)}" if site.groups else ""
+    sentence = f"{title(definition)}{by}: how often {_event(definition, words)}."
+    return f"{sentence} {rests_on(site, site.fairness[definition])}".rstrip()
+
+
+def asks(definition: str, tolerance: float, words: Vocabulary) -> str:
+    alike = f"equally often in every group, to within {tolerance:g}"
+    if DEFINITIONS[definition].is_ratio:
+        alike = f"at least {tolerance:g} times as often in every group as in any other"
+    return f"The site asks that {_event(definition, words)} {alike}."
+
+
+def _event(definition: str, words: Vocabulary) -> str:
+    return _COMPARED[definition].format(
+        selected=words.in_full(words.favourable),
+        favourable=words.favourable,
+        unfavourable=words.unfavourable,
+    )
+
+
+def rests_on(site: SiteResults, constraint: ConstraintResults) -> str:
+    if not constraint.unlabelled_rows:
+        return ""
+    unlabelled = counted(constraint.unlabelled_rows, "unlabelled row")
+    return f"Judged on {unlabelled} and {site.rows.test:,} held-out ones."
 
 
 def answer(site: SiteResults, definition: str) -> str:
+    return caveat(site, definition) or _ANSWERS[site.fairness[definition].verdict]
+
+
+def caveat(site: SiteResults, definition: str) -> str:
+    """Where a verdict does not mean what it usually does."""
     constraint = site.fairness[definition]
-    if constraint.verdict == "met" and not_covered(constraint):
+    if constraint.verdict == "met" and _is_partly_judged(constraint):
         # Only release 0.1.0 gave this verdict.
         return "The model meets this only for the groups that could be measured."
     if constraint.verdict != "inconclusive":
-        return _ANSWERS[constraint.verdict]
+        return ""
+    if constraint.violated_on:
+        return f"The {' and the '.join(constraint.violated_on)} rows alone show a violation."
     if site.guaranteed:
         return "The reserved rows show that the model meets this. The held-out rows cannot tell."
     if _missed_in_training(definition, constraint):
         return "The model misses this on its own training rows, and is not shown to meet it."
-    if not_covered(constraint) or _blanks_could_overturn(definition, constraint):
+    if _is_partly_judged(constraint) or blanks_could_overturn(definition, constraint):
         return "A part of this could not be judged, so the model is not shown to meet it."
-    return _ANSWERS["inconclusive"]
+    return ""
 
 
-def extremes(estimate: Estimate) -> str:
+def extremes(estimate: Estimate, words: Vocabulary) -> str:
     """The two groups that make the gap."""
     if not estimate.comparisons:
         return ""
     widest = next(pairs for pairs in estimate.comparisons if (pairs.gap == estimate.gap).any())
-    opening = f"By {widest.tally.name}, the {widest.rate.name}"
+    weighted = "weighted " if widest.tally.is_weighted else ""
+    opening = f"By {words.column(widest.tally.name)}, the {weighted}{words.rate(widest.rate.name)}"
     if widest.rates.min() == widest.rates.max():
         return f"{opening} is {percent(widest.rates[0])} in each group."
     by_rate = widest.rates.argsort()
@@ -80,9 +131,9 @@ def extremes(estimate: Estimate) -> str:
 
 
 def _rate_of(compared: Comparison, member: int) -> str:
-    rows = rows_in(compared.rate.denominator, compared.tally.counts)[compared.members[member]]
-    group = named(compared.group(member))
-    return f"{percent(compared.rates[member])} for {group} ({counted(int(rows), 'row')})"
+    by_group = rows_in(compared.rate.denominator, compared.tally.unweighted.counts)
+    rows = counted(int(by_group[compared.members[member]]), "row")
+    return f"{percent(compared.rates[member])} for {named(compared.group(member))} ({rows})"
 
 
 def conclusion(definition: str, constraint: ConstraintResults) -> str:
@@ -115,53 +166,19 @@ def not_carried_over(definition: str, constraint: ConstraintResults) -> str:
     )
 
 
-def to_settle(definition: str, constraint: ConstraintResults, is_audit: bool = False) -> str:
-    """What would settle an inconclusive verdict."""
-    if constraint.more_rows is None:
-        return ""
-    if not constraint.more_rows:
-        return _why_rows_cannot_settle(definition, constraint)
-    wanted = _rows_wanted(constraint.more_rows, "more rows" if is_audit else "more held-out rows")
-    if constraint.assumed_rates == "equal":
-        return f"About {wanted} would settle it: as met, if the groups' true rates are equal."
-    assert constraint.test is not None
-    is_past = DEFINITIONS[definition].excess(constraint.test, constraint.tolerance) > 0
-    verdict = "violated" if is_past else "met"
-    return f"About {wanted} would settle it: as {verdict}, if the rates stay as measured."
-
-
-def _rows_wanted(more_rows: Sequence[MoreRows], noun: str) -> str:
-    """Such as '90 more rows of sex “f” and 40 of “m”'. Neither noun nor column is repeated."""
-    first = more_rows[0]
-    parts = [f"{first.rows:,} {noun} of {first.grouping} {named(first.group)}"]
-    for previous, more in pairwise(more_rows):
-        column = "" if more.grouping == previous.grouping else f"{more.grouping} "
-        parts.append(f"{more.rows:,} of {column}{named(more.group)}")
-    return series(parts, "other groups’ rows")
-
-
-def _why_rows_cannot_settle(definition: str, constraint: ConstraintResults) -> str:
-    if columns := constraint.unjudged_columns:
-        return f"Settling it needs rows of two groups or more in {series(map(named, columns))}."
-    if constraint.left_out:
-        return "Settling it needs rows on which the undefined rate can be measured."
-    if _blanks_could_overturn(definition, constraint):
-        return "Settling it needs the blanks filled in, not more rows."
-    return "The figure is so near its tolerance that no practical number of rows would settle it."
-
-
-def not_covered(constraint: ConstraintResults) -> str:
+def not_covered(constraint: ConstraintResults, words: Vocabulary) -> str:
     """The groups, or else the sensitive columns, of which a verdict says nothing."""
-    missing = _left_out_groups(constraint) or series(map(named, _unjudged_columns(constraint)))
+    by_rate: dict[str, list[str]] = {}
+    for left_out in constraint.left_out:
+        rate = f"the {words.rate(left_out.rate)} by {words.column(left_out.grouping)}"
+        by_rate.setdefault(rate, []).append(named(left_out.group))
+    missing = ", nor of ".join(f"{rate} for {series(groups)}" for rate, groups in by_rate.items())
+    missing = missing or words.columns(_unjudged_columns(constraint))
     return f"This says nothing of {missing}, for lack of rows." if missing else ""
 
 
-def _left_out_groups(constraint: ConstraintResults) -> str:
-    by_rate: dict[str, list[str]] = {}
-    for left_out in constraint.left_out:
-        rate = f"the {left_out.rate} of {left_out.grouping}"
-        by_rate.setdefault(rate, []).append(named(left_out.group))
-    return ", nor of ".join(f"{rate} {series(groups)}" for rate, groups in by_rate.items())
+def _is_partly_judged(constraint: ConstraintResults) -> bool:
+    return bool(constraint.left_out or _unjudged_columns(constraint))
 
 
 def _unjudged_columns(constraint: ConstraintResults) -> Sequence[str]:
@@ -182,15 +199,19 @@ def blanks(definition: str, constraint: ConstraintResults) -> str:
     )
 
 
-def notes(site: SiteResults | SharedSite, constraint: ConstraintResults | None) -> list[str]:
+def notes(site: SiteResults, constraint: ConstraintResults | None) -> list[str]:
     """A few words for a table, where there is no room for the warnings themselves."""
     words = []
     if site.is_constant:
         words.append("constant")
-    if constraint and constraint.test is not None and not_covered(constraint):
+    if constraint and constraint.test is not None and _is_partly_judged(constraint):
         words.append("partly judged")
     if constraint and constraint.unjudged_rows:
         words.append("rows with blanks")
+    if constraint and constraint.unlabelled_rows:
+        words.append(f"with {constraint.unlabelled_rows:,} unlabelled")
+    if site.weight:
+        words.append("weighted")
     if site.guaranteed is not None:
         words.append("guaranteed" if site.guaranteed else "not guaranteed")
     return words
@@ -202,7 +223,7 @@ def _missed_in_training(definition: str, constraint: ConstraintResults) -> bool:
     return DEFINITIONS[definition].excess(constraint.train, constraint.tolerance) > ROUNDING
 
 
-def _blanks_could_overturn(definition: str, constraint: ConstraintResults) -> bool:
+def blanks_could_overturn(definition: str, constraint: ConstraintResults) -> bool:
     """Whether the gap is within its tolerance, but not with the blanks at their worst."""
     if constraint.test is None or constraint.worst_case is None:
         return False
