@@ -4,10 +4,15 @@ import json
 import re
 import time
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import count
+from unittest import mock
 
 from evenhand.config import load_federation
 from evenhand.deploy import wire
 from evenhand.deploy.coordinator.responder import Coordinator
+from evenhand.deploy.flare import certificates
+from evenhand.deploy.flare.certificates import new_key
 from evenhand.deploy.kits.kit import Kit, address_of, open_kit
 from evenhand.deploy.kits.provisioning import provision
 from evenhand.deploy.site.ledger import LEDGER
@@ -31,7 +36,7 @@ def until(condition):
     deadline, pause = time.monotonic() + PATIENCE, 0.01
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(pause := min(2 * pause, 0.1))
+        time.sleep(pause := min(1.2 * pause, 0.1))
     return value
 
 
@@ -89,6 +94,12 @@ class Call:
         return isinstance(self.request, kind) and self.request.rounds_done == round_
 
 
+@cache
+def _nth_key(position):
+    """Making keys is slow, so every `Wired` has the same. `provision` makes a stranger's."""
+    return new_key()
+
+
 class Wired:
     """A coordinator and its sites, joined by function calls. `fault` stands in for the network."""
 
@@ -96,7 +107,8 @@ class Wired:
         self.file = file or federation_file(folder / "data", **keys)
         self.federation = load_federation(self.file)
         self.kits = folder / "kits"
-        self.connect(*provision(self.federation, self.kits, "127.0.0.1", 1))
+        with mock.patch.object(certificates, "new_key", map(_nth_key, count()).__next__):
+            self.connect(*provision(self.federation, self.kits, "127.0.0.1", 1))
 
     @classmethod
     def of_kits(cls, folder):

@@ -121,7 +121,7 @@ def test_a_site_joins_as_it_would_locally_and_no_other_is_asked(method, tmp_path
 
 
 def test_a_join_that_failed_can_be_tried_again_on_mended_data(tmp_path):
-    wired = Wired(tmp_path)
+    wired = Wired(tmp_path, training={"rounds": 1})
     wired.train()
     kit, table = add_site(wired.kits, "new"), people(400, seed=7)
     wired.start(kit)

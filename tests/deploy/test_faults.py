@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -24,6 +25,13 @@ from tests.deploy.harness import ROUNDS, SITES, Crash, Wired, edit, until
 @pytest.fixture
 def wired(tmp_path):
     return Wired(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """By method, the models of a run with no fault."""
+    wired = Wired(tmp_path_factory.mktemp("unbroken"))
+    return cache(lambda method: wired.models(wired.train(method)["name"]))
 
 
 def away(site, rounds, *, heard=False):
@@ -127,8 +135,7 @@ def test_a_missed_round_that_is_played_again_with_the_site_no_longer_counts(wire
 
 
 @pytest.mark.parametrize("method", ["fhn", "fairfed"])
-def test_a_site_that_restarts_within_a_round_changes_no_model(method, wired):
-    wired.train(method, run="unbroken")
+def test_a_site_that_restarts_within_a_round_changes_no_model(method, wired, unbroken):
     restarted = []
 
     def fault(call):
@@ -147,16 +154,14 @@ def test_a_site_that_restarts_within_a_round_changes_no_model(method, wired):
     report = wired.train(method, run="broken", quorum=4)
 
     assert restarted and report["missed"] == {}
-    assert wired.models("broken") == wired.models("unbroken")
+    assert wired.models("broken") == unbroken(method)
 
 
 @pytest.mark.parametrize(
     ("kind", "nth"),
     [(wire.MaskTerm, 2), (wire.RevealShares, 1), (wire.RevealShares, 7), (wire.MaskTerm, 11)],
 )
-def test_a_coordinator_that_dies_within_a_sum_changes_no_model(kind, nth, wired):
-    wired.train("fairfed", run="unbroken")
-    wired.calls.clear()
+def test_a_coordinator_that_dies_within_a_sum_changes_no_model(kind, nth, wired, unbroken):
     seen = []
 
     def fault(call):
@@ -172,7 +177,7 @@ def test_a_coordinator_that_dies_within_a_sum_changes_no_model(kind, nth, wired)
     wired.restart_coordinator()
 
     assert wired.resume("broken")["state"] == "finished"
-    assert wired.models("broken") == wired.models("unbroken")
+    assert wired.models("broken") == unbroken("fairfed")
     assert {frozenset(sets) for sets in openings(wired).values()} == {frozenset([frozenset(SITES)])}
 
 
@@ -332,7 +337,7 @@ def test_the_operator_stops_a_run_and_resumes_it(wired):
 
 def test_a_site_whose_data_changed_cannot_go_on(wired):
     wired.fault = away("east", [2])
-    wired.train(quorum=4)
+    wired.train("fedavg", quorum=4)
     data = wired.federation.sites["east"].data
     data.write_text("".join(data.read_text().splitlines(keepends=True)[:-1]))
     wired.fault = lambda call: call.deliver()
@@ -354,7 +359,7 @@ def test_a_site_with_another_version_is_named_with_both_versions(wired):
 
 def test_a_run_of_a_newer_version_is_not_continued(wired):
     wired.fault = away("east", [2])
-    wired.train(quorum=4)
+    wired.train("fedavg", quorum=4)
     edit(wired.coordinator_kit.runs / "run-1" / "report.json", wire.own_version(), "99.0")
     assert "started by the newer Evenhand '99.0'" in wired.resume("run-1")["error"]
 

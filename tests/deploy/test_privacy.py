@@ -163,7 +163,7 @@ def test_sites_are_exposed_when_fewer_than_three_have_always_been_summed_togethe
 
 
 def test_a_second_run_over_other_sites_needs_the_consent_of_the_site_that_it_exposes(tmp_path):
-    wired = Wired(tmp_path)
+    wired = Wired(tmp_path, method="fedavg", training={"rounds": 1})
     wired.train(sites=SITES[:3])
     wired.calls.clear()
 
@@ -174,7 +174,7 @@ def test_a_second_run_over_other_sites_needs_the_consent_of_the_site_that_it_exp
 
 
 def test_a_run_that_failed_before_any_sum_does_not_bind_later_runs(tmp_path):
-    wired = Wired(tmp_path)
+    wired = Wired(tmp_path, method="fedavg", training={"rounds": 1})
     edit(wired.site_kits["west"].federation_file, 'label = "y"', 'label = "y"\npositive = 0')
 
     assert "negative at" in wired.train()["error"]

@@ -30,7 +30,7 @@ from tests.deploy import markers
 from tests.deploy.harness import PATIENCE, SITES, edit, ledger, make_own_key, until
 from tests.support import cli, refusal
 
-ROUNDS = 25
+ROUNDS = 12  # enough that a run is still under way when a test interrupts it
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +108,7 @@ def test_status_shows_the_sites_and_the_runs(cluster):
 
 def test_a_site_stalls(cluster):
     process = cluster.processes[cluster.sites["west"]]
-    with Operator(cluster.operator, timeout=15, wait=PATIENCE) as operator:
+    with Operator(cluster.operator, timeout=10, wait=PATIENCE) as operator:
         run = operator.train("stalled")
         under_way(cluster, run)
         process.send_signal(signal.SIGSTOP)
