@@ -12,6 +12,7 @@ from pydantic import Field
 
 from evenhand.config import Federation, load_federation
 from evenhand.config.dictionary import ColumnEntry, Dictionary
+from evenhand.config.federation import SOURCE_KEYS
 from evenhand.config.names import entry_for, listed, name_key, quoted
 from evenhand.config.plan import Plan
 from evenhand.config.settings import SiteKeys
@@ -50,7 +51,7 @@ class StudyTerms(Table):
             return federation
         keys = federation.to_json()
         for name, site in federation.sites.items():
-            keys["sites"][name] |= site.model_dump(include={"data", "test"}, exclude_none=True)
+            keys["sites"][name] |= site.model_dump(include={*SOURCE_KEYS}, exclude_none=True)
         return load_federation(keys | added)
 
     def check_positive_in_rows(self, labels: LabelValues) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.config import Federation
-from evenhand.config.federation import read_toml
+from evenhand.config.federation import SOURCE_KEYS, read_toml
 from evenhand.config.names import is_utf8, name_key, quoted
 from evenhand.deploy.flare import certificates, startup
 from evenhand.deploy.kits import credentials
@@ -50,10 +50,11 @@ def provision(
     Each site's kit gets the keys at the top of the file and its own table, and no other's. With
     `own_keys` no kit gets a private key.
     """
-    if federation.site_column is not None or federation.data is not None or not federation.sites:
+    at_top = (getattr(federation, key) for key in ("site_column", *SOURCE_KEYS))
+    if any(given is not None for given in at_top) or not federation.sites:
         raise EvenhandError(
             f"{federation.origin}: deployed sites each hold their own file. Give every site a "
-            "[sites.NAME] table, which may be empty, and no `data` or `site_column` at the top."
+            "[sites.NAME] table, which may be empty, and name no file or `site_column` at the top."
         )
     _check_count(federation.origin, len(federation.sites))
     check_host(host)
@@ -153,7 +154,7 @@ def _site_tables(federation: Federation) -> dict[str, dict[str, Any]]:
     """Each site's keys, with its files as absolute paths, since its kit is in another folder."""
     tables: dict[str, dict[str, Any]] = federation.to_json()["sites"]
     for name, entry in federation.sites.items():
-        for key in ("data", "test"):
+        for key in SOURCE_KEYS:
             if key in tables[name]:
                 tables[name][key] = str(getattr(entry, key).absolute())
     return tables
