@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenhand.dataset.holdings import Holdings, Rows, SiteData
+from evenhand.dataset.holdings import Holdings, Rows, SiteData, united
 from evenhand.evidence.decisions import logits_of
-from evenhand.federation.unconstrained import united
 from evenhand.runs.finished import FinishedRun
 
 
@@ -41,7 +40,7 @@ def held_out(run: FinishedRun, holdings: Holdings) -> Iterator[HeldOut]:
             yield HeldOut(
                 site,
                 rows,
-                is_labelled=np.isin(rows.source, site.test.source),
+                is_labelled=np.ones(len(rows), bool) if rows.has_label is None else rows.has_label,
                 logits=logits,
                 decided=logits > model.fitted.threshold,
                 risk_logits=model.risk and logits_of(model.risk, design, in_design),

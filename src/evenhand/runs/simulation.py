@@ -1,6 +1,7 @@
 """Making a run by training every site in this process: in memory, or in a folder that resumes."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from evenhand.config import Federation
 from evenhand.config.plan import Plan
@@ -9,6 +10,7 @@ from evenhand.errors import EvenhandError
 from evenhand.federation.trained import Checkpoint, TrainedFederation
 from evenhand.runs.checkpointing import Checkpointing
 from evenhand.runs.finished import FinishedRun, FreshRun
+from evenhand.runs.predictions import Predictions
 from evenhand.runs.record import Record
 from evenhand.runs.retraining import StartingPoint, starting_point
 from evenhand.runs.stored import StoredRun
@@ -27,11 +29,16 @@ def train_in_memory(
     plan: Plan,
     progress: Progress | None,
     from_run: FinishedRun | None = None,
+    predictions_file: Path | None = None,
 ) -> FinishedRun:
     start = starting_point(federation, plan, prepare(federation, plan.seed), from_run)
+    predictions = predictions_file and Predictions(federation, start.holdings, predictions_file)
     trained, checkpoint = _simulate(plan, start, progress)
     record = Record.of(start.manifest, plan, start.holdings, trained)
-    return FreshRun(record, checkpoint)
+    run = FreshRun(record, checkpoint)
+    if predictions:
+        predictions.write(run)
+    return run
 
 
 def train_in_folder(
@@ -41,9 +48,20 @@ def train_in_folder(
     resume: bool,
     progress: Progress | None,
     from_run: FinishedRun | None = None,
+    predictions_file: Path | None = None,
 ) -> FinishedRun:
     """Saves checkpoints as it goes. Call it with the folder open for writing."""
     start = starting_point(federation, plan, prepare(federation, plan.seed), from_run)
+    predictions = predictions_file and Predictions(federation, start.holdings, predictions_file)
+    run = _finished_in(folder, plan, start, resume, progress)
+    if predictions:
+        predictions.write(run)
+    return run
+
+
+def _finished_in(
+    folder: RunFolder, plan: Plan, start: StartingPoint, resume: bool, progress: Progress | None
+) -> FinishedRun:
     manifest, saved = start.manifest, None
     if resume and folder.holds(UNFINISHED):
         saved = _checkpoint_to_resume(folder, manifest)

@@ -1,12 +1,14 @@
 """evenhand train"""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evenhand.cli.console import note, say
-from evenhand.cli.options import FederationArgument, Force, Method, Seed
+from evenhand.cli.console import note, say, wrote
+from evenhand.cli.options import FederationArgument, Method, Seed
 from evenhand.errors import EvenhandError
 
 
@@ -22,15 +24,24 @@ def train(
     resume: Annotated[
         bool, typer.Option("--resume", help="Continue the unfinished run in --out.")
     ] = False,
-    force: Force = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the run in --out, and any --predictions.")
+    ] = False,
     from_run: Annotated[
         Path | None,
         typer.Option("--from", metavar="RUN", help="Retrain from it, and change few decisions."),
+    ] = None,
+    predictions: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.csv", help="Write the held-out rows' decisions. - is standard output."
+        ),
     ] = None,
 ) -> None:
     """Train a model for every site, on this machine."""
     import evenhand
     from evenhand.cli.progress import progress_bar
+    from evenhand.store.files import is_standard_output
     from evenhand.store.folder import REPORT, UNFINISHED, RunFolder
 
     try:
@@ -43,6 +54,7 @@ def train(
                 resume=resume,
                 force=force,
                 from_run=from_run,
+                predictions=predictions,
                 progress=advance,
             )
     except KeyboardInterrupt:
@@ -57,5 +69,9 @@ def train(
     from evenhand.api.run import finished_run
     from evenhand.cli.results_table import show
 
-    show(finished_run(run).results)
-    say(f"Report: {out / REPORT}")
+    is_piped = predictions is not None and is_standard_output(predictions)
+    with redirect_stdout(sys.stderr if is_piped else sys.stdout):
+        show(finished_run(run).results)
+        say(f"Report: {out / REPORT}")
+    if predictions is not None:
+        wrote("Predictions", predictions)
