@@ -15,8 +15,9 @@ PAGE = Path(__file__).with_name("python.md")
 
 # In the order in which a user meets them.
 NAMES = (
-    "train", "load", "Run", "SiteClassifier", "predict", "export", "join", "audit", "monitor",
-    "init", "Draft", "compare", "Comparison", "frontier", "Frontier", "demo", "EvenhandError",
+    "train", "load", "Run", "SiteClassifier", "FairClassifier", "predict", "export", "join",
+    "audit", "monitor", "init", "Draft", "compare", "Comparison", "frontier", "Frontier",
+    "demo", "EvenhandError",
 )  # fmt: skip
 EXPERIMENTS = (datasets, partitions, federations)
 

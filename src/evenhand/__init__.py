@@ -6,6 +6,6 @@ import lazy_loader
 # first use, so that `--help` and `audit` never wait for JAX.
 __getattr__, __dir__, _public = lazy_loader.attach_stub(__name__, __file__)
 
-# These serve annotations. `import *` leaves them out, since they would load JAX and scikit-learn.
-_RETURNED_TYPES = ("Comparison", "Draft", "Frontier", "Run", "SiteClassifier")
-__all__ = [name for name in _public if name not in _RETURNED_TYPES]
+# `import *` leaves these out, since they would load JAX and scikit-learn.
+_CLASSES = ("Comparison", "Draft", "FairClassifier", "Frontier", "Run", "SiteClassifier")
+__all__ = [name for name in _public if name not in _CLASSES]

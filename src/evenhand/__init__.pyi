@@ -2,6 +2,7 @@ from .api.audit import audit as audit
 from .api.classifier import SiteClassifier as SiteClassifier
 from .api.compare import compare as compare
 from .api.demo import demo as demo
+from .api.estimator import FairClassifier as FairClassifier
 from .api.export import export as export
 from .api.frontier import frontier as frontier
 from .api.init import init as init

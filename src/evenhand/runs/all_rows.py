@@ -1,0 +1,109 @@
+"""Training on all of every site's rows, for models that are judged elsewhere or not at all."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evenhand.config import Federation
+from evenhand.config.names import quoted
+from evenhand.config.plan import Plan
+from evenhand.dataset.holdings import Holdings, SiteData
+from evenhand.dataset.prepare import prepare
+from evenhand.encoding.design import Design
+from evenhand.evidence import cautions
+from evenhand.evidence.decisions import decide
+from evenhand.evidence.gaps import worst_gap
+from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.federation.local import simulate
+from evenhand.federation.trained import TrainedSite
+from evenhand.methods import METHODS
+from evenhand.runs.earlier_rows import all_rows
+from evenhand.runs.finished import FinishedRun
+from evenhand.serving.site_model import SiteModel
+from evenhand.store.manifest import Manifest, describe
+from evenhand.store.models import Models
+
+# How the warnings begin that are about a split, which these sites do not keep.
+_OF_THE_SPLIT = "No row could be held out"
+
+
+class Fitted(NamedTuple):
+    models: tuple[SiteModel, ...]
+    faults: tuple[str, ...]  # the model is not what was asked for
+    remarks: tuple[str, ...]  # the other warnings
+
+
+def prepare_unsplit(federation: Federation, seed: int) -> Holdings:
+    """Every usable row is a training row, those of a `test` file too."""
+    holdings = prepare(federation, seed)
+    return replace(holdings, sites=tuple(map(_unsplit, holdings.sites)))
+
+
+def _unsplit(site: SiteData) -> SiteData:
+    rows = all_rows(site)
+    return replace(
+        site,
+        settings=site.settings.model_copy(update={"guarantee": None}),
+        train=rows,
+        test=rows.take(np.zeros(0, int)),
+        reserved=None,
+        too_few_to_reserve=None,
+        warnings=tuple(text for text in site.warnings if not text.startswith(_OF_THE_SPLIT)),
+    )
+
+
+def fit_all_rows(federation: Federation, plan: Plan) -> Fitted:
+    """The models that `train` would give, with none of its evidence."""
+    holdings = prepare_unsplit(federation, plan.seed)
+    # Without pretraining, a site's risk model is one of the baselines.
+    trained, _ = simulate(plan, holdings, baselines=not METHODS[plan.method].pretrains)
+    run = _ModelsAlone(describe(federation, plan, holdings), Models.of(trained, holdings.features))
+
+    faults, remarks = [*holdings.warnings, *trained.encoding.warnings], []
+    for site in trained.sites:
+        where = f"Site {quoted(site.data.name)}: " if federation.site_column else ""
+        faults += [where + text for text in _faults(site, trained.design_of(site))]
+        remarks += [where + text for text in (*site.warnings, *site.data.warnings)]
+    models = tuple(run.site_model(name) for name in run.sites)
+    return Fitted(models, cautions.distinct(faults), cautions.distinct(remarks))
+
+
+def _faults(trained: TrainedSite, design: Design) -> Iterator[str]:
+    site = trained.data
+    train = decide(trained.model, design, site, site.train)
+    for name, tolerance in site.settings.fairness.items():
+        gap = worst_gap(DEFINITIONS[name], train.tallies)
+        if gap is None:
+            yield f"{name} is undefined on the training rows, which have no two groups to compare."
+        elif DEFINITIONS[name].excess(gap, tolerance) > cautions.ROUNDING:
+            shown = cautions.beside(gap, tolerance, 4)
+            yield f"{name} = {tolerance:g} is not met on the training rows, where it is {shown}."
+    decision = site.settings.decision
+    if constant := cautions.constant(train.decided, site.train.label, decision, "training rows"):
+        yield f"{constant} To flag the likeliest rows, set an operating point with `decision`."
+    if trained.is_reversed:
+        yield "Its labels seem to be reversed: they run against the other sites' model."
+
+
+class _ModelsAlone(FinishedRun):
+    """The two parts of a run that serving reads."""
+
+    def __init__(self, manifest: Manifest, models: Models) -> None:
+        super().__init__(folder=None)
+        self._manifest, self._models = manifest, models
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._manifest
+
+    @property
+    def models(self) -> Models:
+        return self._models
+
+    @property
+    def results(self) -> Any:
+        raise AttributeError("Nothing was held out, so there is no evidence.")
+
+    details = seen_rows = record = results_json = checkpoint = results
