@@ -17,7 +17,7 @@ PAGE = Path(__file__).with_name("python.md")
 NAMES = (
     "train", "load", "Run", "SiteClassifier", "FairClassifier", "predict", "export", "join",
     "audit", "monitor", "init", "Draft", "compare", "Comparison", "frontier", "Frontier",
-    "demo", "EvenhandError",
+    "validate", "Validation", "demo", "EvenhandError",
 )  # fmt: skip
 EXPERIMENTS = (datasets, partitions, federations)
 

@@ -7,5 +7,7 @@ import lazy_loader
 __getattr__, __dir__, _public = lazy_loader.attach_stub(__name__, __file__)
 
 # `import *` leaves these out, since they would load JAX and scikit-learn.
-_CLASSES = ("Comparison", "Draft", "FairClassifier", "Frontier", "Run", "SiteClassifier")
+_CLASSES = (
+    "Comparison", "Draft", "FairClassifier", "Frontier", "Run", "SiteClassifier", "Validation",
+)  # fmt: skip
 __all__ = [name for name in _public if name not in _CLASSES]

@@ -12,7 +12,9 @@ from .api.predict import predict as predict
 from .api.run import Run as Run
 from .api.run import load as load
 from .api.train import train as train
+from .api.validate import validate as validate
 from .drafting.draft import Draft as Draft
 from .errors import EvenhandError as EvenhandError
+from .studies.leave_out import Validation as Validation
 from .studies.method_comparison import Comparison as Comparison
 from .studies.tolerance_sweep import Frontier as Frontier

@@ -94,5 +94,8 @@ print(*sorted({"jax", "sklearn"} & sys.modules.keys()))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     functions, slow = done.stdout.splitlines()
-    assert functions == "audit compare demo export frontier init join load monitor predict train"
+    assert (
+        functions
+        == "audit compare demo export frontier init join load monitor predict train validate"
+    )
     assert slow == ""

@@ -17,7 +17,7 @@ from evenhand.errors import EvenhandError
 # In the order of --help, which is the order in which a user meets them.
 COMMANDS = (
     "demo", "init", "train", "predict", "export", "join", "report", "audit", "monitor", "compare",
-    "frontier", "reproduce", "deploy",
+    "frontier", "validate", "reproduce", "deploy",
 )  # fmt: skip
 
 # Far above Python's default, so that loading the libraries sets off few collections.
