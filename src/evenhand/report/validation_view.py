@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -43,11 +43,6 @@ class Study:
         return caveats
 
 
-class GapRow(NamedTuple):
-    constraint: str
-    gap: str
-
-
 def forests(sites: pl.DataFrame, pooled: pl.DataFrame, study: Study) -> list[Forest]:
     return [forest(sites, row, study.shares.get(row["measure"], {})) for row in pooled.to_dicts()]
 
@@ -63,10 +58,11 @@ def page(
     return render_page("validation.html", sites=rows, forests=plots, study=study, warnings=warnings)
 
 
-def _gaps(row: Mapping[str, Any], study: Study) -> Iterator[GapRow]:
+def _gaps(row: Mapping[str, Any], study: Study) -> Iterator[tuple[str, str]]:
+    """For each of the site's constraints: what was measured, and what the site asks for."""
     for name, tolerance in study.settings[row["site"]].fairness.items():
-        constraint = f"{formatting.title(name)} {formatting.bound(name, tolerance)}"
-        yield GapRow(constraint, with_interval(3, *_with_ends(row, name)))
+        bound = formatting.bound(name, tolerance).replace(" ", "\N{NO-BREAK SPACE}")
+        yield with_interval(3, *_with_ends(row, name)), f"{formatting.title(name)}, asked {bound}"
 
 
 def _with_ends(row: Mapping[str, Any], name: str) -> list[float | None]:

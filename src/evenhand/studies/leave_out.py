@@ -1,6 +1,7 @@
 """Internal-external cross-validation: each site is left out in turn, and the others train."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from evenhand.config import Federation
-from evenhand.config.names import quoted
+from evenhand.config.names import listed, quoted
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.errors import EvenhandError
@@ -74,7 +75,8 @@ def leave_each_out(federation: Federation, plan: Plan, progress: Progress | None
         )
     check_shares_a_model(plan, holdings)
 
-    rows, failures, warnings = [], [], list(holdings.warnings)
+    rows, failures, warnings = [], [], []
+    about_encoding = defaultdict(list)  # by warning, the sites without which it came up
     for done, site in enumerate(sites):
         if progress:
             progress(done, len(sites))
@@ -87,7 +89,8 @@ def leave_each_out(federation: Federation, plan: Plan, progress: Progress | None
         else:
             figures, of_site = judge_left_out(left_out)
             of_site += left_out.warnings
-            warnings += left_out.model.model.encoding.warnings
+            for text in left_out.model.model.encoding.warnings:
+                about_encoding[text].append(site.name)
         warnings += [f"Site {quoted(site.name)}: {text}" for text in (*of_site, *site.warnings)]
         counts = {"site": site.name, "rows": len(site.train), "events": int(site.train.label.sum())}
         rows.append(counts | figures)
@@ -96,11 +99,15 @@ def leave_each_out(federation: Federation, plan: Plan, progress: Progress | None
     if progress:
         progress(len(sites), len(sites))
 
+    warnings += [
+        text if len(names) == len(sites) else f"In training without {listed(names)}: {text}"
+        for text, names in about_encoding.items()
+    ]
     definitions = sorted({name for site in sites for name in site.settings.fairness})
     table = pl.from_dicts(rows, _columns(definitions))
     pooled, shares = pool(table)
     study = _study(federation, plan, holdings, shares)
-    return Validation(table, pooled, cautions.distinct(warnings), study)
+    return Validation(table, pooled, cautions.distinct([*holdings.warnings, *warnings]), study)
 
 
 def _columns(definitions: list[str]) -> pl.Schema:

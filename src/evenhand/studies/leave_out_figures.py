@@ -41,7 +41,11 @@ def judge_left_out(left_out: LeftOut) -> tuple[Figures, list[str]]:
 
     warnings = list(cautions.about_groups(estimates, decided.tallies, "rows"))
     if measured.auc is None:
-        warnings.insert(0, "Its rows are all of one class, so it has no AUC and no calibration.")
+        warnings.insert(0, "Its rows are all of one class, so it has no AUC, slope or intercept.")
+    elif "calibration_slope" not in figures:
+        reason = "Some cut of the scores parts its events from its other rows"
+        unpooled = " An AUC of 0 or 1 has no logit, so it is not pooled." * (measured.auc in (0, 1))
+        warnings.insert(0, f"{reason}, so it has no calibration slope.{unpooled}")
     if estimates and (
         constant := cautions.constant(decided.decided, rows.label, site.settings.decision, "rows")
     ):
@@ -51,7 +55,8 @@ def judge_left_out(left_out: LeftOut) -> tuple[Figures, list[str]]:
 
 def calibration_figures(rows: Rows, logits: np.ndarray) -> Figures:
     """The Brier score, and the slope and the intercept with Wald's 95% intervals."""
-    (found,) = calibrations([rows.label], [logits], [rows.weight])
+    weights = None if rows.weight is None else [rows.weight]
+    (found,) = calibrations([rows.label], [logits], weights)
     figures: Figures = {"brier": found.brier}
     ones = np.ones((len(logits), 1))
     if found.intercept is not None:
@@ -59,7 +64,7 @@ def calibration_figures(rows: Rows, logits: np.ndarray) -> Figures:
         figures |= _with_interval("calibration_intercept", found.intercept, error)
     if found.slope is not None:
         # The slope's regression has an intercept of its own.
-        (at_slope,) = calibrations([rows.label], [found.slope * logits], [rows.weight])
+        (at_slope,) = calibrations([rows.label], [found.slope * logits], weights)
         fitted = found.slope * logits + (at_slope.intercept or 0)
         error = _standard_error(rows, np.column_stack([ones, logits]), fitted)
         figures |= _with_interval("calibration_slope", found.slope, error)

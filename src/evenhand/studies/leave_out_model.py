@@ -28,7 +28,7 @@ from evenhand.private_fit.columns import SharedColumns
 
 
 class LeftOut(NamedTuple):
-    """A site, alone, before the others' model. Its `train` has all its rows, in `design`'s order."""
+    """A site and the others' model. Its `train` has all its rows, in the order of `design`."""
 
     site: SiteData
     model: FittedModel
