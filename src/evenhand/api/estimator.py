@@ -89,7 +89,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
             y: Their labels, of two classes.
             sample_weight: How much each row counts. A row with 0 is set aside.
         """
-        vars(self).pop("_site_models", None)  # A fit that fails must not leave the last in place.
+        # A fit that fails must not leave the last one's models in place.
+        self._site_models: tuple[SiteClassifier, ...] = ()
         X = inputs.checked(X)
         validate_data(self, X, skip_check_array=True)
         is_named = inputs.has_names(X)
@@ -130,7 +131,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
     def predict(self, X: Any) -> np.ndarray:
         """Each row's decision, as a label."""
         is_positive = self._by_site(X, SiteClassifier.predict) == 1
-        return np.take(self.classes_, (is_positive == self._positive_is_last).astype(np.intp))
+        labels: np.ndarray = self.classes_[(is_positive == self._positive_is_last).astype(np.intp)]
+        return labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Scores, a column for each of `classes_`. Under a constraint they are not calibrated."""
@@ -147,7 +149,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         return self._by_site(X, SiteClassifier.risk)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_site_models")
+        return bool(getattr(self, "_site_models", ()))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
