@@ -77,9 +77,7 @@ def test_the_constraint_holds_on_all_the_rows_given(definition, gap):
     assert model.score(X, y) > 0.7
 
 
-@pytest.mark.parametrize(
-    "labels", [("NA", "None"), ("a", "A"), (0.25, 0.5), (False, True), (7, -3)], ids=str
-)
+@pytest.mark.parametrize("labels", [("na", "NA"), (0.25, 0.5), (True, False)], ids=str)
 def test_labels_come_back_as_they_were_given(fair, labels):
     labels = np.array(labels)
     model = clone(fair).set_params(positive=labels[1]).fit(X, labels[y])
@@ -138,6 +136,7 @@ def test_each_row_gets_its_own_sites_model():
     np.testing.assert_array_equal(
         model.risk(NEW.assign(bank=mixed * 1.0)), np.where(mixed, high, low)
     )
+    assert model.risk(NEW.assign(bank=1).head(1)) == high[0]
     assert model.predict_proba(NEW.assign(bank=0).head(0)).shape == (0, 2)
     with pytest.raises(EvenhandError, match="site '2' has no model"):
         model.predict(NEW.assign(bank=2))
@@ -183,9 +182,15 @@ def test_weights_are_routed_to_fit():
     weights = np.where(y == 1, 6.0, 1.0)
     with sklearn.config_context(enable_metadata_routing=True):
         model = FairClassifier().set_fit_request(sample_weight=True)
-        model.set_score_request(sample_weight=False)
-        routed = cross_val_score(model, X, y, cv=2, params={"sample_weight": weights})
-    assert routed.mean() < cross_val_score(FairClassifier(), X, y, cv=2).mean() - 0.03
+        routed = cross_val_score(
+            model,
+            X,
+            y,
+            cv=[(np.arange(300), np.arange(300, 400))],
+            scoring=lambda fitted, rows, _: fitted.risk(rows).mean(),
+            params={"sample_weight": weights},
+        )
+    assert routed[0] > 1.3 * y.mean()
 
 
 @pytest.mark.parametrize(

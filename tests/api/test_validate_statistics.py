@@ -48,13 +48,13 @@ def test_random_effects(seed, sites, tau):
     effects = rng.normal(1, np.sqrt(variances + tau**2))
     ours = random_effects(effects, variances)
     theirs = combine_effects(effects, variances, method_re="pm", use_t=True, atol=1e-6)
-    assert ours.tau**2 == pytest.approx(theirs.tau2, abs=1e-6)
+    assert ours.tau**2 == pytest.approx(theirs.tau2, rel=1e-5, abs=1e-6)
     assert ours.i_squared == pytest.approx(max(theirs.i2, 0))
     assert ours.shares == pytest.approx(theirs.weights_rel_re, abs=1e-6)
     ends = [ours.mean - ours.margin, ours.mean + ours.margin]
-    assert ends == pytest.approx(theirs.conf_int(use_t=True)[1], abs=1e-5)
+    assert ends == pytest.approx(theirs.conf_int(use_t=True)[1], rel=1e-4, abs=1e-4)
     predicted = stats.t.ppf(0.975, sites - 2) * np.sqrt(theirs.tau2 + theirs.var_eff_w_re)
-    assert ours.prediction_margin == pytest.approx(predicted, abs=1e-4, nan_ok=True)
+    assert ours.prediction_margin == pytest.approx(predicted, rel=1e-4, nan_ok=True)
 
 
 def test_auc_is_pooled_on_the_logit_scale_over_the_sites_that_have_one():

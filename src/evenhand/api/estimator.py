@@ -12,16 +12,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evenhand.api import estimator_inputs as inputs
-from evenhand.api.classifier import SiteClassifier
 from evenhand.api.estimator_inputs import Column
+from evenhand.api.estimator_logits import logits_by_site, site_of_rows
 from evenhand.config import load_federation
-from evenhand.config.names import quoted, suggestion
-from evenhand.errors import EvenhandError
 from evenhand.runs.all_rows import fit_all_rows
 from evenhand.runtime.float_errors import default_float_errors
-from evenhand.tables import cells
-from evenhand.tables.columns import find_column
-from evenhand.tables.formats.column_types import with_plain_type
+from evenhand.serving.site_model import SiteModel, scores
 
 _ONLY_SITE = "all"
 # Arguments that are keys of the federation file just as they are.
@@ -90,7 +86,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
             sample_weight: How much each row counts. A row with 0 is set aside.
         """
         # A fit that fails must not leave the last one's models in place.
-        self._site_models: tuple[SiteClassifier, ...] = ()
+        self._site_models: tuple[SiteModel, ...] = ()
         X = inputs.checked(X)
         validate_data(self, X, skip_check_array=True)
         is_named = inputs.has_names(X)
@@ -123,30 +119,31 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         self.warnings_ = (*fitted.faults, *fitted.remarks)
         self._columns, self._site_column = names, federation.site_column
         self._positive_is_last = positive == 1
-        self._site_models = tuple(map(SiteClassifier, fitted.models))
+        self._site_models = fitted.models
         for fault in fitted.faults:
             warnings.warn(fault, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's decision, as a label."""
-        is_positive = self._by_site(X, SiteClassifier.predict) == 1
-        labels: np.ndarray = self.classes_[(is_positive == self._positive_is_last).astype(np.intp)]
+        logits, thresholds = self._logits(X)
+        is_last = (logits > thresholds) == self._positive_is_last
+        labels: np.ndarray = self.classes_[is_last.astype(np.intp)]
         return labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Scores, a column for each of `classes_`. Under a constraint they are not calibrated."""
-        scores = self._by_site(X, SiteClassifier.predict_proba)
-        return scores if self._positive_is_last else scores[:, ::-1]
+        score = scores(self._logits(X)[0])
+        return np.column_stack([1 - score, score][:: 1 if self._positive_is_last else -1])
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each row's log-odds past its site's threshold. Above 0 means `classes_[1]`."""
-        past_threshold = self._by_site(X, SiteClassifier.decision_function)
+        past_threshold: np.ndarray = np.subtract(*self._logits(X))
         return past_threshold if self._positive_is_last else -past_threshold
 
     def risk(self, X: Any) -> np.ndarray:
         """Each row's calibrated chance of `positive`, which no constraint has shaped."""
-        return self._by_site(X, SiteClassifier.risk)
+        return scores(self._logits(X, of_risk=True)[0])
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(getattr(self, "_site_models", ()))
@@ -178,21 +175,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _by_site(
-        self, X: Any, answer: Callable[[SiteClassifier, pl.DataFrame], np.ndarray]
-    ) -> np.ndarray:
-        """Each row's `answer` from its own site's model."""
+    def _logits(self, X: Any, *, of_risk: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's logit, and its site's threshold."""
         table = self._table(X)
-        if self._site_column is None or table.is_empty():
-            return answer(self._site_models[0], table)
-        site = self._site_of_rows(table, self._site_column)
-        order = np.argsort(site, kind="stable")
-        present, starts = np.unique(site[order], return_index=True)
-        answers = [
-            answer(self._site_models[at], table[rows])
-            for at, rows in zip(present, np.split(order, starts[1:]), strict=True)
-        ]
-        return np.concatenate(answers).take(np.argsort(order), axis=0)
+        models = [model.for_risk if of_risk else model for model in self._site_models]
+        site = site_of_rows(table, self._site_column, self.sites_)
+        thresholds = np.array([model.fitted.threshold for model in models])
+        return logits_by_site(models, site, table), thresholds[site]
 
     def _table(self, X: Any) -> pl.DataFrame:
         """Columns go by name if both this table and the training table have names."""
@@ -202,18 +191,3 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
             return inputs.as_table(X, list(X.columns))
         validate_data(self, X, skip_check_array=True, reset=False)
         return inputs.as_table(X, self._columns)
-
-    def _site_of_rows(self, table: pl.DataFrame, site_column: str) -> np.ndarray:
-        column = table[find_column(table.columns, site_column, "X", "`site_column`")]
-        column = with_plain_type(column, "X", "utf-8")
-        site = cells.match(column, self.sites_)
-        if (site >= 0).all():
-            return site
-        row = int(site.argmin())
-        if cells.categories(column.slice(row, 1)).codes[0] < 0:
-            raise EvenhandError(f"X has no site under {quoted(site_column)} at position {row:,}.")
-        raise EvenhandError(
-            f"The site {quoted(column[row])} has no model, since `fit` saw none of its rows. "
-            f"{suggestion(str(column[row]), self.sites_)} To judge the others' model at a new "
-            "site, use `evenhand.validate`."
-        )

@@ -67,6 +67,8 @@ def read_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     labels = column_or_1d(y, warn=True)
     if len(labels) != rows:
         raise EvenhandError(f"X has {counted(rows, 'row')}, but y has {len(labels):,}.")
+    if not rows:
+        raise EvenhandError("X has no rows.")
     if labels.dtype.kind in "Of" and (blanks := sum(map(_is_blank, labels.tolist()))):
         raise EvenhandError(f"y is blank or NaN in {counted(blanks, 'row')}. Leave those out.")
     try:

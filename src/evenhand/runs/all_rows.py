@@ -25,8 +25,9 @@ from evenhand.serving.site_model import SiteModel
 from evenhand.store.manifest import Manifest, describe
 from evenhand.store.models import Models
 
-# How the warnings begin that are about a split, which these sites do not keep.
+# How two of a site's warnings begin. These sites keep no split, and a weight of 0 is no fault.
 _OF_THE_SPLIT = "No row could be held out"
+_OF_ROWS_SET_ASIDE = "Rows set aside"
 
 
 class Fitted(NamedTuple):
@@ -65,7 +66,9 @@ def fit_all_rows(federation: Federation, plan: Plan) -> Fitted:
     for site in trained.sites:
         where = f"Site {quoted(site.data.name)}: " if federation.site_column else ""
         faults += [where + text for text in _faults(site, trained.design_of(site))]
-        remarks += [where + text for text in (*site.warnings, *site.data.warnings)]
+        remarks += [where + text for text in site.warnings]
+        for text in site.data.warnings:
+            (remarks if text.startswith(_OF_ROWS_SET_ASIDE) else faults).append(where + text)
     models = tuple(run.site_model(name) for name in run.sites)
     return Fitted(models, cautions.distinct(faults), cautions.distinct(remarks))
 
@@ -82,7 +85,8 @@ def _faults(trained: TrainedSite, design: Design) -> Iterator[str]:
             yield f"{name} = {tolerance:g} is not met on the training rows, where it is {shown}."
     decision = site.settings.decision
     if constant := cautions.constant(train.decided, site.train.label, decision, "training rows"):
-        yield f"{constant} To flag the likeliest rows, set an operating point with `decision`."
+        remedy = "Loosen a tolerance, or set" if site.settings.fairness else "Set"
+        yield f"{constant} {remedy} an operating point with `decision`."
     if trained.is_reversed:
         yield "Its labels seem to be reversed: they run against the other sites' model."
 

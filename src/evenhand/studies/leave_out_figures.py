@@ -25,7 +25,7 @@ def judge_left_out(left_out: LeftOut) -> tuple[Figures, list[str]]:
     site, design = left_out.site, left_out.design
     rows = replace(site.train)  # `decide` gives no intervals on a site's `train` itself.
     logits = logits_of(left_out.model, design, rows)
-    model = replace(left_out.model, threshold=operating_point.threshold(site, logits))
+    model = replace(left_out.model, threshold=operating_point.threshold(site, rows, logits))
     decided = decide(model, design, site, rows)
     measured = performance(rows.label, decided.decided, logits, weight=rows.weight, unit=rows.unit)
 
