@@ -11,9 +11,11 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import evenhand
+from evenhand.config import SiteSettings
 from evenhand.dataset.groups import GroupFinder
 from evenhand.encoding.design import Design
 from evenhand.serving.onnx.export import onnx_bytes
+from evenhand.serving.predictor import Predictor
 from evenhand.serving.reasons import SiteReasons
 from tests.runs.made_models import FEATURES, decide, made_model, made_rows
 from tests.support import cli, federation, onnx_session, people, refusal
@@ -148,6 +150,19 @@ def test_no_words_hide_a_sensitive_column():
     reasons = SiteReasons(made_model(dictionary=words, sensitive=["age"])).reasons
     by_words = {reason.words: reason.columns for reason in reasons}
     assert by_words["Age"] == ("age",) and by_words["Other factors"] == ("job", "code")
+
+
+def test_in_a_table_of_several_sites_each_row_gets_its_own_sites_reasons():
+    north = made_model(dictionary={name: {"reason": "Profile"} for name in ("age", "job")})
+    south = replace(north, name="south", settings=SiteSettings(sensitive=["age"]))
+    rows = made_rows().with_columns(site=np.resize(["north", "south", ""], 300))
+    predictor = Predictor(
+        [north, south], north.settings, "site", [], explain=False, reasons=8, risk=False
+    )
+    decided = pl.concat(predictor.decide(rows, {}))
+    assert_frame_equal(decided[::3], decide(north, rows[::3], reasons=8)[0])
+    assert_frame_equal(decided[1::3], decide(south, rows[1::3], reasons=8)[0])
+    assert set(decided[2::3].null_count().row(0)) == {100}
 
 
 @pytest.mark.parametrize(("favourable", "adverse"), [(None, "deny"), ("deny", "grant")])

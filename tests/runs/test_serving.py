@@ -20,7 +20,7 @@ from sklearn.metrics import get_scorer
 
 import evenhand
 from evenhand.tables.formats import delimited
-from tests.support import SITES, cli, onnx_session, people, refusal
+from tests.support import SITES, cli, federation, onnx_session, people, refusal
 
 
 @pytest.fixture
@@ -112,6 +112,20 @@ def test_one_unseen_value_and_an_empty_column_are_pointed_out(moved_run, applica
     warning = heard(applicants.with_columns(applicants["colour"].clone().scatter(7, "Red.")))
     assert "'colour'" in warning and "'Red.'" in warning and "1 of 1,800 rows" in warning
     assert "value for 'colour', 'skill'" in heard(applicants.with_columns(skill=None, colour=None))
+
+
+def test_serving_needs_neither_the_weights_nor_the_unlabelled_rows(tmp_path):
+    weighted = people().with_columns(w=pl.col("skill").abs() + 1)
+    weighted.drop("y").write_csv(unlabelled := tmp_path / "applicants.csv")
+    own = {"east": {"unlabelled": str(unlabelled)}}
+    evenhand.train(federation({"east": weighted}, sites=own, weight="w"), tmp_path / "run")
+    unlabelled.unlink()
+    run, new = evenhand.load(tmp_path / "run"), people(50, 1).drop("y", "sex")
+    decided = evenhand.predict(run, new, explain=True, risk=True)
+    assert decided["prediction"].to_list() == run.model("east").predict(new).tolist()
+    evenhand.export(run, tmp_path / "card.csv")
+    on_card = pl.read_csv(tmp_path / "card.csv", infer_schema=False)["column"].drop_nulls()
+    assert set(on_card) == set(new.columns)
 
 
 def test_a_sheet_that_is_asked_for_must_exist(moved_run, applicants, tmp_path):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from evenhand.cli.commands.predict import Explain, ReasonCount
 from evenhand.cli.console import wrote
 from evenhand.cli.options import ForceFile, RunArgument
 
@@ -28,12 +29,8 @@ def export(
     warnings: Annotated[
         bool, typer.Option("--warnings", help="Add an output that marks rows unlike training's.")
     ] = False,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Add outputs with each decision's three main reasons.")
-    ] = False,
-    reasons: Annotated[
-        int | None, typer.Option(metavar="N", help="Add up to N reasons. It needs no --explain.")
-    ] = None,
+    explain: Explain = False,
+    reasons: ReasonCount = None,
     risk: Annotated[
         bool, typer.Option("--risk", help="Add the calibrated chance of `positive`.")
     ] = False,

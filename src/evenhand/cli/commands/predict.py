@@ -18,6 +18,11 @@ from evenhand.cli.options import (
     parse_columns,
 )
 
+Explain = Annotated[bool, typer.Option("--explain", help="Add each decision's three main reasons.")]
+ReasonCount = Annotated[
+    int | None, typer.Option(metavar="N", help="Add up to N reasons. It needs no --explain.")
+]
+
 
 def register(app: typer.Typer) -> None:
     app.command()(predict)
@@ -38,12 +43,8 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy this column to the output. Repeatable."),
     ] = None,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Add each decision's three main reasons.")
-    ] = False,
-    reasons: Annotated[
-        int | None, typer.Option(metavar="N", help="Add up to N reasons. It needs no --explain.")
-    ] = None,
+    explain: Explain = False,
+    reasons: ReasonCount = None,
     risk: Annotated[
         bool, typer.Option("--risk", help="Add the calibrated chance of `positive`.")
     ] = False,
