@@ -24,6 +24,7 @@ from evenhand.evidence.shared import Consortium, Disclosure
 from evenhand.report.consortium import render_consortium
 from evenhand.runs.held_out import held_out
 from evenhand.runs.stored import StoredRun
+from tests.browser import needs_chromium, screens
 from tests.deploy import markers
 from tests.deploy.harness import SITES, Wired, edit, ledger, share
 from tests.support import people, refusal
@@ -105,7 +106,7 @@ def test_the_page_has_what_each_site_shares_and_a_resume_takes_it_back(wired):
     high = shared["east"]["fairness"]["equal_opportunity"]["gap"]["high"]
     judged = east.fairness["equal_opportunity"]
     assert 0 <= high - judged.high < 0.001
-    assert f"Gap at most {high:.3f} {judged.verdict} Equal opportunity by sex" in lines["east"]
+    assert f"{high:.3f} are ruled out {judged.verdict} Equal opportunity by sex" in lines["east"]
     assert lines["north"] == (
         f"{north.auc:.3f} no interval not shared Gaps not shared "
         f"Least favourable verdict {north.worst_verdict}"
@@ -268,9 +269,10 @@ def test_each_line_leads_with_what_the_rows_rule_out():
     lines = {site: line.replace("not shared " * 2, "") for site, line in lines_of(page).items()}
 
     assert lines["a"] == (
-        "Gap at most 0.080 Demographic parity: 0.040 (0.010 to 0.080). Tolerance not shared."
+        "Gaps above 0.080 are ruled out "
+        "Demographic parity: 0.040 (0.010 to 0.080). Tolerance not shared."
     )
-    assert lines["b"].startswith("Ratio at least 0.810 met Selection ratio")
+    assert lines["b"].startswith("Ratios below 0.810 are ruled out met Selection ratio")
     assert lines["c"].startswith("No gap is ruled out") and "one decision" in lines["c"]
     assert lines["d"].startswith("No ratio is ruled out")
     assert [lines[site] for site in "efg"] == [
@@ -288,3 +290,14 @@ def test_a_site_s_words_stay_text():
     name = "<script>alert(1)</script>\u202e"
     page = page_for(**{name: parity() | {"sensitive": name}})
     assert "<script" not in page and "\u202e" not in page and page.count("&lt;script&gt;a") == 3
+
+
+@needs_chromium
+def test_the_page_fits_a_desktop_and_a_phone(wired, tmp_path):
+    everything = disclosed(own_results(wired, "east"), EVERYTHING, CROWD, 5)
+    sites = {"w" * 80: everything | {"sensitive": "x" * 200}, "بنك الجنوب": everything, "c": {}}
+    (page := tmp_path / "report.html").write_text(page_for(**sites))
+
+    for screen in screens(page, [1280, 390], ".forest svg[role=img]"):
+        assert (screen["overflow"], screen["fetched"]) == (0, 0)
+        assert len(screen["charts"]) == 8 and min(screen["charts"]) > 180

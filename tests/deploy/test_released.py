@@ -16,7 +16,7 @@ from evenhand.deploy.operator import Operator
 from evenhand.deploy.wire import own_version
 from evenhand.store.checkpoints import read_checkpoint
 from evenhand.store.folder import CHECKPOINT, RunFolder
-from tests.deploy.harness import Wired, edit, until
+from tests.deploy.harness import Wired, edit, share, until
 from tests.deploy.released.make import CREDENTIALS, PORT, SITES, archive_of, decided
 from tests.support import cli, people
 
@@ -89,8 +89,14 @@ def test_a_finished_run_decides_as_it_did_and_takes_a_join(method, kits):
     assert "Trained" not in {type(reply).__name__ for reply in wired.replies("west")}
     joined = evenhand.load(kits / "site-west" / "runs" / run)
     assert joined.results["sites"]["west"]["accuracy"] > 0.65
-    edit(kits / "site-east" / "consent.toml", "share = []", 'share = ["accuracy", "verdict"]')
-    assert wired.resume(run)["shared"]["east"].keys() >= {"accuracy", "verdict"}
+    share(wired.site_kits["east"], "accuracy", "verdict")
+    share(wired.site_kits["north"], "auc", "calibration", "gaps", "tolerances")
+    shared = wired.resume(run)["shared"]
+    assert shared["east"].keys() == {"accuracy", "majority_accuracy", "auc", "verdict"}
+    assert shared["north"]["figures"]["auc"].keys() == {"value"}
+    is_first_release = evenhand.load(kits / "site-north" / "runs" / run).manifest["format"] == 1
+    page = (wired.coordinator_kit.runs / run / "report.html").read_text()
+    assert ("are ruled out" in page) != is_first_release
 
     assert finished_files(kits) == before
     decisions = {site: decided(wired.site_kits[site], run) for site in SITES}

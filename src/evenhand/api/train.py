@@ -56,7 +56,7 @@ def train(
     earlier = None if from_run is None else finished_run(from_run)
     file = None if predictions is None else Path(predictions)
     if file is not None and not is_standard_output(file):
-        _check_place(file, settings, [out, earlier and earlier.path])
+        _check_place(file, settings, [out, earlier.path if earlier else None])
         _check_writable(file, force)
     with default_float_errors(progress) as progress:
         if out is None:

@@ -3,19 +3,17 @@
 A site sends a `Disclosure`, and the coordinator stores it as it came. Making one checks it.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from evenhand.evidence.gaps import ConstraintResults
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import VERDICTS, Verdict
 from evenhand.federation.trained import Spent
 
 DECIMALS = 3  # of a `Figure`
+_ROUNDING: float = 10**-DECIMALS
 LONGEST_NAMES = 200  # characters, of `Disclosure.sensitive`
 
 FigureName = Literal[
@@ -78,8 +76,8 @@ class SharedConstraint(_Received):
             return True
         excess = [DEFINITIONS[definition].excess(end, self.tolerance) for end in self.gap.numbers]
         if self.verdict == "met":
-            return max(excess) <= 10**-DECIMALS
-        return self.verdict != "violated" or min(excess) >= -(10**-DECIMALS)
+            return max(excess) <= _ROUNDING
+        return self.verdict != "violated" or min(excess) >= -_ROUNDING
 
 
 class Disclosure(_Received):
@@ -128,31 +126,3 @@ class Consortium:
     sites: dict[str, Disclosure | None]  # None for a site that has no model
     privacy: Spent | None  # the most that any site has spent
     warnings: tuple[str, ...]
-
-
-@dataclass(frozen=True, kw_only=True)
-class SharedSite:
-    accuracy: float | None = None
-    majority_accuracy: float | None = None
-    auc: float | None = None
-    verdict: Verdict | None = None  # the least favourable, of constraints that stay private
-    warnings: tuple[str, ...] = ()  # the coordinator's own
-
-    fairness: ClassVar[Mapping[str, ConstraintResults]] = MappingProxyType({})
-    guaranteed: ClassVar[None] = None
-    guarantee: ClassVar[None] = None
-    is_constant: ClassVar[bool] = False
-
-    @property
-    def worst_verdict(self) -> Verdict | None:
-        return self.verdict
-
-
-@dataclass(frozen=True, kw_only=True)
-class SharedRun:
-    method: str | None = None
-    sites: dict[str, SharedSite]
-    privacy: Spent | None = None  # the most that any site has spent
-
-    federation: ClassVar[None] = None
-    warnings: ClassVar[tuple[str, ...]] = ()

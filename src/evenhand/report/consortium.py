@@ -64,7 +64,7 @@ def shown(definition: str, constraint: SharedConstraint) -> str:
     is_ratio = DEFINITIONS[definition].is_ratio
     if (end := constraint.ruled_out(definition)) is None:
         return f"No {'ratio' if is_ratio else 'gap'} is ruled out"
-    return f"{'Ratio at least' if is_ratio else 'Gap at most'} {formatting.figure(end)}"
+    return f"{'Ratios below' if is_ratio else 'Gaps above'} {formatting.figure(end)} are ruled out"
 
 
 def _model_forests(sites: dict[str, Disclosure]) -> list[Forest]:

@@ -43,7 +43,7 @@ def held_out(run: FinishedRun, holdings: Holdings) -> Iterator[HeldOut]:
                 is_labelled=np.ones(len(rows), bool) if rows.has_label is None else rows.has_label,
                 logits=logits,
                 decided=logits > model.fitted.threshold,
-                risk_logits=model.risk and logits_of(model.risk, design, in_design),
+                risk_logits=logits_of(model.risk, design, in_design) if model.risk else None,
             )
 
 

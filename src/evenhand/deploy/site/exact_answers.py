@@ -1,6 +1,7 @@
 """A site's answers in a run with no `epsilon`."""
 
 import logging
+from dataclasses import replace
 
 from evenhand.dataset.prepare import prepare
 from evenhand.deploy import wire
@@ -94,4 +95,6 @@ class ExactAnswers:
         if any(changes(finished.manifest, self._start.manifest)):
             return HeadCounts()
         (own,) = held_out(finished, self._start.holdings)
-        return HeadCounts.of(own)
+        people = HeadCounts.of(own)
+        # Format 1's intervals overlook blanks and groups that were not compared, so none may leave.
+        return replace(people, in_smallest_group={}) if finished.manifest["format"] == 1 else people
