@@ -16,6 +16,7 @@ def test_each_site_is_told_its_own_aim_and_that_the_rounds_had_no_constraint():
     for name, text in texts.items():
         assert ("Aim:" in text) == ("The rounds carry no constraint" in text) == (name in "ab")
         assert "Gap past its tolerance" not in text
+    assert "4 sites, trained by local" in Page(run._repr_html_()).text
 
 
 def test_a_constraint_in_the_rounds_is_drawn_and_follows_no_aim():

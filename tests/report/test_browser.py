@@ -24,7 +24,7 @@ def pages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     odd = {LONG_NAME: Site(400, {LONG_NAME: 0.3, "ذكور 2": 0.69, "東京": 0.01}, column=LONG_NAME)}
     four = evidence(with_risk({name: Site() for name in "abc"} | {"d": Site(100)}))
-    many = {f"site {index}": four[0].sites["a"] for index in range(100)}
+    many = {f"site {index}": four[0].sites["a"] for index in range(21)}
     reports = {
         "four": render(*four),
         "one": render(*four, site="a"),

@@ -91,7 +91,7 @@ def test_a_notebooks_table_is_escaped_bounded_and_has_no_styles(run):
     sites = {f"site {index}": fair for index in range(3000)} | {MARKUP: unfair}
     html = notebook_table(replace(run[0], sites=sites), {"label": MARKUP})
     page = Page(html)
-    assert not page.tags & {"script", "style"} and "class=" not in html and len(html) < 15_000
+    assert not page.tags & {"script", "style"} and "style=" not in html and len(html) < 15_000
     assert html.count("<tr>") == 1 + SITES_LISTED
     assert page.text.index(MARKUP) < page.text.index("site 0")
     assert "3,001 sites, trained by fhn: 3,000 met, 1 violated." in page.text

@@ -174,7 +174,7 @@ def _explanation(site: SiteResults) -> Iterator[str]:
     for definition, constraint in site.fairness.items():
         sentences = [
             verdict_wording.shown(definition, constraint),
-            f"So {definition} is {constraint.verdict}.",
+            f"{definition} is {constraint.verdict}.",
             verdict_wording.not_carried_over(definition, constraint),
         ]
         if to_settle := settling_wording.to_settle(definition, constraint, words, site.is_audit):

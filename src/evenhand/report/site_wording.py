@@ -15,7 +15,7 @@ from evenhand.report.vocabulary import Vocabulary
 _STRONG_PROXY = 0.3
 
 
-def rows(counts: RowCounts) -> str:
+def row_counts(counts: RowCounts) -> str:
     parts = [] if counts.train is None else [counted(counts.train, "training row")]
     if counts.reserved:
         parts.append(f"{counts.reserved:,} reserved for the guarantee")
@@ -42,8 +42,12 @@ def cut(decision: OperatingPoint, words: Vocabulary) -> str:
 def guarantee(site: SiteResults) -> str:
     if not site.guaranteed or site.guarantee is None:
         return ""
+    unlabelled = site.guarantee.unlabelled_rows
+    rows = counted(site.guarantee.rows, "row")
+    if unlabelled:
+        rows += f" ({unlabelled:,} of them unlabelled)"
     return (
-        f"Guaranteed: {counted(site.guarantee.rows, 'row')} reserved for this one check show, at "
+        f"Guaranteed: {rows} reserved for this one check show, at "
         f"{site.guarantee.confidence * 100:g}% confidence, that every constraint holds."
     )
 

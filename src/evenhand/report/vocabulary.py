@@ -26,7 +26,7 @@ _RATE_NAMES = {
 }
 # Stored warnings are worded for any label.
 _RATE_IN_WARNING = re.compile(f"(?<=: the )({'|'.join(_RATE_NAMES)})( of)?(?= )")
-_CLASS_IN_WARNING = re.compile(r"(?:(?<=decided )|(?<=counts as ))(positive|negative)\b")
+_CLASS_IN_WARNING = re.compile(r"(?:(?<=decided )|(?<=counts as )|(?<=with a ))(positive|negative)\b")
 # What joins the columns of an intersection, and those of a pair.
 _BETWEEN_COLUMNS = re.compile("( & | × )")
 
@@ -78,7 +78,7 @@ class Vocabulary:
         return self._entry(column).get("measured_in") or ""
 
     def warning(self, text: str) -> str:
-        """A stored warning, with the label's values for its classes."""
+        """A stored warning or description, with the label's values for its classes."""
         text = _RATE_IN_WARNING.sub(lambda m: self.rate(m[1]) + (" for" if m[2] else ""), text)
         return _CLASS_IN_WARNING.sub(
             lambda match: self.positive if match[0] == "positive" else self.negative, text
