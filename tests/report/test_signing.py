@@ -67,6 +67,24 @@ def test_each_site_has_its_own_line_and_its_own_place_to_sign(run):
     assert "1 violated Do not sign" in opening and "1 met May be signed" in opening
 
 
+def test_a_line_says_so_where_other_rows_dispute_its_verdict(run):
+    passed = stored({"a": Site(20000, settings={"guarantee": 0.9})})[0].sites["a"].guarantee
+    small, unfair = (run[0].sites[name] for name in ("small", "unfair"))
+    disputed = replace(small.fairness[GAP], violated_on=("unlabelled",), more_rows=())
+    sites = {
+        "a": replace(small, fairness={GAP: disputed}),
+        "b": replace(unfair, guaranteed=True, guarantee=replace(passed, unlabelled_rows=7000)),
+    }
+    html = render(replace(run[0], sites=sites))
+    assert "The unlabelled rows alone show a violation" in cards(html)[0]
+    assert "contradicts its guarantee" in cards(html)[1]
+    assert (
+        "how the labelled and the unlabelled rows differ" in html
+        and "too few rows to tell" not in html
+    )
+    assert "500 rows reserved for this one check and 7,000 unlabelled rows" in html
+
+
 def test_the_terminal_leads_with_what_is_ruled_out(run, capsys):
     show(run[0])
     printed = capsys.readouterr().out

@@ -20,7 +20,7 @@ def to_settle(
         return _why_rows_cannot_settle(definition, constraint, words)
     noun = "more rows" if is_audit else "more held-out rows"
     if not (is_audit or DEFINITIONS[definition].needs_label):
-        noun = "more held-out or unlabelled rows"
+        noun = "more judged rows (held out or unlabelled)"
     wanted = _rows_wanted(constraint.more_rows, noun, words)
     if constraint.assumed_rates == "equal":
         return f"About {wanted} would settle it: as met, if the groups' true rates are equal."

@@ -43,11 +43,12 @@ def guarantee(site: SiteResults) -> str:
     if not site.guaranteed or site.guarantee is None:
         return ""
     unlabelled = site.guarantee.unlabelled_rows
-    rows = counted(site.guarantee.rows, "row")
+    reserved = site.guarantee.rows - unlabelled
+    rows = [f"{counted(reserved, 'row')} reserved for this one check"] if reserved else []
     if unlabelled:
-        rows += f" ({unlabelled:,} of them unlabelled)"
+        rows.append(f"{counted(unlabelled, 'unlabelled row')} that training never saw")
     return (
-        f"Guaranteed: {rows} reserved for this one check show, at "
+        f"Guaranteed: {joined(rows, 'and')} show, at "
         f"{site.guarantee.confidence * 100:g}% confidence, that every constraint holds."
     )
 

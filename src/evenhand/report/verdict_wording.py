@@ -104,6 +104,8 @@ def caveat(site: SiteResults, definition: str) -> str:
     if constraint.verdict == "met" and _is_partly_judged(constraint):
         # Only release 0.1.0 gave this verdict.
         return "The model meets this only for the groups that could be measured."
+    if constraint.verdict == "violated" and site.guaranteed:
+        return "The model does not meet this, which contradicts its guarantee."
     if constraint.verdict != "inconclusive":
         return ""
     if constraint.violated_on:

@@ -26,7 +26,9 @@ _RATE_NAMES = {
 }
 # Stored warnings are worded for any label.
 _RATE_IN_WARNING = re.compile(f"(?<=: the )({'|'.join(_RATE_NAMES)})( of)?(?= )")
-_CLASS_IN_WARNING = re.compile(r"(?:(?<=decided )|(?<=counts as )|(?<=with a ))(positive|negative)\b")
+_CLASS_IN_WARNING = re.compile(
+    r"(?:(?<=decided )|(?<=counts as )|(?<=with a ))(positive|negative)\b"
+)
 # What joins the columns of an intersection, and those of a pair.
 _BETWEEN_COLUMNS = re.compile("( & | × )")
 
