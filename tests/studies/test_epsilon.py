@@ -91,14 +91,17 @@ def test_a_private_file_gets_both_sweeps_and_no_file_outlives_its_sweep(tmp_path
     written = pl.read_csv(out / "frontier-epsilon.csv")
     assert set(written["site"]) == {None, "'=east", "north"}
     assert written.filter(site="north")["epsilon"].to_list() == [0, 0.25, 0.5, 0.7, 1, 2, 4, None]
+    assert "<b>is not private</b>" in (out / "frontier.html").read_text()
     assert (out / "frontier-epsilon.png").read_bytes().startswith(b"\x89PNG")
 
     evenhand.frontier(federation(TWO, **SHORT), out, tolerances=[0.1], repeats=1, force=True)
-    assert {file.name for file in out.iterdir()} == {"frontier.csv", "frontier.png"}
+    assert {file.stem for file in out.iterdir()} == {"frontier", "frontier-held-out"}
 
 
 def test_a_private_file_needs_no_constraint(tmp_path):
-    found = evenhand.frontier(federation(TWO, fairness={}, **PRIVATE), tmp_path, repeats=1)
+    (tmp_path / "frontier.html").write_text("An earlier search")
+    settings = federation(TWO, fairness={}, **PRIVATE)
+    found = evenhand.frontier(settings, tmp_path, repeats=1, force=True)
     assert found.tables()[-1].header == ("Epsilon", "Accuracy", "Cost", "Against alone")
     assert {file.stem for file in tmp_path.iterdir()} == {"frontier-epsilon"}
 
@@ -121,6 +124,7 @@ def test_compare_skips_the_methods_that_cannot_honour_epsilon():
         ({}, "frontier --epsilon 1 --method local", "nothing leaves"),
         (PRIVATE, "frontier --method fhn-paper", "fhn-paper cannot honour"),
         ({"fairness": {}}, "frontier --epsilon 1 --tolerance 0.1", "no constraint"),
+        ({"fairness": {}}, "frontier --epsilon 1 --drop-each", "no constraint"),
         (PRIVATE, "compare --grid epsilon=1,2", "frontier --epsilon"),
     ],
 )

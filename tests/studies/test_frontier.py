@@ -99,7 +99,7 @@ def test_a_guarantee_costs_its_margin_and_half_of_the_rows(trained_on):
     assert "guarantee" in found.tables()[-1].note
 
     (site,) = prepare(load_federation(settings), 0).sites
-    own, _, free = (one for _, one in trained_on)
+    own, _, free = (one for _, one in trained_on if one.test.source[0] in site.train.source)
     assert tolerances(own, "sex") == tolerances(site, "sex")
     assert (len(own.train), len(free.train), free.settings.fairness) == (1_200, 2_400, {})
     assert {*free.train.source, *free.test.source} == set(site.train.source) > set(own.train.source)
@@ -117,7 +117,9 @@ def test_the_unconstrained_point_is_free_of_every_mitigation():
     def free_point(**keys):
         settings = federation(use_sensitive=True, **keys, **SHORT)
         points = evenhand.frontier(settings, tolerances=[0.1], repeats=1).points
-        return points.filter(point="unconstrained", site="east")
+        return points.filter(point="unconstrained", site="east").select(
+            "accuracy", "auc", "^.*_gap$"
+        )
 
     sites = {"east": {"mitigation": "thresholds"}, "south": {"mitigation": "reweighing"}}
     assert_frame_equal(free_point(sites=sites), free_point())

@@ -16,6 +16,11 @@ _LINEAR_BINS = len(_LINEAR_CUTS) + 2  # the bands between and beyond the cuts, a
 _TINY = 1e-6
 
 
+def _with_single_columns(groupings: tuple[Grouping, ...]) -> list[Grouping]:
+    """A strong proxy for one column looks weak against the many groups of an intersection."""
+    return [each for whole in groupings for each in (*whole.by_column(), whole) if each.groups]
+
+
 class ProxyFinder:
     """Measures all of an encoding's features at once, since there may be thousands of sites.
 
@@ -36,13 +41,18 @@ class ProxyFinder:
     def proxies(self, encoded: Design, groupings: tuple[Grouping, ...]) -> dict[str, list[Proxy]]:
         """By grouping, the features that say most of it."""
         bins = self._binned(encoded)
-        proxies = {}
-        for whole in groupings:
-            # A strong proxy for one column looks weak against the many groups of an intersection.
-            for grouping in (*whole.by_column(), whole):
-                if grouping.groups:
-                    proxies[grouping.name] = self._strongest(bins, grouping)
-        return proxies
+        return {
+            grouping.name: self._ranked(bins, grouping, _PROXIES_KEPT)
+            for grouping in _with_single_columns(groupings)
+        }
+
+    def strengths(self, encoded: Design, groupings: tuple[Grouping, ...]) -> dict[str, float]:
+        """By feature, from the strongest down, the most that it says of any of the groupings."""
+        bins, strengths = self._binned(encoded), dict.fromkeys(self._names, 0.0)
+        for grouping in _with_single_columns(groupings):
+            for proxy in self._ranked(bins, grouping, len(self._names)):
+                strengths[proxy.feature] = max(strengths[proxy.feature], proxy.strength)
+        return dict(sorted(strengths.items(), key=lambda entry: -entry[1]))
 
     def _binned(self, encoded: Design) -> np.ndarray:
         """[row, feature]: a category, or the band that a number falls in."""
@@ -54,7 +64,7 @@ class ProxyFinder:
         numbered: np.ndarray = bins + self._first_bin
         return numbered
 
-    def _strongest(self, bins: np.ndarray, grouping: Grouping) -> list[Proxy]:
+    def _ranked(self, bins: np.ndarray, grouping: Grouping, most: int) -> list[Proxy]:
         known, n_groups = grouping.codes >= 0, len(grouping.groups)
         sizes = np.bincount(grouping.codes[known], minlength=n_groups)
         groups_present = np.count_nonzero(sizes)
@@ -65,7 +75,7 @@ class ProxyFinder:
         strength = self._cramers_v(table.reshape(self._all_bins, n_groups), sizes)
         return [
             Proxy(self._names[position], round(min(float(strength[position]), 1.0), 3))
-            for position in np.argsort(-strength, kind="stable")[:_PROXIES_KEPT].tolist()
+            for position in np.argsort(-strength, kind="stable")[:most].tolist()
         ]
 
     def _cramers_v(self, table: np.ndarray, group_sizes: np.ndarray) -> np.ndarray:

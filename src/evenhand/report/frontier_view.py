@@ -1,11 +1,11 @@
 """The tables and chart of what each tolerance costs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
-from evenhand.config.names import listed
+from evenhand.config.names import listed, quoted
 from evenhand.report.figures import Panel, Series, chart, constant_marks
 from evenhand.report.study_tables import (
     NOT_PRIVATE,
@@ -24,26 +24,31 @@ def tables(
     left_out: Sequence[str],
     guaranteed: Sequence[str],
     epsilon: float | None,
+    failures: Mapping[str, str],
 ) -> list[Table]:
-    """`epsilon` is that of the runs, if they were private."""
-    curves = [_table(curve) for curve in by_site_and_constraint(points, shown)]
+    """`epsilon` is that of the runs, if they were private. `failures` are by dropped column."""
+    curves = [table for curve in by_site_and_constraint(points, shown) for table in _tables(curve)]
     note = (
         "Validation rows; mean and standard deviation over the splits. Cost is the accuracy lost "
-        "against no constraint."
+        "against no constraint. Bad rate is the share with the unfavourable outcome, among those "
+        "who get the favourable decision. A model beats the site's own if it is fairer on these "
+        "rows, and no worse at the site's aim."
     )
     if epsilon:
         note += (
-            f" All are at epsilon {epsilon:g}, and those of one split share their noise. "
+            f" All are at epsilon {epsilon:g}, and a split's tolerances share their noise. "
             f"{NOT_PRIVATE}"
         )
     note += marks_note(points, shown, "frontier.csv")
     if named := [site for site in shown if site in guaranteed]:
         note += (
             f" At {listed(named)} the cost includes that of the guarantee: a margin inside the "
-            "tolerance, and half of the rows."
+            "tolerance, and any rows that it reserves."
         )
     if left_out:
         note += f" Left out, since their training depends on no tolerance: {listed(left_out)}."
+    for column, reason in failures.items():
+        note += f" No model could be trained without {quoted(column)}: {reason}"
     return [*curves[:-1], *(last._replace(note=note) for last in curves[-1:])]
 
 
@@ -65,6 +70,7 @@ def frontier_chart(
     panels = [
         panel
         for curve in by_site_and_constraint(points, shown)
+        if (curve["point"] == "tried").any()
         for panel in _panels(curve, guaranteed)
     ]
     at_epsilon = f" at ε = {epsilon:g}" if epsilon else ""
@@ -110,21 +116,42 @@ def _panels(curve: pl.DataFrame, guaranteed: Sequence[str]) -> list[Panel]:
     ]
 
 
-def _table(curve: pl.DataFrame) -> Table:
+def _tables(curve: pl.DataFrame) -> list[Table]:
+    """Two, since one would not fit a terminal."""
     site, constraint = curve.select("site", "constraint").row(0)
-    measure = measure_of(constraint)
-    header = ("Tolerance", "Accuracy", "Cost", f"Training {measure}", f"Validation {measure}")
-    rows = [_row(point) for point in curve.iter_rows(named=True)]
-    return Table(f"{site}: {constraint}", header, rows)
-
-
-def _row(point: dict[str, Any]) -> list[str]:
-    tolerance = f"{point['tolerance']:g}"
-    name = {"own": f"{tolerance} (own)", "unconstrained": "none"}.get(point["point"], tolerance)
+    measure, points = measure_of(constraint), curve.to_dicts()
+    costs = ("Tolerance", "Accuracy", "Cost", f"Training {measure}", f"Validation {measure}")
+    outcomes = ("Tolerance", "AUC", "Bad rate", "Recall", "Beats own")
+    title = f"{site}: {constraint}"
     return [
-        name + ("*" if point["constant"] else ""),
+        Table(title, costs, [_cost_row(point) for point in points]),
+        Table(f"{title}, at the operating point", outcomes, [*map(_outcome_row, points)]),
+    ]
+
+
+def _name(point: dict[str, Any]) -> str:
+    tolerance = f"{point['tolerance']:g}"
+    others = {
+        "own": f"{tolerance} (own)",
+        "unconstrained": "none",
+        "without": f"without {point['dropped']}",
+    }
+    return others.get(point["point"], tolerance) + ("*" if point["constant"] else "")
+
+
+def _cost_row(point: dict[str, Any]) -> list[str]:
+    return [
+        _name(point),
         figure(point["accuracy"], point["accuracy_sd"]),
         "" if point["point"] == "unconstrained" else figure(point["cost"], point["cost_sd"]),
         figure(point["train_gap"]),
         figure(point["validation_gap"]),
     ]
+
+
+def _outcome_row(point: dict[str, Any]) -> list[str]:
+    auc = figure(point["auc"])
+    if point["auc_low"] is not None:
+        auc += f" ({figure(point['auc_low'])} to {figure(point['auc_high'])})"
+    rates = (figure(point["bad_rate"]), figure(point["recall"]))
+    return [_name(point), auc, *rates, "yes" if point["beats_chosen"] else ""]

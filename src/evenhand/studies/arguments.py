@@ -14,6 +14,7 @@ _SHOWN_SITES = 12
 
 # What `frontier` writes for each of its sweeps.
 TOLERANCE_FILES = ("frontier.csv", "frontier.png")
+RECORD_FILES = ("frontier-held-out.csv", "frontier.html")
 EPSILON_FILES = ("frontier-epsilon.csv", "frontier-epsilon.png")
 
 

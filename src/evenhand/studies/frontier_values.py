@@ -20,6 +20,7 @@ class FrontierValues(NamedTuple):
     epsilons: Sequence[float]
     # Whether it is a mistake if no site's training depends on a tolerance.
     needs_tolerances: bool
+    drop_each: bool
 
 
 def frontier_values(
@@ -27,17 +28,27 @@ def frontier_values(
     plan: Plan,
     tolerances: Iterable[float] | None,
     epsilons: Iterable[float] | None,
+    drop_each: bool,
 ) -> FrontierValues:
     """Those that are given. With neither, the defaults of each that the federation has."""
+    if drop_each and not any(site.fairness for site in federation.all_settings()):
+        raise EvenhandError(
+            f"--drop-each looks for a fairer model, but {federation.origin} has no constraint to "
+            "judge one by. Add one, such as fairness = { demographic_parity = 0.02 }."
+        )
+    needs_tolerances = tolerances is not None or (epsilons is None and not drop_each)
     if tolerances is None and epsilons is None:
         if plan.is_private and plan.method != ALONE:
             check_privacy(plan)
-            return FrontierValues(_TOLERANCES, _EPSILONS, needs_tolerances=False)
+            return FrontierValues(
+                _TOLERANCES, _EPSILONS, needs_tolerances=False, drop_each=drop_each
+            )
         tolerances = _TOLERANCES
     values = FrontierValues(
         () if tolerances is None else _checked_tolerances(federation, tolerances),
         () if epsilons is None else _checked_epsilons(plan, epsilons),
-        needs_tolerances=tolerances is not None,
+        needs_tolerances,
+        drop_each,
     )
     check_privacy(at_epsilon(plan, values.epsilons[0]) if values.epsilons else plan)
     return values

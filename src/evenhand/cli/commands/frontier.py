@@ -15,7 +15,9 @@ def register(app: typer.Typer) -> None:
 
 def frontier(
     federation: FederationArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for CSV files and charts.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for the page, CSV files and charts.")
+    ],
     tolerance: Annotated[
         list[float] | None,
         typer.Option(
@@ -32,18 +34,23 @@ def frontier(
             "Default: 0.25 to 4, if the file has `epsilon`.",
         ),
     ] = None,
+    drop_each: Annotated[
+        bool,
+        typer.Option(
+            "--drop-each",
+            help="Also retrain without each of the features that most stand in for the groups.",
+        ),
+    ] = False,
     method: Method = None,
     seed: Annotated[
         int,
-        typer.Option(
-            metavar="N", help="The seed that you will train with. Its test rows stay unseen."
-        ),
+        typer.Option(metavar="N", help="The seed that you will train with, for the same split."),
     ] = 0,
     repeats: Annotated[int, typer.Option(metavar="N", help="How many validation splits.")] = 3,
     site: ShownSites = None,
     force: ForceFiles = False,
 ) -> None:
-    """Show what each tolerance, or each epsilon, costs each site in accuracy.
+    """Search for a less discriminatory model, and show what each tolerance or epsilon costs.
 
     With only one of --tolerance and --epsilon, only that is swept.
     """
@@ -57,6 +64,7 @@ def frontier(
             out,
             tolerances=tolerance,
             epsilons=epsilon,
+            drop_each=drop_each,
             method=method,
             seed=seed,
             repeats=repeats,
@@ -65,5 +73,6 @@ def frontier(
             progress=advance,
         )
     show(result.tables())
-    has_both = result.points.height and result.epsilon_points.height
-    say(f"{'CSV files and charts' if has_both else 'CSV and chart'}: {out}")
+    say(f"CSV files and charts: {out}")
+    if result.held_out.height:
+        say(f"Record of the search, on held-out rows: {out / 'frontier.html'}")
