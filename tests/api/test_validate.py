@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from fairlearn.metrics import demographic_parity_difference
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import evenhand
@@ -102,15 +102,13 @@ def test_weights_count_and_a_units_repeated_rows_add_no_certainty(risks):
 
 
 def test_the_other_columns_stand_in_for_one_that_the_site_lacks():
-    def with_twin(rows):
-        return rows.with_columns(
-            twin=pl.col("skill") + np.random.default_rng(0).normal(0, 0.2, 300)
-        )
-
-    tables = {"east": EAST, "north": with_twin(NORTH), "south": with_twin(SOUTH)}
-    found = risks_at_east(tables, model="logistic")
-    slope = np.polyfit(EAST["skill"], np.log(found / (1 - found)), 1)[0]
-    assert slope > 1.1  # The truth is 1.5, of which the twin took half in training.
+    noise = np.random.default_rng(0).normal(0, 0.5, 300)
+    tables = {
+        name: rows.with_columns(echo=pl.col("skill") + noise) for name, rows in TABLES.items()
+    }
+    found = risks_at_east(tables | {"east": tables["east"].drop("skill")}, model="logistic")
+    # Beside `skill`, its echo says nothing, so the shared weights alone would give about 0.
+    assert np.polyfit(tables["east"]["echo"], logit(found), 1)[0] > 0.6
 
 
 def test_an_averaging_method_gives_its_one_model():
