@@ -37,8 +37,10 @@ def site_of_rows(table: pl.DataFrame, site_column: str | None, sites: Sequence[s
 
 def logits_by_site(models: Sequence[SiteModel], site: np.ndarray, X: pl.DataFrame) -> np.ndarray:
     """Warns, as `predict` does, of rows that are unlike the training rows."""
-    if X.height == 1 and (row := encode_lone_row(model := models[site[0]], X)):
-        return model.fitted.logits(row.design, row.groups)
+    if X.height == 1:
+        model = models[int(site[0])]
+        if row := encode_lone_row(model, X):
+            return model.fitted.logits(row.design, row.groups)
     needed = distinct_names(name for each in models for name in each.columns)
     table = read_table(X, expect=needed, only_for="the model", where="X")
     logits, counts = np.zeros(table.height), InputCounts(models)
