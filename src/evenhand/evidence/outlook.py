@@ -129,9 +129,10 @@ def _warning(beyond: Sequence[Reach]) -> str:
     groupings = [grouping for one in beyond for grouping in one.site.test.groupings]
     if any(len(grouping.groups) > 2 for grouping in groupings):
         remedies.append("merging small groups (`groups`)")
+    cause = "too few rows would judge it"
     if any((grouping.codes < 0).any() for grouping in groupings):
         remedies.append("filling in blank groups")
-    cause = "too few rows would judge it"
+        cause += ", or too many of them have no group"
     if all(one.tightest is None for one in beyond):
         cause = "some group has no row to judge it on, or none to be compared with"
     return (
