@@ -1,7 +1,7 @@
 """How often an interval holds the true gap, by simulation and by enumeration, and its width."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from benchmarks.enumeration import mover_floors, width_ratios, worst_error, worst_false_alarm
 from benchmarks.tables import print_table
+from benchmarks.weight_spreads import Weights, lognormal, pareto, rarely
 from evenhand.evidence.auc import areas
 from evenhand.fairness.counts import gap, rates, spread
 from evenhand.fairness.definitions import DEFINITIONS, Definition
@@ -32,39 +33,6 @@ _ORDINARY_SIZES = (
     *((100, other) for other in (100, 120, 150, 200, 250, 300, 500, 1000, 10_000, 1_000_000)),
     *((200, 200), (200, 1000), (500, 500), (1000, 1000), (1000, 10_000), (100_000, 100_000)),
 )
-
-
-# Draws so many weights, with a mean of 1.
-Spread = Callable[[np.random.Generator, int], np.ndarray]
-
-
-def lognormal(sigma: float) -> Spread:
-    return lambda rng, count: rng.lognormal(-(sigma**2) / 2, sigma, count)
-
-
-def pareto(shape: float) -> Spread:
-    return lambda rng, count: (1 + rng.pareto(shape, count)) * (shape - 1) / shape
-
-
-def rarely(share: float, weight: float) -> Spread:
-    mean = 1 - share + share * weight
-    return lambda rng, count: np.where(rng.random(count) < share, weight, 1) / mean
-
-
-@dataclass(frozen=True)
-class Weights:
-    """Each pair is for the units that are not selected, then for those that are."""
-
-    spreads: tuple[Spread, Spread]
-    means: tuple[float, float] = (1, 1)
-    of_last_group: float = 1  # a factor, as where a survey draws more of a small group
-
-    def draw(
-        self, rng: np.random.Generator, selected: np.ndarray, in_last: np.ndarray
-    ) -> np.ndarray:
-        by_decision = np.array([spread(rng, len(selected)) for spread in self.spreads]).T
-        weight = (by_decision * self.means)[np.arange(len(selected)), selected]
-        return weight * np.where(in_last, self.of_last_group, 1)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,10 @@ ColumnNames = Annotated[
 DecimalMark = Annotated[
     str | None, typer.Option(metavar="MARK", help="The decimal mark, where 1,234 is ambiguous.")
 ]
+Unit = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Rows that share it are one person.")
+]
+Weight = Annotated[str | None, typer.Option(metavar="COLUMN", help="How much each row counts.")]
 Favourable = Annotated[
     str | None, typer.Option(metavar="VALUE", help="The label that is good for the person.")
 ]

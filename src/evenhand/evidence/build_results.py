@@ -14,6 +14,7 @@ from evenhand.evidence.decisions import DecidedRows, DecidedSplit, decide_split,
 from evenhand.evidence.gaps import judge, worst_gap
 from evenhand.evidence.groups import group_results, omissions
 from evenhand.evidence.guarantee import Guarantee, check_guarantee, unchecked_guarantee
+from evenhand.evidence.guarantee_cautions import about_guarantee
 from evenhand.evidence.pooling import federation_results
 from evenhand.evidence.prediction import Prediction, Scored, predictions
 from evenhand.evidence.results import Results, RowCounts, SiteResults
@@ -129,7 +130,7 @@ def _site_results(
         *cautions.about_tolerances(settings.fairness),
         *cautions.about_training(fairness, trained.mitigation),
         *_about_training_alone(trained, design, test),
-        *cautions.about_guarantee(guarantee, fairness),
+        *about_guarantee(guarantee, fairness),
         *_about_groups(site, estimates, test),
         *sample_cautions.about_violated_parts(estimates),
         *sample_cautions.about_unlike_rows(judging),

@@ -15,6 +15,8 @@ from evenhand.cli.options import (
     Sheet,
     TableArgument,
     TextEncoding,
+    Unit,
+    Weight,
     keys_as_options,
     parse_fairness,
 )
@@ -45,12 +47,8 @@ def audit(
     site_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Judge each of its values on its own.")
     ] = None,
-    unit: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Rows that share it are one person.")
-    ] = None,
-    weight: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="How much each row counts.")
-    ] = None,
+    unit: Unit = None,
+    weight: Weight = None,
     groups: Annotated[
         list[str] | None,
         typer.Option(

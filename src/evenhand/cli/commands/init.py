@@ -14,6 +14,8 @@ from evenhand.cli.options import (
     Favourable,
     Sheet,
     TextEncoding,
+    Unit,
+    Weight,
     keys_as_options,
     parse_columns,
     parse_fairness,
@@ -42,12 +44,8 @@ def init(
     ] = None,
     fairness: Fairness = None,
     favourable: Favourable = None,
-    unit: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Rows that share it are one person.")
-    ] = None,
-    weight: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="How much each row counts.")
-    ] = None,
+    unit: Unit = None,
+    weight: Weight = None,
     columns: ColumnNames = None,
     drop: Annotated[
         list[str] | None,
