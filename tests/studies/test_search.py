@@ -13,6 +13,7 @@ from sklearn.metrics import precision_score, recall_score, roc_auc_score
 import evenhand
 from evenhand.config import load_federation
 from evenhand.dataset.prepare import prepare
+from evenhand.report.frontier_page import SiteRecord
 from evenhand.studies import stand_ins, validation
 from tests import browser
 from tests.privacy.test_private_runs import seeded_noise  # noqa: F401  It applies to every test.
@@ -136,6 +137,18 @@ def test_the_page_is_a_record_of_the_search(searched, record):
     assert not re.search(r"<img|<script|https?:", page)
 
 
+def test_the_page_names_the_cheapest_model_that_is_met_where_the_chosen_is_not():
+    def cheapest(*verdicts):
+        rows = [
+            {"verdict": verdict, "better_by": -place, "constant": place == 1}
+            for place, verdict in enumerate(verdicts)
+        ]
+        return SiteRecord(None, [rows]).cheapest_met
+
+    assert cheapest("inconclusive", "met", "violated", "met", "met")["better_by"] == -3
+    assert cheapest("met", "met", "met") is None and cheapest("violated", "met") is None
+
+
 @browser.needs_chromium
 def test_the_page_fits_a_phone_and_a_desk(searched):
     for screen in browser.screens(searched[0] / "out" / "frontier.html", [390, 1280], ".scatter"):
@@ -192,9 +205,9 @@ def test_weights_and_unlabelled_rows_count_as_in_train():
         assert free[name].to_list() == pytest.approx(loose[name].to_list())
 
 
-@pytest.mark.parametrize("keys", [{}, {"privacy": {"epsilon": 2.0}}])
-def test_validation_judges_on_steering_rows_alone(keys):
-    settings = load_federation(surveyed(**keys))
+def test_validation_judges_on_steering_rows_alone():
+    # A private run is the harder case, since it numbers a site's rows afresh.
+    settings = load_federation(surveyed(privacy={"epsilon": 2.0}))
     holdings = prepare(settings, 0)
     split = validation.split(holdings, {}, 0)
     real, (site,) = holdings.sites[0].unlabelled, split.sites

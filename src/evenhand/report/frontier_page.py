@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import polars as pl
@@ -30,6 +31,7 @@ class Search:
     labels: LabelValues
     sites: Mapping[str, SiteData]
     tolerances: Sequence[float]
+    epsilons: Sequence[float]  # swept in the same command, but not on the page
     repeats: int
     stand_ins: Mapping[str, Sequence[str]]  # each site's strongest; empty without `--drop-each`
     dropped: Sequence[str]
@@ -59,6 +61,17 @@ class SiteRecord:
     @property
     def sure_winners(self) -> list[Row]:
         return [row for row in self.winners if row["beyond_chance"]]
+
+    @property
+    def cheapest_met(self) -> Row | None:
+        """Where the chosen model is not shown to be fair, the best of those that are."""
+        met = [
+            rows[0]
+            for rows in zip(*self.tables, strict=True)
+            if all(row["verdict"] == "met" and not row["constant"] for row in rows)
+            and rows[0]["better_by"] is not None
+        ]
+        return None if self.chosen in met else max(met, key=itemgetter("better_by"), default=None)
 
     @property
     def is_judged(self) -> bool:
@@ -98,8 +111,8 @@ def _command(search: Search) -> str:
     program, _, file, *_ = shlex.split(search.manifest["command"])
     options = ["--out", "DIR", "--method", search.plan.method, "--seed", str(search.plan.seed)]
     options += ["--repeats", str(search.repeats)]
-    for tolerance in search.tolerances:
-        options += ["--tolerance", str(tolerance)]
+    for flag, values in {"--tolerance": search.tolerances, "--epsilon": search.epsilons}.items():
+        options += [word for value in values for word in (flag, str(value))]
     options += ["--drop-each"] if search.stand_ins else []
     return shlex.join([program, "frontier", file, *options])
 

@@ -59,7 +59,7 @@ def marks_note(points: pl.DataFrame, shown: Sequence[str], file: str) -> str:
         note += " * marks a constant decision, which is trivially fair."
     if sites - {*shown}:
         count = len(sites & {*shown})
-        note += f" {count} sites are shown: choose them with --site, or see {file}."
+        note += f" This shows {count} of {len(sites):,} sites: choose with --site, or see {file}."
     return note
 
 

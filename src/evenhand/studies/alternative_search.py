@@ -39,6 +39,7 @@ class AlternativeSearch:
         self._sites = searched_sites(plan, holdings, values)
         self._with_tolerance = sites_with_a_tolerance(plan, holdings, required=False)
         self._tolerances = values.tolerances if self._with_tolerance else ()
+        self._epsilons = values.epsilons
         self._trainer = Trainer(plan, holdings)
         self._strengths = stand_ins.stand_in_strengths(
             self._trainer.chosen, self._sites if values.drop_each else ()
@@ -70,6 +71,7 @@ class AlternativeSearch:
             labels=holdings.labels,
             sites={site.name: site for site in holdings.sites},
             tolerances=self._tolerances,
+            epsilons=self._epsilons,
             repeats=len(splits),
             stand_ins={site: stand_ins.leading(each) for site, each in self._strengths.items()},
             dropped=self._dropped,
