@@ -10,7 +10,7 @@ from evenhand.config.names import quoted, suggestion
 from evenhand.errors import EvenhandError
 from evenhand.runtime.float_errors import default_float_errors
 from evenhand.serving.reasons import reason_count
-from evenhand.serving.scorecard.card import is_scorecard, scorecard
+from evenhand.serving.scorecard.card import scorecard
 from evenhand.serving.site_model import SiteModel
 from evenhand.store.files import write_file
 from evenhand.store.outputs import check_replaceable
@@ -61,7 +61,7 @@ def export(
     if count:
         model.check_additive("--explain" if explain else "--reasons")
     finished.check_spared(path)
-    check_replaceable(path, force or is_scorecard(path))
+    check_replaceable(path, force)
     with default_float_errors():
         if format == "scorecard":
             write_csv(path, scorecard(model, with_risk=risk))

@@ -13,6 +13,7 @@ _HEAD_BYTES = 1 << 20
 _EARLIER_OUTPUTS = (
     rb"([^\n]*,)?prediction,score(,(reason|value|effect)_\d+)*(,risk)?\r?\n",  # predictions
     rb"\s*<!DOCTYPE html>(?s:.{0,500})<title>Evenhand fairness report</title>",
+    rb"part,column,when,value,from,below,points,",  # a scorecard
     rb"\x08.\x12\x08evenhand",  # ONNX: the file's version, and then its producer
 )
 MONITOR_JSON, MONITOR_PAGE = "monitor.json", "monitor.html"

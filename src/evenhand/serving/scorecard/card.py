@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -36,14 +35,6 @@ def scorecard(site: SiteModel, *, with_risk: bool = False) -> pl.DataFrame:
     header = [*_HEADER, *("risk_points", "risk_per_unit") * with_risk]
     rows = [*_notes(site, with_risk), *_decision(site), *_Parts(site, with_risk).rows()]
     return pl.DataFrame(rows, schema=dict.fromkeys(header, pl.String))
-
-
-def is_scorecard(path: Path) -> bool:
-    start = ",".join(_HEADER).encode()
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(start)) == start
 
 
 def _notes(site: SiteModel, with_risk: bool) -> list[Row]:
