@@ -26,6 +26,7 @@ PARTS = [
     "speed",
     "scale",
     "latency",
+    "estimator",
     "coverage",
     "guarantee",
     "private",

@@ -20,8 +20,7 @@ def too_few_to_reserve(
         return TooFewRows(None, tuple(lone_columns))
     is_favourable = train.label == favours_positive
     strata = [RESERVED_SHARE * _people(each, is_favourable, train.unit) for each in train.groupings]
-    positive = _expected_positive_share(settings, train.label)
-    selected = positive if favours_positive else 1 - positive
+    selected = expected_selected(settings, train, favours_positive)
     prospects = Prospects(fairness, settings.guarantee, strata, selected)
     if prospects.could_pass:
         return None
@@ -44,8 +43,9 @@ def _people(grouping: Grouping, is_favourable: np.ndarray, unit: np.ndarray | No
     return np.bincount(cell, minlength=cells).reshape(-1, 2)
 
 
-def _expected_positive_share(settings: SiteSettings, label: np.ndarray) -> float:
-    if settings.decision.share is not None:
-        return settings.decision.share
-    weighted_positives = float(label.sum()) * (settings.decision.cost_ratio or 1)
-    return weighted_positives / (weighted_positives + float((~label).sum()))
+def expected_selected(settings: SiteSettings, train: Rows, favours_positive: bool) -> float:
+    """The site's own share, or else that of its labels, with their odds moved by a cost ratio."""
+    decision, positive = settings.decision, float(np.average(train.label, weights=train.weight))
+    costly = positive * (decision.cost_ratio or 1)
+    flagged = decision.share or costly / (costly + 1 - positive)
+    return flagged if favours_positive else 1 - flagged

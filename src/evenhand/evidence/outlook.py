@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.config.names import counted, listed, quoted
-from evenhand.dataset.holdings import Rows, SiteData, united
+from evenhand.dataset.holdings import SiteData, united
+from evenhand.dataset.reserving import expected_selected
 from evenhand.evidence.groups import tally_groupings
 from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.reach import tightest_tolerance
@@ -44,8 +45,9 @@ class Outlook(NamedTuple):
 
 
 def reaches(site: SiteData) -> list[Reach]:
-    favourable = _weighted_share(site.train, site.train.label == site.favours_positive)
-    selected = _expected_selected(site)
+    train = site.train
+    favourable = float(np.average(train.label == site.favours_positive, weights=train.weight))
+    selected = expected_selected(site.settings, train, site.favours_positive)
     found = []
     for definition in map(DEFINITIONS.__getitem__, site.settings.fairness):
         rows = site.test
@@ -74,18 +76,6 @@ def outlook(sites: Sequence[SiteData]) -> Outlook:
         (_OPENING, *(f"  {line}" for line in lines)) if lines else (),
         tuple(_warning(found) for found in beyond if found),
     )
-
-
-def _weighted_share(rows: Rows, is_counted: np.ndarray) -> float:
-    return float(np.average(is_counted, weights=rows.weight))
-
-
-def _expected_selected(site: SiteData) -> float:
-    """The site's own share, or else that of its labels, with their odds moved by a cost ratio."""
-    decision, positive = site.settings.decision, _weighted_share(site.train, site.train.label)
-    costly = positive * (decision.cost_ratio or 1)
-    flagged = decision.share or costly / (costly + 1 - positive)
-    return flagged if site.favours_positive else 1 - flagged
 
 
 def _figure(definition: Definition, tightest: float | None) -> str:

@@ -54,6 +54,9 @@ def effective_sizes(
         rows = confusion(codes, n_groups, favourable_label, selected)
         heaviest = np.zeros(counts.shape)
         np.maximum.at(heaviest, (codes, favourable_label * 1, selected * 1), weight)
+        # What the rows of one label show of the weights' tail is taken to hold for the other too.
+        mean = divide(counts, rows)
+        heaviest = np.nan_to_num(mean * np.fmax.reduce(heaviest / mean, axis=1, keepdims=True))
         rows_in_part = divide(rows.sum(axis=(1, 2)), np.bincount(group_of_part, None, n_groups))
         missed = {
             rate: _missed_row(rate, rows, counts, heaviest) * rows_in_part**2 for rate in RATES

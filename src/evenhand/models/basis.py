@@ -11,14 +11,15 @@ A vector by slot or by coordinate has the bias last.
 
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from evenhand.encoding.features import CategoryFeature, CurveFeature, Feature
+from evenhand.encoding.features import CategoryFeature, CurveFeature
 from evenhand.models.block_diagonal import BlockDiagonal
 from evenhand.models.parameters import BIAS_ROW, DIRECT_UNIT
 from evenhand.models.terms.base import Term
@@ -174,14 +175,20 @@ def _curve_block(knots: np.ndarray) -> Block:
 
 def _pair_block(pair: Pair) -> Block:
     """Products of the two columns' contrasts, so that a pair repeats neither column's own term."""
-    (first, of_first), (second, of_second) = map(_contrasts, pair.features, pair.table_shape)
-    spectrum = _averaging_one(np.kron(of_first, of_second), pair.slots)
+    are_categories = tuple(isinstance(feature, CategoryFeature) for feature in pair.features)
+    return _table_block(are_categories, tuple(pair.table_shape))
+
+
+@lru_cache(maxsize=256)  # The search for pairs asks for hundreds, of a few shapes.
+def _table_block(are_categories: tuple[bool, ...], shape: tuple[int, ...]) -> Block:
+    (first, of_first), (second, of_second) = map(_contrasts, are_categories, shape)
+    spectrum = _averaging_one(np.kron(of_first, of_second), prod(shape))
     return Block(np.kron(first, second), {Kind.PAIR: spectrum})
 
 
-def _contrasts(feature: Feature, levels: int) -> tuple[np.ndarray, np.ndarray]:
+def _contrasts(is_category: bool, levels: int) -> tuple[np.ndarray, np.ndarray]:
     """Between a column's levels in a pair, with their spectrum."""
-    if isinstance(feature, CategoryFeature):
+    if is_category:
         return _cosines(levels), np.ones(levels - 1)
     ordered = levels - 1  # The last level is for a missing value.
     matrix = np.zeros((levels, ordered))
