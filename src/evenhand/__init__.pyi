@@ -15,6 +15,6 @@ from .api.train import train as train
 from .api.validate import validate as validate
 from .drafting.draft import Draft as Draft
 from .errors import EvenhandError as EvenhandError
+from .studies.frontier_result import Frontier as Frontier
 from .studies.leave_out import Validation as Validation
 from .studies.method_comparison import Comparison as Comparison
-from .studies.tolerance_sweep import Frontier as Frontier

@@ -127,11 +127,6 @@ def test_neither_key_is_the_operator_s(wired, tmp_path):
         provision(load_federation(at_top, needs_data=False), tmp_path / "kits", "127.0.0.1", 1)
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="One more unlabelled row can free all the reserved rows.",
-)
 def test_in_a_private_run_no_unlabelled_row_moves_a_training_row():
     def training_rows(unlabelled):
         east = {"data": people(400), "unlabelled": people(unlabelled, seed=5).drop("y")}
@@ -142,11 +137,6 @@ def test_in_a_private_run_no_unlabelled_row_moves_a_training_row():
     assert training_rows(399) == training_rows(400)
 
 
-@pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="It makes a site name both of its two labelled groups.",
-)
 def test_a_group_of_unlabelled_rows_alone_changes_none_that_a_site_names():
     def named(**east):
         settings = federation({"east": people(400)}, sites={"east": east})

@@ -13,11 +13,10 @@ from evenhand.serving.reasons import reason_count
 from evenhand.serving.scorecard.card import scorecard
 from evenhand.serving.site_model import SiteModel
 from evenhand.store.files import write_file
-from evenhand.store.outputs import check_replaceable
+from evenhand.store.outputs import check_named_as_csv, check_replaceable
 from evenhand.store.spreadsheet import write_csv
 
 _FORMATS = ("onnx", "scorecard")
-_NOT_CSV = (".onnx", ".parquet", ".xlsx", ".xls", ".tsv")
 
 
 def export(
@@ -77,7 +76,8 @@ def _check_scorecard_options(out: Path, warnings: bool, reasons: int) -> None:
             "--explain and --reasons add outputs to ONNX. A scorecard always has each column's "
             "words, under `reason`, so omit them."
         )
-    if out.suffix.lower() in _NOT_CSV:
+    check_named_as_csv(out, "--out", "A scorecard is")
+    if out.suffix.lower() == ".onnx":
         raise EvenhandError(f"A scorecard is CSV, so name --out {out.with_suffix('.csv')}.")
 
 

@@ -13,11 +13,9 @@ from evenhand.api.run import Run, finished_run
 from evenhand.api.types import FilePath, Frame, ReadingKeys, TableSource
 from evenhand.errors import EvenhandError
 from evenhand.runtime.float_errors import default_float_errors
-from evenhand.store.outputs import check_replaceable
+from evenhand.store.outputs import check_named_as_csv, check_replaceable
 from evenhand.store.spreadsheet import write_csv
 from evenhand.tables.reader import describe
-
-_OTHER_TABLE_FORMATS = (".parquet", ".xlsx", ".xls", ".tsv")
 
 
 @overload
@@ -126,8 +124,7 @@ def predict(
 def _check_name(out: Path, data: TableSource) -> None:
     if isinstance(data, str | os.PathLike) and out.resolve() == Path(data).resolve():
         raise EvenhandError(f"--out is the input file {out}. Choose another name.")
-    if out.suffix.lower() in _OTHER_TABLE_FORMATS:
-        raise EvenhandError(f"`predict` writes CSV, so name --out {out.with_suffix('.csv')}.")
+    check_named_as_csv(out, "--out", "`predict` writes")
 
 
 def _write(batches: Iterator[pl.DataFrame], out: Path, force: bool) -> int:

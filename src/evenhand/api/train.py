@@ -10,9 +10,7 @@ from evenhand.config.federation import SOURCE_KEYS
 from evenhand.errors import EvenhandError
 from evenhand.store.files import is_standard_output
 from evenhand.store.folder import RunFolder
-from evenhand.store.outputs import check_replaceable
-
-_OTHER_TABLE_FORMATS = (".parquet", ".xlsx", ".xls", ".tsv")
+from evenhand.store.outputs import check_named_as_csv, check_replaceable
 
 
 def train(
@@ -81,8 +79,7 @@ def _check_place(file: Path, federation: Federation, runs: list[FilePath | None]
     for source in (Path(federation.origin), *inputs):
         if isinstance(source, Path) and source.resolve() == target:
             raise EvenhandError(f"{file} is an input of this run. {another}")
-    if file.suffix.lower() in _OTHER_TABLE_FORMATS:
-        raise EvenhandError(f"--predictions writes CSV, so name it {file.with_suffix('.csv')}.")
+    check_named_as_csv(file, "it", "--predictions writes")
 
 
 def _check_writable(file: Path, force: bool) -> None:

@@ -116,14 +116,8 @@ class SitePreparer:
         unlabelled: int,
         generator: np.random.Generator,
     ) -> _Split:
-        # The constraints for whose guarantee labelled rows must be reserved.
-        to_check = {
-            name: tolerance
-            for name, tolerance in settings.fairness.items()
-            if DEFINITIONS[name].needs_label or unlabelled < len(rows)
-        }
         if self._by_tosses:
-            return _split_by_tosses(source, settings, rows, bool(to_check), generator)
+            return _split_by_tosses(source, settings, rows, generator)
         if source.test is not None:
             is_held_out = source.in_test_file(rows.source)
         elif isinstance(settings.holdout, Latest):
@@ -134,6 +128,12 @@ class SitePreparer:
         train, test = rows.take(~is_held_out), rows.take(is_held_out)
         if settings.guarantee is None or not settings.fairness:
             return _Split(train, test, reserved=None)
+        # The constraints for whose guarantee labelled rows must be reserved.
+        to_check = {
+            name: tolerance
+            for name, tolerance in settings.fairness.items()
+            if DEFINITIONS[name].needs_label or unlabelled < len(rows)
+        }
         if not to_check:
             return _Split(train, test, reserved=train.take(np.arange(0)))
         favours_positive = self._facts.favours_positive(settings.favourable)
@@ -180,12 +180,9 @@ class SitePreparer:
 
 
 def _split_by_tosses(
-    source: SiteSource,
-    settings: SiteSettings,
-    rows: Rows,
-    needs_reserved: bool,
-    generator: np.random.Generator,
+    source: SiteSource, settings: SiteSettings, rows: Rows, generator: np.random.Generator
 ) -> _Split:
+    """A guarantee always reserves rows here, or one more unlabelled row could free them all."""
     if source.test is not None:
         is_held_out = source.in_test_file(rows.source)
     elif isinstance(settings.holdout, Latest):
@@ -198,8 +195,7 @@ def _split_by_tosses(
         is_held_out = splits.tossed_rows(settings.holdout, len(rows), rows.unit, generator)
     train, test, reserved = rows.take(~is_held_out), rows.take(is_held_out), None
     if settings.guarantee is not None and settings.fairness:
-        share = splits.RESERVED_SHARE if needs_reserved else 0
-        is_reserved = splits.tossed_rows(share, len(train), train.unit, generator)
+        is_reserved = splits.tossed_rows(splits.RESERVED_SHARE, len(train), train.unit, generator)
         train, reserved = train.take(~is_reserved), train.take(is_reserved)
     if not len(train):
         raise EvenhandError(f"Site {quoted(source.name)} has too few rows to hold any out.")

@@ -43,7 +43,8 @@ def memberships(rows: Rows, fewest: int) -> list[tuple[Grouping, int]]:
     for grouping in rows.groupings:
         sizes = np.bincount(grouping.codes + 1, minlength=len(grouping.groups) + 1)[1:]
         groups = np.flatnonzero((sizes >= fewest) & (sizes.sum() - sizes >= fewest)).tolist()
-        found += [(grouping, group) for group in (groups[:1] if len(sizes) == 2 else groups)]
+        are_two = np.count_nonzero(sizes) == 2
+        found += [(grouping, group) for group in (groups[:1] if are_two else groups)]
     return found
 
 

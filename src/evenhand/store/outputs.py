@@ -16,6 +16,7 @@ _EARLIER_OUTPUTS = (
     rb"part,column,when,value,from,below,points,",  # a scorecard
     rb"\x08.\x12\x08evenhand",  # ONNX: the file's version, and then its producer
 )
+_NOT_CSV = (".parquet", ".xlsx", ".xls", ".tsv")
 MONITOR_JSON, MONITOR_PAGE = "monitor.json", "monitor.html"
 _EARLIER_MONITORING = {
     MONITOR_JSON: rb'\{\s*"format": \d+,\s*"site": [^\n]*\s*"by": ',
@@ -27,6 +28,12 @@ def check_replaceable(out: Path, force: bool) -> None:
     """Without `force`, only an empty file or an earlier output may be written over."""
     if not force:
         _check_begins(out, _EARLIER_OUTPUTS)
+
+
+def check_named_as_csv(out: Path, option: str, what: str) -> None:
+    """Refuses a name that promises another format. `what` starts the message."""
+    if out.suffix.lower() in _NOT_CSV:
+        raise EvenhandError(f"{what} CSV, so name {option} {out.with_suffix('.csv')}.")
 
 
 def check_monitor_folder(out: Path, force: bool) -> None:

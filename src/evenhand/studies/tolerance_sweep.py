@@ -13,7 +13,6 @@ from evenhand.errors import EvenhandError
 from evenhand.methods import mitigation_of
 from evenhand.mitigations import mitigation_class
 from evenhand.studies.alternative_rows import FIGURES, MODEL, with_marks
-from evenhand.studies.frontier_result import Frontier as Frontier
 
 
 def sites_with_a_tolerance(plan: Plan, holdings: Holdings, *, required: bool) -> list[str]:
