@@ -182,8 +182,17 @@ def test_fhn_paper_steps_toward_the_trained_weights(frozen, moved):
     assert_allclose(state.first_moment[2], 0.1 * 2 * -2, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("budget", "expected"), [(100, 0.5 * (0.8 - 0.5 - 0.1)), (0.04, 0.04)])
-def test_fhn_papers_multiplier_rises_with_the_gap_in_mean_probability(budget, expected):
+@pytest.mark.parametrize(
+    ("budget", "weight", "expected", "move"),
+    [
+        (100, [1, 1], 0.5 * (0.8 - 0.5 - 0.1), [0.1, -0.1]),
+        (0.04, [1, 1], 0.04, [0.1, -0.1]),
+        (100, [1.25, 0], 0.5 * (1.25 * 0.8 - 0.1), [0.1, 0]),
+    ],
+)
+def test_fhn_papers_multiplier_rises_with_the_gap_in_mean_probability(
+    budget, weight, expected, move
+):
     one = np.ones((2, 1), np.float32)
     constraints = SoftConstraints(
         first_row=np.array([0]),
@@ -197,13 +206,15 @@ def test_fhn_papers_multiplier_rises_with_the_gap_in_mean_probability(budget, ex
         most_multipliers=np.array([budget], float),
     )
     inputs = Inputs(np.array([[0], [1]]), one, np.zeros(2, int))
-    problem = SoftProblem(inputs, np.array([1.0, 0.0]), np.array([0, 1]), constraints)
+    problem = SoftProblem(
+        inputs, np.array([1.0, 0.0]), np.array(weight, float), np.array([0, 1]), constraints
+    )
     start = np.array([[np.log(4)], [0], [0]], np.float32)
     assert_allclose(expit(start[:2, 0]), [0.8, 0.5])
     settings = StepSettings(1, 2, rate=0.1, ascent=0.5, weight_decay=0, loss=LogLoss())
     moved, multipliers = descend_and_ascend(problem, 0, 0, start, np.zeros((2, 2)), settings)
     assert_allclose(multipliers, [[0, expected], [0, 0]], rtol=1e-5)
-    assert_allclose(moved - start, [[0.1], [-0.1], [0]], atol=1e-5)
+    assert_allclose((moved - start)[:2, 0], move, atol=1e-5)
 
 
 @pytest.mark.parametrize("keys", [{"method": "fedavg"}, {"mitigation": "reweighing"}], ids=str)

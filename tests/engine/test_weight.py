@@ -25,7 +25,6 @@ def surveyed(rows, seed):
 
 
 TABLES = {"east": surveyed(900, 0), "north": surveyed(600, 1), "south": surveyed(600, 2)}
-PAPER = {"method": "fhn-paper", "training": {"rounds": 150}}
 GAPS = {
     "demographic_parity": metrics.demographic_parity_difference,
     "equalized_odds": metrics.equalized_odds_difference,
@@ -51,7 +50,7 @@ def test_a_sites_fit_is_scikit_learns_weighted_regression():
 
 @pytest.mark.parametrize(
     "keys",
-    [{}, {"method": "local"}, {"method": "fedavg"}, PAPER, {"model": "mlp"}],
+    [{}, {"method": "local"}, {"method": "fedavg"}, {"model": "mlp"}],
     ids=str,
 )
 def test_weights_undo_a_biased_sample(keys):
@@ -60,9 +59,7 @@ def test_weights_undo_a_biased_sample(keys):
         risks = [expit(on_population(trained, site.model)) for site in trained.sites]
         return np.mean(risks) - POPULATION["y"].mean()
 
-    weighted = excess_risk(weight="w")
-    assert weighted < excess_risk(drop=["w"]) - 0.05
-    assert abs(weighted) < 0.03 or keys is PAPER  # which is far from done after so few rounds
+    assert abs(excess_risk(weight="w")) < 0.03 < 0.06 < excess_risk(drop=["w"])
 
 
 @pytest.mark.parametrize(

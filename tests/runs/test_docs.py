@@ -95,6 +95,11 @@ def test_the_evidence_examples_run(folder):
     assert follow((DOCS / "evidence.md").read_text(), folder)
 
 
+def test_the_estimators_example_runs(folder):
+    names = follow((DOCS / "estimator.md").read_text(), folder)
+    assert names["search"].best_score_ > 0.75 and len(names["risks"]) == len(names["y"])
+
+
 def test_the_api_example_saves_a_run(folder):
     follow((DOCS / "run-folder.md").read_text(), folder, ["python"])
     assert evenhand.load(folder / "two-lenders").sites == ("credit-union", "village-coop")

@@ -41,4 +41,4 @@ def test_a_draft_explains_each_key_above_it():
     text = federation_text({"label": "y", "sites": {"a b": {"data": "a.csv"}}}, ["Look."], {})
     assert '# Note: Look.\n\n# The column to predict.\nlabel = "y"\n\n' in text
     assert "# Columns that are not features.\n# drop = []\n\n" in text
-    assert text.endswith('its own fairness.\n\n[sites."a b"]\ndata = "a.csv"\n')
+    assert text.endswith('"applicants.csv".\n\n[sites."a b"]\ndata = "a.csv"\n')

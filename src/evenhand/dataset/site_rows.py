@@ -24,6 +24,9 @@ from evenhand.dataset.weights import about_uneven_weights, relative
 from evenhand.errors import EvenhandError
 from evenhand.fairness.definitions import DEFINITIONS
 
+SET_ASIDE_OPENING = "Rows set aside"
+NONE_HELD_OUT = "No row could be held out, so nothing here is judged on new rows."
+
 
 class _Split(NamedTuple):
     train: Rows
@@ -155,7 +158,7 @@ class SitePreparer:
     ) -> tuple[str, ...]:
         warnings = []
         if usable.set_aside:
-            warnings.append(f"Rows set aside: {usable.reasons()}.")
+            warnings.append(f"{SET_ASIDE_OPENING}: {usable.reasons()}.")
         if not self._sites_share_table:  # A shared table's warnings are the whole federation's.
             warnings += [warning for file in source.files.values() for warning in file.warnings]
         if len(source.unlabelled_rows) and not can_use_unlabelled(settings):
@@ -175,7 +178,7 @@ class SitePreparer:
                 "no verdict can be trusted. Leave out `test` to hold rows out."
             )
         if not len(split.test):
-            warnings.append("No row could be held out, so nothing here is judged on new rows.")
+            warnings.append(NONE_HELD_OUT)
         return tuple(warnings)
 
 

@@ -6,20 +6,20 @@ That is the plug-in rule of Xian and Zhao (2024), kept linear so that the model 
 terms. A few prices overfit far less than a constraint steered through every weight.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from evenhand.constraints import operating_point, price_search
-from evenhand.constraints.bounds import Bound, bounds_of, judging_ratio, tolerances
+from evenhand.constraints.bounds import bounds_of
 from evenhand.constraints.price_search import PriceProblem
-from evenhand.dataset.holdings import Grouping, Rows, SiteData
-from evenhand.dataset.weights import effective_rows, relative
+from evenhand.dataset.holdings import Rows, SiteData
+from evenhand.dataset.weights import relative
 from evenhand.fairness import aim
 from evenhand.learning import borrowing, risk, site_fit
 from evenhand.learning.group_scores import GroupScore, group_scores
+from evenhand.learning.linear_rates import families_of
 from evenhand.learning.pretrained import Pretrained
 from evenhand.learning.site_rows import SiteRows
 from evenhand.models.basis import moved
@@ -85,21 +85,6 @@ def priced(
     return Priced(fair, {at: site.warnings for at, site in pricing.items()})
 
 
-@dataclass(frozen=True)
-class _Family:
-    """One bound over one grouping, as linear rates."""
-
-    definition: str
-    bound: Bound
-    errors_inside: float
-    judging_ratio: float
-    grouping: Grouping
-    groups: np.ndarray  # those that have the rate
-    slopes: np.ndarray  # (groups, rows)
-    intercept: np.ndarray
-    rows: np.ndarray  # each group's effective size
-
-
 class _Site:
     def __init__(
         self,
@@ -115,14 +100,14 @@ class _Site:
         self.rows = min(
             len(rows), _MOST_NUMBERS // (groups * len(bounds_of(site.settings.fairness)))
         )
-        self._priced, self._favours_positive = (
-            rows.take(np.arange(self.rows)),
-            site.favours_positive,
-        )
+        self._priced = rows.take(np.arange(self.rows))
+        self._favours_positive = site.favours_positive
         self._weight = relative(
             np.ones(self.rows) if rows.weight is None else rows.weight[: self.rows]
         )
-        self.families = [family for each in rows.groupings for family in self._families(site, each)]
+        self.families = [
+            family for each in rows.groupings for family in families_of(site, self._priced, each)
+        ]
         if self.families:
             self.problem = self._problem(
                 logits[: self.rows], threshold, site.settings.decision.share
@@ -170,40 +155,6 @@ class _Site:
                 intercept[rates] -= luck.gap * (outside_share - ~is_inside)[is_corrected]
                 doubt[rates] = luck.doubt
         self.problem = problem._replace(intercept=intercept, doubt=doubt)
-
-    def _families(self, site: SiteData, grouping: Grouping) -> list[_Family]:
-        families = []
-        is_member = grouping.codes[: self.rows] == np.arange(len(grouping.groups))[:, None]
-        by_label = (self._priced.label == site.favours_positive).astype(np.intp)
-        for name, tolerance in tolerances(site, grouping.name).items():
-            # A guarantee has already taken a wider margin.
-            has_margin = self._is_for_new_rows and tolerance == site.settings.fairness[name]
-            for bound in bounds_of({name: tolerance}):
-                counted, if_negative, if_positive = _counting(bound, site.favours_positive)[
-                    :, by_label
-                ]
-                weight = self._priced.counted(needs_label=bound.rate.needs_label)
-                weighed = is_member if weight is None else is_member * weight
-                totals = weighed @ counted
-                groups = np.flatnonzero(totals)
-                if len(groups) < 2:
-                    continue
-                shares = weighed[groups] / totals[groups, None]
-                rows = totals if weight is None else effective_rows(weighed * counted)
-                families.append(
-                    _Family(
-                        definition=name,
-                        bound=bound,
-                        errors_inside=aim.ERRORS_INSIDE * has_margin,
-                        judging_ratio=judging_ratio(site, self._priced, bound.rate) * has_margin,
-                        grouping=grouping,
-                        groups=groups,
-                        slopes=shares * (if_positive - if_negative),
-                        intercept=shares @ if_negative,
-                        rows=rows[groups],
-                    )
-                )
-        return families
 
     def _problem(self, logits: np.ndarray, threshold: float, share: float | None) -> PriceProblem:
         families, rows, margin = self.families, self.rows, logits - threshold
@@ -262,17 +213,3 @@ class _Site:
             bandwidth=np.array([bandwidth]),
             prices=np.zeros(len(by_row) + 1),
         )
-
-
-def _counting(bound: Bound, favours_positive: bool) -> np.ndarray:
-    """By whether a row's label is favourable: if it is in the rate's denominator, and if it is in
-    the numerator when decided negative, and when decided positive."""
-    rate, labels = bound.rate, (False, True)
-    return np.array(
-        [
-            [(label, True) in rate.denominator for label in labels],
-            [(label, not favours_positive) in rate.numerator for label in labels],
-            [(label, favours_positive) in rate.numerator for label in labels],
-        ],
-        float,
-    )

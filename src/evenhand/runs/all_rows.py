@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from evenhand.config.names import quoted
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings, SiteData
 from evenhand.dataset.prepare import prepare
+from evenhand.dataset.site_rows import NONE_HELD_OUT, SET_ASIDE_OPENING
 from evenhand.encoding.design import Design
 from evenhand.evidence import cautions
 from evenhand.evidence.decisions import decide
@@ -20,14 +21,10 @@ from evenhand.federation.local import simulate
 from evenhand.federation.trained import TrainedSite
 from evenhand.methods import METHODS
 from evenhand.runs.earlier_rows import all_rows
-from evenhand.runs.finished import FinishedRun
+from evenhand.runs.servable import ServableRun
 from evenhand.serving.site_model import SiteModel
 from evenhand.store.manifest import Manifest, describe
 from evenhand.store.models import Models
-
-# How two of a site's warnings begin. These sites keep no split, and a weight of 0 is no fault.
-_OF_THE_SPLIT = "No row could be held out"
-_OF_ROWS_SET_ASIDE = "Rows set aside"
 
 
 class Fitted(NamedTuple):
@@ -51,7 +48,7 @@ def _unsplit(site: SiteData) -> SiteData:
         test=rows.take(np.zeros(0, int)),
         reserved=None,
         too_few_to_reserve=None,
-        warnings=tuple(text for text in site.warnings if not text.startswith(_OF_THE_SPLIT)),
+        warnings=tuple(text for text in site.warnings if text != NONE_HELD_OUT),
     )
 
 
@@ -68,7 +65,7 @@ def fit_all_rows(federation: Federation, plan: Plan) -> Fitted:
         faults += [where + text for text in _faults(site, trained.design_of(site))]
         remarks += [where + text for text in site.warnings]
         for text in site.data.warnings:
-            (remarks if text.startswith(_OF_ROWS_SET_ASIDE) else faults).append(where + text)
+            (remarks if text.startswith(SET_ASIDE_OPENING) else faults).append(where + text)
     models = tuple(run.site_model(name) for name in run.sites)
     return Fitted(models, cautions.distinct(faults), cautions.distinct(remarks))
 
@@ -91,9 +88,7 @@ def _faults(trained: TrainedSite, design: Design) -> Iterator[str]:
         yield "Its labels seem to be reversed: they run against the other sites' model."
 
 
-class _ModelsAlone(FinishedRun):
-    """The two parts of a run that serving reads."""
-
+class _ModelsAlone(ServableRun):
     def __init__(self, manifest: Manifest, models: Models) -> None:
         super().__init__(folder=None)
         self._manifest, self._models = manifest, models
@@ -105,9 +100,3 @@ class _ModelsAlone(FinishedRun):
     @property
     def models(self) -> Models:
         return self._models
-
-    @property
-    def results(self) -> Any:
-        raise AttributeError("Nothing was held out, so there is no evidence.")
-
-    details = seen_rows = record = results_json = checkpoint = results
