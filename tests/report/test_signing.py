@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 
 from evenhand.cli.results_table import show
-from evenhand.evidence.gaps import ConstraintResults
+from evenhand.evidence.gaps import ConstraintResults, Gap
 from evenhand.fairness.verdicts import LeftOut
+from evenhand.report.gap_view import GapRow, gap_axis
 from evenhand.report.html import render
 from evenhand.report.notebook import SITES_LISTED, notebook_table
 from evenhand.report.verdict_wording import ruled_out, shown
@@ -113,3 +114,10 @@ def test_a_notebooks_table_is_escaped_bounded_and_has_no_styles(run):
     assert html.count("<tr>") == 1 + SITES_LISTED
     assert page.text.index(MARKUP) < page.text.index("site 0")
     assert "3,001 sites, trained by fhn: 3,000 met, 1 violated." in page.text
+
+
+def test_an_axis_runs_from_equal_rates_to_just_past_the_unfair_end():
+    ratio = gap_axis([GapRow(RATIO, Gap(0.98, 0.93, 0.99), tolerance=0.95)])
+    assert 0.85 < ratio.low <= 0.93 and ratio.high == pytest.approx(1)
+    difference = gap_axis([GapRow(GAP, Gap(0.04, 0.02, 0.07), tolerance=0.05)])
+    assert difference.low == 0 and 0.07 <= difference.high < 0.15

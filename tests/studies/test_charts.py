@@ -1,6 +1,7 @@
 """The PNG charts: names in any script, the fair side, and constant models."""
 
 import io
+import itertools
 import warnings
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 
 from evenhand.report import chart_fonts, comparison_view
 from evenhand.report.chart_titles import titles_of
+from evenhand.report.frontier_scatter import scatter
 from evenhand.report.study_tables import Listing
 
 JAPANESE, ARABIC = "東京中央病院", "مستشفى الملك فهد"
@@ -89,3 +91,16 @@ def test_the_fair_side_is_shaded_and_constant_models_are_crossed(drawn):
     assert "lower is fairer" in gaps.get_xlabel() and "higher is fairer" in ratios.get_xlabel()
     (crosses,) = (line for line in gaps.lines if line.get_marker() == "x")
     assert crosses.get_xydata().tolist() == [[0.3, 1]] and "constant" in crosses.get_label()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_alternative_is_numbered_and_no_two_labels_touch(seed):
+    points = np.random.default_rng(seed).standard_t(2, (15, 2)) / 100 + [0.1, 0.8]
+    common = {"judged_by": "accuracy", "tolerance": 0.05, "constraint": "demographic_parity"}
+    labels = scatter([common | {"gap": gap, "accuracy": up} for gap, up in points.tolist()]).labels
+    spans = [part.split("–") for label in labels for part in label.text.split(", ")]
+    numbers = [n for span in spans for n in range(int(span[0]), int(span[-1]) + 1)]
+    assert sorted(numbers) == list(range(1, 15))
+    for first, second in itertools.combinations(labels, 2):
+        half_widths = 3 * (len(first.text) + len(second.text))
+        assert abs(first.y - second.y) >= 12 or abs(first.x - second.x) > half_widths

@@ -9,8 +9,7 @@ from evenhand.report.charts import Axis
 
 # The plotting area, inside a view box of 360 by 230.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 50, 345, 14, 192
-# Points that are nearer than this, across and up, share one label.
-_LABEL_WIDTH, _LABEL_HEIGHT = 20, 12
+_LETTER_WIDTH, _LABEL_HEIGHT = 6, 12
 # Keep models that hardly differ from being drawn far apart.
 _LEAST_GAP_SPAN, _LEAST_OBJECTIVE_SPAN = 0.02, 0.004
 
@@ -20,6 +19,12 @@ class Dot(NamedTuple):
     y: float
     number: int  # its row in the table; 0 is the chosen model
     row: Mapping[str, Any]
+
+
+class Label(NamedTuple):
+    x: float
+    y: float
+    text: str
 
 
 class Box(NamedTuple):
@@ -34,7 +39,7 @@ class Scatter(NamedTuple):
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     dots: list[Dot]
-    labels: list[tuple[float, float, str]]
+    labels: list[Label]
     better: Box  # fairer than the chosen model, and no worse
     tolerance: float | None  # None where it lies far from every model
 
@@ -74,23 +79,28 @@ def _between(x: float, other_x: float, y: float, other_y: float) -> Box:
     return Box(min(x, other_x), min(y, other_y), width, height)
 
 
-def _labels(dots: Sequence[Dot]) -> list[tuple[float, float, str]]:
-    """Loose tolerances all give one model, so their numbers are written once, above it."""
+def _labels(dots: Sequence[Dot]) -> list[Label]:
+    """Dots whose labels would overlap share one."""
     clusters: list[list[Dot]] = []
     for dot in dots:
-        near = next((cluster for cluster in clusters if _are_near(cluster[0], dot)), None)
-        if near is None:
-            clusters.append([dot])
-        else:
-            near.append(dot)
-    return [
-        (cluster[0].x, min(dot.y for dot in cluster), _ranges([dot.number for dot in cluster]))
-        for cluster in clusters
-    ]
+        cluster = [dot]
+        # A longer label may reach more of the others.
+        while near := [other for other in clusters if _overlap(_label(cluster), _label(other))]:
+            clusters = [other for other in clusters if other not in near]
+            cluster += itertools.chain(*near)
+        clusters.append(cluster)
+    return list(map(_label, clusters))
 
 
-def _are_near(first: Dot, second: Dot) -> bool:
-    return abs(first.x - second.x) < _LABEL_WIDTH and abs(first.y - second.y) < _LABEL_HEIGHT
+def _label(cluster: Sequence[Dot]) -> Label:
+    across = [dot.x for dot in cluster]
+    middle, top = round((min(across) + max(across)) / 2, 1), min(dot.y for dot in cluster)
+    return Label(middle, top, _ranges(sorted(dot.number for dot in cluster)))
+
+
+def _overlap(first: Label, second: Label) -> bool:
+    reach = _LETTER_WIDTH * ((len(first.text) + len(second.text)) / 2 + 1)
+    return abs(first.x - second.x) < reach and abs(first.y - second.y) < _LABEL_HEIGHT
 
 
 def _ranges(numbers: Sequence[int]) -> str:

@@ -58,8 +58,9 @@ class _Pairs(NamedTuple):
 
 
 def gap_axis(rows: Sequence[GapRow]) -> Axis:
-    drawn = [value for row in rows for value in (row.gap.high, row.train, row.tolerance)]
-    return Axis.around([0, *drawn])
+    """From equal rates to the least fair figure. The rows are all ratios, or all differences."""
+    drawn = [end for row in rows for end in (row.gap.low, row.gap.high, row.train, row.tolerance)]
+    return Axis.around([1 if rows[0].is_ratio else 0, *drawn])
 
 
 def constraint_row(definition: str, constraint: ConstraintResults) -> GapRow:

@@ -10,8 +10,6 @@ from evenhand.evidence.results import SiteResults
 from evenhand.report.charts import Axis
 from evenhand.report.gap_view import constraint_row, gap_axis
 
-_RATIOS = Axis(0, 1, (0, 0.5, 1))
-
 
 @dataclass(frozen=True)
 class Summary:
@@ -53,9 +51,5 @@ def axes(sites: Mapping[str, SiteResults]) -> dict[bool, Axis]:
         for site in sites.values()
         for name, constraint in site.fairness.items()
     ]
-    by_kind = {}
-    if differences := [row for row in rows if not row.is_ratio]:
-        by_kind[False] = gap_axis(differences)
-    if any(row.is_ratio for row in rows):
-        by_kind[True] = _RATIOS
-    return by_kind
+    by_kind = {kind: [row for row in rows if row.is_ratio == kind] for kind in (False, True)}
+    return {kind: gap_axis(alike) for kind, alike in by_kind.items() if alike}
