@@ -1,5 +1,7 @@
 """`weight` and `unlabelled` in a deployed site's own file."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
@@ -109,7 +111,12 @@ def test_no_unlabelled_row_changes_a_message_though_they_steer_and_judge(
     edit(east.folder / "consent.toml", "# floor = 20", "floor = 50")
     shared = wired.resume("run-1")["shared"]["east"]["fairness"]["demographic_parity"]
     assert shared["gap"]["value"] == round(results["fairness"]["demographic_parity"]["test"], 3)
-    assert "east is ready" in cli("deploy", "check", east.folder).stdout
+    checked = cli("deploy", "check", east.folder).stdout
+    assert "east is ready" in checked
+    # What it foretells is the interval's width had the rates come out equal.
+    judged = results["fairness"]["demographic_parity"]
+    foretold = float(re.search(r"'east': demographic_parity ([\d.]+) ", checked)[1])
+    assert foretold == pytest.approx(judged["high"] - judged["test"], rel=0.25)
 
     applicants().head(899).write_csv(wired.file.with_name("applicants.csv"))
     assert f"'east' {wire.REFUSALS['changed']}" in wired.resume("run-1")["error"]

@@ -9,6 +9,7 @@ import numpy as np
 from evenhand.config import Federation, Latest, SiteSettings
 from evenhand.config.names import counted, quoted
 from evenhand.dataset import splits
+from evenhand.dataset.files import at_site
 from evenhand.dataset.holdings import Rows, SiteData, TooFewRows, united
 from evenhand.dataset.reserving import too_few_to_reserve
 from evenhand.dataset.row_facts import RowFacts
@@ -57,7 +58,7 @@ class SitePreparer:
     ) -> SiteData | None:
         """None for a site of a shared table that has no row to train on."""
         settings = self._federation.site(source.name)
-        where = f"{source.data.where}, site {quoted(source.name)}"
+        where = at_site(source.data.where, source.name)
         usable = labelled_rows(self._facts, source, settings)
         if source.in_test_file(usable.positions).all():
             if self._sites_share_table:
