@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from evenhand.errors import EvenhandError
 from evenhand.learning import site_fit
 from evenhand.learning.site_rows import SiteRows
+from evenhand.privacy import noise
 from tests.engine.harness import decide, dense, inputs, judged, train, training_problem, weights
 from tests.support import people
 
@@ -110,6 +111,16 @@ def test_only_the_ratios_within_a_site_matter_and_the_column_is_no_feature():
     np.testing.assert_array_equal(
         weights(train(alike, weight="w")), weights(train(alike, drop=["w"]))
     )
+
+
+def test_under_epsilon_no_weight_reaches_the_shared_model(monkeypatch):
+    monkeypatch.setattr(noise, "with_gaussian", lambda values, deviation: values)
+    keys = {"method": "fedavg", "privacy": {"epsilon": 8}}
+    weighted, plain = train(TABLES, weight="w", **keys), train(TABLES, drop=["w"], **keys)
+    for first, second in zip(weighted.sites, plain.sites, strict=True):
+        assert first.model.parameters.table.any()
+        np.testing.assert_array_equal(first.model.parameters.table, second.model.parameters.table)
+        assert any("each person counts once" in warning for warning in first.warnings)
 
 
 def test_a_site_may_go_without_the_federations_weight():
