@@ -7,7 +7,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference
 
 from evenhand.evidence.build_results import build_results
-from evenhand.evidence.decisions import constraint_estimates, logits_of
+from evenhand.evidence.decisions import decide_split, logits_of
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import estimate
 from tests.evidence.builders import Site, build, merit_model, through_json
@@ -74,7 +74,7 @@ def test_a_label_free_gap_is_of_both_kinds_of_rows_and_nothing_else_changes(keys
     assert replace(found, **same) == plain
     assert not any("different people" in warning for warning in found.warnings)
 
-    direct = constraint_estimates(merit_model(), built[2].design, site)
+    direct = decide_split(merit_model(), built[2].design, site, site.test).estimates()
     for name, stored in found.fairness.items():
         for one in (direct[name], estimate(DEFINITIONS[name], found.tallies(DEFINITIONS[name]))):
             assert (one.gap, one.low, one.high) == pytest.approx(

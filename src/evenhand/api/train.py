@@ -90,7 +90,4 @@ def _check_writable(file: Path, force: bool) -> None:
     is_device = file.exists() and not file.is_file()
     if not is_device and not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise EvenhandError(f"Cannot write {file} in {folder}. Choose another --predictions.")
-    try:
-        check_replaceable(file, force)
-    except EvenhandError as error:
-        raise EvenhandError(str(error).replace("another --out", "another --predictions")) from None
+    check_replaceable(file, force, "--predictions")

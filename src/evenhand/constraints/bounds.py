@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.dataset.holdings import Grouping, Rows, SiteData
+from evenhand.fairness.counts import confusion
 from evenhand.fairness.definitions import DEFINITIONS, Rate
 from evenhand.fairness.guarantee import training_tolerance
 
@@ -71,10 +72,11 @@ def _effective_strata(
     site: SiteData, rows: Rows, grouping: Grouping, needs_label: bool
 ) -> np.ndarray:
     """[group, label is favourable]: each group's effective size, shared out as its labels are."""
-    stratum = (grouping.codes + 1) * 2 + (rows.label == site.favours_positive)
+    favourable = rows.label == site.favours_positive
 
     def total(by_row: np.ndarray | None) -> np.ndarray:
-        return np.bincount(stratum, by_row, 2 * len(grouping.groups) + 2)[2:].reshape(-1, 2)
+        counts = confusion(grouping.codes, len(grouping.groups), favourable, favourable, by_row)
+        return np.asarray(counts.sum(axis=-1))
 
     labelled, counted = (rows.counted(needs_label=needs) for needs in (True, needs_label))
     if labelled is None:

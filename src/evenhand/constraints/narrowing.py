@@ -1,5 +1,6 @@
 """Bounds that are narrower than a site's own by the sampling error of its gaps."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from evenhand.constraints.bounds import Bound, bounds_of, judging_ratio
 from evenhand.dataset.holdings import Rows, SiteData
 from evenhand.fairness import aim
-from evenhand.fairness.counts import rates, rows_in
+from evenhand.fairness.counts import confusion, rates, rows_in
 
 # In standard errors. Whole rows could seldom close a gap further, and it would mean nothing.
 _AS_GOOD_AS_NO_GAP = 0.25
@@ -22,19 +23,15 @@ class Inside(NamedTuple):
 def aim_inside(site: SiteData, rows: Rows, positive: np.ndarray) -> Inside:
     """`positive` are decisions that meet the site's own bounds. The two noisiest groups count."""
     favourable, selected = rows.label == site.favours_positive, positive == site.favours_positive
-    entry = (rows.joint.codes.astype(np.intp) + 1) * 4 + favourable * 2 + selected
-
-    def confusion(weight: np.ndarray | None) -> np.ndarray:
-        return np.bincount(entry, weight, 4 * len(rows.joint.groups) + 4)[4:].reshape(-1, 2, 2)
-
+    count = partial(confusion, rows.joint.codes, len(rows.joint.groups), favourable, selected)
     bounds, widest_margin, too_tight = [], 0.0, set()
     for name, tolerance in site.settings.fairness.items():
         for bound in bounds_of({name: tolerance}):
             weight = rows.counted(needs_label=bound.rate.needs_label)
-            counts = confusion(weight)
+            counts = count(weight)
             sizes = rows_in(bound.rate.denominator, counts)
             if weight is not None:
-                sizes = sizes**2 / (rows_in(bound.rate.denominator, confusion(weight**2)) + 1e-300)
+                sizes = sizes**2 / (rows_in(bound.rate.denominator, count(weight**2)) + 1e-300)
             by_group = rates(bound.rate, counts)[sizes > 0]
             margin = 0.0
             if len(by_group) > 1:

@@ -19,9 +19,9 @@ class Cuts(NamedTuple):
     flagged: np.ndarray  # how many rows each decides positive
 
     def totals(self, logits: np.ndarray, by_row: np.ndarray) -> np.ndarray:
-        """For each cut of these logits, the sum over the rows that it flags."""
+        """For each cut of these logits, the sum of [row, ...] over the rows that it flags."""
         ranked = by_row[np.argsort(-logits, kind="stable")]
-        totals: np.ndarray = np.append(0, ranked.cumsum())[self.flagged]
+        totals: np.ndarray = np.insert(ranked.cumsum(axis=0), 0, 0, axis=0)[self.flagged]
         return totals
 
 

@@ -154,6 +154,12 @@ class SiteData:
         parts = (self.train, self.test, self.reserved, *unlabelled)
         return [rows for rows in parts if rows is not None]
 
+    def judging(self, *, needs_label: bool) -> Rows:
+        """The held-out rows, with the unlabelled ones that judge where no label is needed."""
+        if self.unlabelled is None or needs_label:
+            return self.test
+        return united(self.test, self.unlabelled.judging)
+
     @property
     def guarantee(self) -> float | None:
         """The confidence that training aims for. With too few rows there is none to aim for."""

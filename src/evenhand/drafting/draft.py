@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from evenhand.config import load_federation
+from evenhand.config.federation import SOURCE_KEYS
 from evenhand.config.names import counted, name_key, quoted
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
@@ -98,7 +99,7 @@ def _site_warnings(holdings: Holdings) -> list[str]:
 
 def _with_paths_from(federation_file: Path, keys: Mapping[str, Any]) -> dict[str, Any]:
     written = dict(keys)
-    for key in ("data", "test", "unlabelled"):
+    for key in SOURCE_KEYS:
         if key in keys:
             written[key] = _path_from(federation_file, keys[key])
     if "sites" in keys:

@@ -110,11 +110,6 @@ def decide_split(model: FittedModel, design: Design, site: SiteData, rows: Rows)
     return DecidedSplit(site, rows, decide(model, design, site, rows), others, decided)
 
 
-def constraint_estimates(model: FittedModel, design: Design, site: SiteData) -> dict[str, Estimate]:
-    """Each of the site's constraints on the rows that judge it, unlabelled ones included."""
-    return decide_split(model, design, site, site.test).estimates()
-
-
 def _tallies(site: SiteData, rows: Rows, decided: np.ndarray, is_training: bool) -> list[Tally]:
     # So that a site's weighted counts add up to its rows, as an unweighted site's do.
     weight = None if rows.weight is None else relative(rows.weight)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.config.names import counted, listed, quoted
-from evenhand.dataset.holdings import SiteData, united
+from evenhand.dataset.holdings import SiteData
 from evenhand.dataset.reserving import expected_selected
 from evenhand.evidence.groups import tally_groupings
 from evenhand.fairness.definitions import DEFINITIONS, Definition
@@ -50,9 +50,7 @@ def reaches(site: SiteData) -> list[Reach]:
     selected = expected_selected(site.settings, train, site.favours_positive)
     found = []
     for definition in map(DEFINITIONS.__getitem__, site.settings.fairness):
-        rows = site.test
-        if site.unlabelled is not None and not definition.needs_label:
-            rows = united(rows, site.unlabelled.judging)
+        rows = site.judging(needs_label=definition.needs_label)
         is_favourable, everyone = rows.label == site.favours_positive, np.ones(len(rows), bool)
         tallies = tally_groupings(
             rows.groupings, is_favourable, everyone, True, rows.unit, rows.weight

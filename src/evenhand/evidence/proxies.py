@@ -14,6 +14,8 @@ _LINEAR_CUTS = np.array([-1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5])
 _LINEAR_BINS = len(_LINEAR_CUTS) + 2  # the bands between and beyond the cuts, and "missing"
 # Keeps a feature with one value from dividing by zero.
 _TINY = 1e-6
+# Cohen's medium effect for Cramér's V between two groups.
+STRONG_PROXY = 0.3
 
 
 def _with_single_columns(groupings: tuple[Grouping, ...]) -> list[Grouping]:

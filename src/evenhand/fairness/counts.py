@@ -37,6 +37,15 @@ def rows_in(entries: frozenset[ConfusionEntry], counts: np.ndarray) -> np.ndarra
     return rows
 
 
+def is_among(
+    entries: frozenset[ConfusionEntry], favourable_label: np.ndarray, selected: np.ndarray
+) -> np.ndarray:
+    """For each row, whether it falls in one of these entries."""
+    in_each = [(favourable_label == label) & (selected == chosen) for label, chosen in entries]
+    in_any: np.ndarray = np.any(in_each, axis=0)
+    return in_any
+
+
 def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """NaN wherever the denominator is not positive."""
     quotient: np.ndarray = numerator / np.where(denominator > 0, denominator, np.nan)

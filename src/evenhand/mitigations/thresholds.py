@@ -119,25 +119,25 @@ def _options(
     kept = _evenly_spaced(len(cuts.thresholds), _MOST_THRESHOLDS)
     cuts = Cuts(cuts.thresholds[kept], cuts.flagged[kept])
 
-    def confusion(needs_label: bool) -> np.ndarray:
-        weight = _or_ones(rows.counted(needs_label=needs_label), rows)
-        by_label = [cuts.totals(logits, weight * (rows.label == label)) for label in (False, True)]
-        flagged = np.stack(by_label, axis=-1)
-        counts = np.stack([flagged[-1] - flagged, flagged], axis=-1)  # The last cut flags all.
-        return counts if site.favours_positive else counts[:, ::-1, ::-1]
+    weight = _or_ones(rows.weight, rows)
+    label = rows.label
+    if rows.has_label is not None:  # A row with no label costs what its score expects.
+        label = np.where(rows.has_label, label, expit(logits))
+    by_row = [weight, error_costs(label, threshold, rows.weight)]
+    for bound in bounds:
+        counted = _or_ones(rows.counted(needs_label=bound.rate.needs_label), rows)
+        by_row += [counted * ~rows.label, counted * rows.label]
+    flagged, cost, *by_bound_and_label = cuts.totals(logits, np.column_stack(by_row)).T
 
-    # A row with no label costs what its score expects.
-    label = (
-        rows.label
-        if rows.has_label is None
-        else np.where(rows.has_label, rows.label, expit(logits))
-    )
-    cost = cuts.totals(logits, error_costs(label, threshold, rows.weight))
+    by_label = np.reshape(by_bound_and_label, (len(bounds), 2, -1)).mT  # [bound, cut, label]
+    confusion = np.stack([by_label[:, -1:] - by_label, by_label], axis=-1)  # The last flags all.
+    if not site.favours_positive:
+        confusion = confusion[..., ::-1, ::-1]
     return _Options(
         cuts.thresholds,
-        cuts.totals(logits, _or_ones(rows.weight, rows)),
+        flagged,
         cost + _TIE_BREAK * np.abs(cuts.thresholds - threshold),
-        np.column_stack([rates(b.rate, confusion(b.rate.needs_label)) for b in bounds]),
+        np.column_stack([rates(b.rate, own) for b, own in zip(bounds, confusion, strict=True)]),
     )
 
 

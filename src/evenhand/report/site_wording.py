@@ -7,12 +7,10 @@ from collections.abc import Sequence
 
 from evenhand.config.names import counted, name_key
 from evenhand.evidence.details import OperatingPoint, Proxy, SiteDetails
+from evenhand.evidence.proxies import STRONG_PROXY
 from evenhand.evidence.results import RowCounts, SiteResults
 from evenhand.report.formatting import joined, series
 from evenhand.report.vocabulary import Vocabulary
-
-# Cohen's medium effect for Cramér's V between two groups.
-_STRONG_PROXY = 0.3
 
 
 def row_counts(counts: RowCounts) -> str:
@@ -82,9 +80,9 @@ def stand_ins(grouping: str, proxies: Sequence[Proxy], words: Vocabulary) -> str
     for proxy in proxies:
         if name_key(proxy.feature) in sensitive_columns:
             read_directly.append(words.column(proxy.feature))
-        elif proxy.strength >= _STRONG_PROXY:
+        elif proxy.strength >= STRONG_PROXY:
             strong.append(words.column(proxy.feature))
     opening = f"The model reads {series(read_directly)} itself. " if read_directly else ""
     if strong:
         return f"{opening}{series(strong)} can stand in for {words.column(grouping)}."
-    return f"{opening}No stand-in for {words.column(grouping)} reaches {_STRONG_PROXY}."
+    return f"{opening}No stand-in for {words.column(grouping)} reaches {STRONG_PROXY}."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenhand.dataset.holdings import Holdings, Rows, SiteData, united
+from evenhand.dataset.holdings import Holdings, Rows, SiteData
 from evenhand.evidence.decisions import logits_of
 from evenhand.runs.finished import FinishedRun
 
@@ -29,7 +29,7 @@ def held_out(run: FinishedRun, holdings: Holdings) -> Iterator[HeldOut]:
     for site in holdings.sites:
         alike[id(run.site_model(site.name).encoding)].append(site)
     for sites in alike.values():
-        judged = [_judged_rows(site) for site in sites]
+        judged = [site.judging(needs_label=False) for site in sites]
         source = np.concatenate([rows.source for rows in judged])
         design = run.site_model(sites[0].name).encoding.transform(holdings.features[source])
         start = 0
@@ -45,7 +45,3 @@ def held_out(run: FinishedRun, holdings: Holdings) -> Iterator[HeldOut]:
                 decided=logits > model.fitted.threshold,
                 risk_logits=logits_of(model.risk, design, in_design) if model.risk else None,
             )
-
-
-def _judged_rows(site: SiteData) -> Rows:
-    return site.test if site.unlabelled is None else united(site.test, site.unlabelled.judging)

@@ -24,10 +24,10 @@ _EARLIER_MONITORING = {
 }
 
 
-def check_replaceable(out: Path, force: bool) -> None:
+def check_replaceable(out: Path, force: bool, option: str = "--out") -> None:
     """Without `force`, only an empty file or an earlier output may be written over."""
     if not force:
-        _check_begins(out, _EARLIER_OUTPUTS)
+        _check_begins(out, _EARLIER_OUTPUTS, option)
 
 
 def check_named_as_csv(out: Path, option: str, what: str) -> None:
@@ -46,13 +46,13 @@ def check_monitor_folder(out: Path, force: bool) -> None:
             _check_begins(out / name, [start])
 
 
-def _check_begins(out: Path, starts: Sequence[bytes]) -> None:
+def _check_begins(out: Path, starts: Sequence[bytes], option: str = "--out") -> None:
     if is_standard_output(out) or not out.is_file():
         return
     with out.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if head and not any(re.match(start, head) for start in starts):
         raise EvenhandError(
-            f"{out} exists, and is not an earlier output of Evenhand. Choose another --out, or "
+            f"{out} exists, and is not an earlier output of Evenhand. Choose another {option}, or "
             "replace it with --force."
         )

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from evenhand.dataset.holdings import Rows, SiteData, united
 from evenhand.evidence.decisions import logits_of
 from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.verdicts import TAIL
@@ -62,20 +61,15 @@ def _intervals(
         better = difference_interval(site.test, before, after, tail)
         for name in site.settings.fairness:
             definition = DEFINITIONS[name]
-            rows = _judging_rows(site, definition)
+            rows = site.judging(needs_label=definition.needs_label)
             chosen, other = (_selected(*one, definition) for one in both)
             favourable = rows.label == site.favours_positive
             fairer = fairness_interval(definition, rows, favourable, (chosen, other), tail)
             yield site.name, name, *fairer, *better
 
 
-def _judging_rows(site: SiteData, definition: Definition) -> Rows:
-    if site.unlabelled is None or definition.needs_label:
-        return site.test
-    return united(site.test, site.unlabelled.judging)
-
-
 def _selected(trained: TrainedFederation, site: TrainedSite, definition: Definition) -> np.ndarray:
-    logits = logits_of(site.model, trained.design_of(site), _judging_rows(site.data, definition))
+    rows = site.data.judging(needs_label=definition.needs_label)
+    logits = logits_of(site.model, trained.design_of(site), rows)
     selected: np.ndarray = (logits > site.model.threshold) == site.data.favours_positive
     return selected

@@ -11,7 +11,6 @@ from evenhand.evidence import cautions
 from evenhand.evidence.calibration import calibrations
 from evenhand.evidence.decisions import decide, logits_of
 from evenhand.evidence.gaps import gap_of
-from evenhand.evidence.performance import performance
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import estimate
 from evenhand.studies.leave_out_model import LeftOut
@@ -27,7 +26,7 @@ def judge_left_out(left_out: LeftOut) -> tuple[Figures, list[str]]:
     logits = logits_of(left_out.model, design, rows)
     model = replace(left_out.model, threshold=operating_point.threshold(site, rows, logits))
     decided = decide(model, design, site, rows)
-    measured = performance(rows.label, decided.decided, logits, weight=rows.weight, unit=rows.unit)
+    measured = decided.performance(rows)
 
     kept = ("auc", "auc_low", "auc_high", "accuracy", "recall", "share_positive")
     figures: Figures = {name: getattr(measured, name) for name in kept}

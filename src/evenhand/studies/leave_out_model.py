@@ -19,7 +19,7 @@ from evenhand.federation.local import simulate
 from evenhand.federation.trained import Checkpoint
 from evenhand.federation.unconstrained import unconstrained_holdings
 from evenhand.learning.pretrained import Pretrained
-from evenhand.methods import METHODS, mitigation_of, refusal
+from evenhand.methods import METHODS, check_honoured, mitigation_of
 from evenhand.models.basis import moved
 from evenhand.models.fitted import FittedModel
 from evenhand.models.model import Model
@@ -56,8 +56,7 @@ def check_shares_a_model(plan: Plan, holdings: Holdings) -> None:
                 "depend on each site's own group means, so it cannot score a site that is left "
                 "out. Choose another mitigation, or --method fhn."
             )
-        if reason_to_refuse := refusal(plan, site.settings):
-            raise EvenhandError(f"Site {quoted(site.name)}: {reason_to_refuse}")
+    check_honoured(plan, holdings)
 
 
 def leave_out(plan: Plan, holdings: Holdings, site: SiteData) -> LeftOut:

@@ -14,8 +14,8 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from evenhand.dataset.holdings import Rows
-from evenhand.fairness.counts import divide
-from evenhand.fairness.definitions import ConfusionEntry, Definition
+from evenhand.fairness.counts import divide, is_among
+from evenhand.fairness.definitions import Definition
 
 Interval = tuple[float | None, float | None]
 
@@ -68,7 +68,7 @@ def fairness_interval(
     def rates_of(selected: np.ndarray) -> Iterator[_Rates]:
         for rate, grouping in itertools.product(definition.rates, rows.groupings):
             part, whole = (
-                _among(e, favourable, selected) for e in (rate.numerator, rate.denominator)
+                is_among(e, favourable, selected) for e in (rate.numerator, rate.denominator)
             )
             yield _rates(rows, Counted(part, whole), grouping.codes, len(grouping.groups))
 
@@ -104,13 +104,6 @@ def _lead(ours: _Contrasts, theirs: _Contrasts, covariance: np.ndarray, tail: fl
     same = np.arange(len(ours.value))
     largest = np.full_like(same, np.nanargmax(ours.value))
     return float(np.nanmin(np.fmax(bounds(same), bounds(largest))))
-
-
-def _among(
-    entries: frozenset[ConfusionEntry], favourable: np.ndarray, selected: np.ndarray
-) -> np.ndarray:
-    in_any: np.ndarray = np.any([(favourable == a) & (selected == b) for a, b in entries], axis=0)
-    return in_any
 
 
 def _rates(rows: Rows, counted: Counted, group: np.ndarray, groups: int) -> _Rates:

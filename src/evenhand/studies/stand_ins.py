@@ -3,13 +3,12 @@
 from collections.abc import Collection, Mapping
 
 from evenhand.config.names import name_key
-from evenhand.evidence.proxies import ProxyFinder
+from evenhand.evidence.proxies import STRONG_PROXY, ProxyFinder
 from evenhand.federation.trained import TrainedFederation, TrainedSite
 
 _FROM_EACH_SITE = 3
 # Each costs a whole training on every split, and many sites seldom agree on their weaker ones.
 _MOST_DROPPED = 6
-_CLEAR = 0.3  # the strength from which the report calls a feature a stand-in
 
 # By site, and then by feature from the strongest down: Cramér's V with the site's groups.
 Strengths = Mapping[str, Mapping[str, float]]
@@ -47,7 +46,10 @@ def columns_to_drop(strengths: Strengths) -> list[str]:
     """
     candidates = dict.fromkeys(name for of_site in strengths.values() for name in leading(of_site))
     clear = {
-        name for site in strengths.values() for name in leading(site)[:1] if site[name] >= _CLEAR
+        name
+        for site in strengths.values()
+        for name in leading(site)[:1]
+        if site[name] >= STRONG_PROXY
     }
 
     def priority(name: str) -> tuple[bool, float]:

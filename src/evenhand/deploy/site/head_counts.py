@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from evenhand.dataset.holdings import SiteData
+from evenhand.fairness.counts import is_among
 from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.runs.held_out import HeldOut
 
@@ -51,8 +52,8 @@ def _in_smallest_group(
     is_selected = held_out.decided == site.favours_positive
     counts = []
     for rate in definition.rates:
-        entries = [(is_favourable == y) & (is_selected == s) for y, s in rate.denominator]
-        is_counted = np.any(entries, axis=0) & (held_out.is_labelled | (not definition.needs_label))
+        is_counted = is_among(rate.denominator, is_favourable, is_selected)
+        is_counted &= held_out.is_labelled | (not definition.needs_label)
         for grouping in held_out.rows.groupings:
             pairs = np.column_stack([grouping.codes, person])[is_counted & (grouping.codes >= 0)]
             _, by_group = np.unique(np.unique(pairs, axis=0)[:, 0], return_counts=True)
