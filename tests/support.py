@@ -38,6 +38,25 @@ def people(rows=600, seed=0, *, women=0.45, shift=0.0):
     )
 
 
+GRADES = ["fail", "pass", "merit"]
+
+
+def graded_people(rows=600, seed=0, *, women=0.45, shift=0.0):
+    """Like `people`, but `y` is one of `GRADES`. `shift` moves the log-odds of a merit."""
+    table = people(rows, seed, women=women)
+    income, skill = (table["income"].to_numpy() - 50) / 10, table["skill"].to_numpy()
+    is_red = (table["colour"] == "red").to_numpy()
+    logits = np.column_stack([-1.2 * income - skill, 0.3 + is_red, 1.2 * income + skill + shift])
+    noise = np.random.default_rng([seed, 1]).gumbel(size=logits.shape)
+    return table.with_columns(y=np.array(GRADES)[(logits + noise).argmax(axis=1)])
+
+
+def graded_federation(tables=None, **keys):
+    if tables is None:
+        tables = {name: graded_people(seed=seed) for seed, name in enumerate(SITES)}
+    return federation(tables, **{"classes": GRADES} | keys)
+
+
 def federation(tables=None, *, sites=None, **keys):
     """Settings for `evenhand.train` over frames. `sites` holds each site's own keys."""
     if tables is None:

@@ -8,16 +8,18 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
+from evenhand.config.classes import UNLABELLED_REFUSAL, Classes, site_refusal
 from evenhand.config.column_roles import check_column_roles
 from evenhand.config.dictionary import Dictionary
+from evenhand.config.federation_fairness import FederationFairness
 from evenhand.config.mistakes import validated
 from evenhand.config.names import is_utf8, name_key, quoted
 from evenhand.config.plan import MethodName, ModelName, Plan, Training
 from evenhand.config.privacy import Privacy
 from evenhand.config.reading import Reading
-from evenhand.config.settings import DefinitionName, SiteKeys, SiteSettings
+from evenhand.config.settings import SiteKeys, SiteSettings
 from evenhand.config.terms import Interactions, Monotone, check_model_takes_pairs
-from evenhand.config.values import Names, Values
+from evenhand.config.values import DefinitionName, Names, Values
 from evenhand.errors import EvenhandError
 from evenhand.limits import MAX_SITES, check_limit
 
@@ -53,6 +55,8 @@ class Federation(SiteEntry):
 
     label: str
     positive: Values | None = None
+    classes: Classes = ()
+    federation_fairness: FederationFairness = Field(default_factory=dict)
     features: Names | None = None
     categorical: Names = ()
     use_sensitive: bool = False
@@ -104,6 +108,7 @@ class Federation(SiteEntry):
             "interactions": self.interactions,
             "privacy": self.privacy,
         }
+        given |= self.model_dump(include={"classes", "federation_fairness"}, exclude_defaults=True)
         return validated(Plan, given, "options")
 
     def to_json(self) -> dict[str, Any]:
@@ -142,6 +147,8 @@ def load_federation(
     if needs_data:
         _check_sources(federation)
     check_column_roles(federation)
+    if federation.classes:
+        _check_classes(federation)
     return federation
 
 
@@ -205,6 +212,17 @@ def _written(entry: SiteEntry) -> dict[str, Any]:
         if (source := getattr(entry, key)) is not None:
             written[key] = source.name if isinstance(source, Path) else FRAME
     return written
+
+
+def _check_classes(federation: Federation) -> None:
+    origin = federation.origin
+    if federation.positive is not None:
+        raise EvenhandError(f"{origin}: `classes` stands in place of `positive`. Give one of them.")
+    if any(entry.unlabelled is not None for entry in (federation, *federation.sites.values())):
+        raise EvenhandError(f"{origin}: {UNLABELLED_REFUSAL}.")
+    for settings in federation.all_settings():
+        if reason := site_refusal(settings):
+            raise EvenhandError(f"{origin}: {reason}.")
 
 
 def _check_sources(federation: Federation) -> None:

@@ -11,6 +11,8 @@ from pydantic import (
     model_validator,
 )
 
+from evenhand.config.classes import Classes, plan_refusal
+from evenhand.config.federation_fairness import FederationFairness
 from evenhand.config.privacy import Privacy
 from evenhand.config.terms import Interactions, Monotone, check_model_takes_pairs
 
@@ -62,10 +64,18 @@ class Plan(BaseModel):
     monotone: Monotone = {}
     interactions: Interactions = "auto"
     privacy: Privacy = Privacy()
+    classes: Classes = ()
+    federation_fairness: FederationFairness = {}
 
     @model_validator(mode="after")
     def _takes_pairs(self) -> Self:
         check_model_takes_pairs(self.model, self.interactions)
+        return self
+
+    @model_validator(mode="after")
+    def _takes_classes(self) -> Self:
+        if self.classes and (reason := plan_refusal(self)):
+            raise ValueError(reason)
         return self
 
     @model_serializer(mode="wrap")
@@ -75,6 +85,8 @@ class Plan(BaseModel):
             "monotone": not self.monotone,
             "interactions": self.interactions == "auto",
             "privacy": self.privacy == Privacy(),
+            "classes": not self.classes,
+            "federation_fairness": not self.federation_fairness,
         }
         return {key: value for key, value in dump(self).items() if not unused.get(key)}
 

@@ -5,23 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from evenhand.config.names import entry_for, quoted, suggestion
+from evenhand.config.names import entry_for, quoted
 from evenhand.config.plan import MitigationName
 from evenhand.config.reading import Reading
-from evenhand.config.values import Names, Number, OneValue, Table, Values
-from evenhand.fairness.definitions import DEFINITIONS
-
-
-def _definition(name: str) -> str:
-    if name not in DEFINITIONS:
-        raise ValueError(
-            f"{quoted(name)} is no definition of fairness. {suggestion(name, DEFINITIONS)}"
-        )
-    return name
-
+from evenhand.config.values import Names, Number, OneValue, Table, Tolerances, Values
 
 Share = Annotated[Number, Field(gt=0, lt=1)]
-DefinitionName = Annotated[str, AfterValidator(_definition)]
 GroupRule = tuple[Number, ...] | dict[str, Values]
 
 
@@ -48,9 +37,7 @@ class Latest(Table):
 class SiteKeys(Reading):
     """The keys that stand at the top of the file as defaults, and under a site as its own."""
 
-    fairness: dict[DefinitionName, Annotated[Number, Field(ge=0, le=1)]] = Field(
-        default_factory=dict
-    )
+    fairness: Tolerances = Field(default_factory=dict)
     sensitive: Names = ()
     intersect: bool = True
     groups: dict[str, GroupRule] = Field(default_factory=dict)

@@ -5,7 +5,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from evenhand.config.names import name_key, quoted
+from evenhand.config.names import name_key, quoted, suggestion
+from evenhand.fairness.definitions import DEFINITIONS
 
 Value = bool | int | float | str
 
@@ -36,7 +37,17 @@ def distinct(names: _Named) -> _Named:
     return names
 
 
+def _definition(name: str) -> str:
+    if name not in DEFINITIONS:
+        raise ValueError(
+            f"{quoted(name)} is no definition of fairness. {suggestion(name, DEFINITIONS)}"
+        )
+    return name
+
+
 Number = Annotated[float, Field(strict=True)]
+DefinitionName = Annotated[str, AfterValidator(_definition)]
+Tolerances = dict[DefinitionName, Annotated[Number, Field(ge=0, le=1)]]
 OneValue = Annotated[Value, BeforeValidator(as_value)]
 Values = Annotated[tuple[OneValue, ...], BeforeValidator(as_list)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), AfterValidator(distinct)]

@@ -1,6 +1,6 @@
 """The rows that one host holds, split and ready for training."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +9,7 @@ import polars as pl
 
 from evenhand.config import SiteSettings, Value
 from evenhand.config.dictionary import ColumnEntry
+from evenhand.fairness.definitions import Definition, definitions_for
 from evenhand.tables.cells import look_up
 
 
@@ -51,7 +52,7 @@ class Rows:
     """Some of one site's rows. Each array has an entry for each row."""
 
     source: np.ndarray  # positions in Holdings.features
-    label: np.ndarray  # bool: the label is positive
+    label: np.ndarray  # bool: the label is positive. With `classes`, int8: its place among them.
     joint: Grouping  # the intersection of all the site's sensitive columns
     groupings: tuple[Grouping, ...]  # what is constrained and judged
     unit: np.ndarray | None  # int codes, which mean something only within the site
@@ -146,6 +147,14 @@ class SiteData:
     absent: tuple[str, ...] = ()
     too_few_to_reserve: TooFewRows | None = None
     unlabelled: Unlabelled | None = None
+    # With `classes`: their names, and the place of `favourable` among them, if the site has one.
+    classes: tuple[str, ...] = ()
+    favourable_class: int | None = None
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        """What each name under `fairness` means at this site."""
+        return definitions_for(self.classes, self.favourable_class)
 
     @property
     def parts(self) -> list[Rows]:
@@ -175,6 +184,21 @@ class LabelValues:
     # Every value of a class, where it has more than one.
     positives: tuple[Value, ...] = ()
     negatives: tuple[Value, ...] = ()
+    # With `classes`, in their order. No class is then positive, and the fields above are empty.
+    classes: tuple[Value, ...] = ()
+
+    @classmethod
+    def of_classes(cls, classes: Iterable[Value]) -> "LabelValues":
+        return cls(positive="", negative="", classes=tuple(classes))
+
+    @property
+    def by_decision(self) -> tuple[Value, ...]:
+        """In the order of `FittedModel.decide`, and of `Rows.label`."""
+        return self.classes or (self.negative, self.positive)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(map(str, self.classes))
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value != ()}
@@ -186,6 +210,7 @@ class LabelValues:
             negative=stored["negative"],
             positives=tuple(stored.get("positives", ())),
             negatives=tuple(stored.get("negatives", ())),
+            classes=tuple(stored.get("classes", ())),
         )
 
 

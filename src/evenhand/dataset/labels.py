@@ -28,12 +28,21 @@ _NO_ANSWER_CODE = re.compile(r"-?9+[789]?")
 
 @dataclass(frozen=True)
 class Labels:
-    codes: np.ndarray  # int8 for each row: 1 positive, 0 negative, -1 missing
+    codes: np.ndarray  # int8 for each row: 1 positive, 0 negative, or else its class; -1 missing
     values: LabelValues
     positives: frozenset[str]  # the keys of the positive values
     found: cells.Categories  # the column's values, less those that mean missing
     where: str
     column: str
+
+    def of_rows(self, positions: np.ndarray) -> np.ndarray:
+        """As in `Rows.label`."""
+        labels: np.ndarray = self.codes[positions] == 1
+        return labels
+
+    def favourable_class(self, favourable: Value | None) -> int | None:
+        """Only a label with `classes` has one."""
+        return None
 
     def warnings(self) -> list[str]:
         """About values that count as negative, and look like marks for an unknown one."""

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Federation
+from evenhand.dataset.class_labels import read_classes
 from evenhand.dataset.files import File
 from evenhand.dataset.groups import GroupFinder
 from evenhand.dataset.labels import Labels, check_same_words, read_labels
@@ -40,6 +41,7 @@ class RowFacts:
         self.labels = self._read_labels(both_classes)
         # Typed, since 1 and True are equal in Python but are different labels.
         self.favours_positive = lru_cache(typed=True)(self.labels.favours_positive)
+        self.favourable_class = lru_cache(typed=True)(self.labels.favourable_class)
 
     def warnings(self) -> list[str]:
         """Complete only once every site has asked for its groups."""
@@ -73,6 +75,8 @@ class RowFacts:
         # Excluded rows often have labels of their own, such as "pending", so theirs are blanked.
         column = sources.column(federation.label).clone()
         column = column.scatter(np.flatnonzero(self.is_excluded), None)
+        if federation.classes:
+            return read_classes(column, federation.classes, sources.where, is_whole=both_classes)
         labels = read_labels(column, federation.positive, sources.where, both_classes=both_classes)
         check_same_words(labels, sources.files)
         return labels

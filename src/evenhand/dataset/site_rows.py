@@ -90,6 +90,8 @@ class SitePreparer:
             absent=absent,
             too_few_to_reserve=split.too_few_to_reserve,
             unlabelled=unlabelled,
+            classes=self._facts.labels.values.class_names,
+            favourable_class=self._facts.favourable_class(settings.favourable),
         )
 
     def _rows_with_facts(
@@ -103,7 +105,7 @@ class SitePreparer:
             unit = splits.unit_codes(self._facts.codes(settings.unit, positions))
         rows = Rows(
             source=positions,
-            label=self._facts.labels.codes[positions] == 1,
+            label=self._facts.labels.of_rows(positions),
             joint=joint,
             groupings=groupings,
             unit=unit,

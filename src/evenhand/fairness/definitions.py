@@ -1,9 +1,12 @@
 """Each notion of fairness, stated once. Constraints and metrics are both derived from these."""
 
 from dataclasses import dataclass
+from functools import cache
+from itertools import product
 
-# One entry of a confusion table: (the label is favourable, the row is selected).
-ConfusionEntry = tuple[bool, bool]
+# One entry of a confusion table: (the label is favourable, the row is selected). With more than two
+# classes it is (the label's class, the class that was decided), each by its place in `classes`.
+ConfusionEntry = tuple[int, int]
 
 _TRUE_POSITIVE: ConfusionEntry = (True, True)
 _FALSE_POSITIVE: ConfusionEntry = (False, True)
@@ -19,21 +22,25 @@ class Rate:
     name: str
     numerator: frozenset[ConfusionEntry]
     denominator: frozenset[ConfusionEntry]
+    classes: int = 2
 
     @property
     def is_linear(self) -> bool:
         """Whether the denominator stays the same whatever is decided."""
         return all(
-            (label, not selected) in self.denominator for label, selected in self.denominator
+            (label, decided) in self.denominator
+            for label, _ in self.denominator
+            for decided in range(self.classes)
         )
 
     @property
     def needs_label(self) -> bool:
         """Whether a row's label decides how the row is counted."""
         return any(
-            (not label, selected) not in entries
+            (label, decided) not in entries
             for entries in (self.numerator, self.denominator)
-            for label, selected in entries
+            for _, decided in entries
+            for label in range(self.classes)
         )
 
 
@@ -93,3 +100,34 @@ DEFINITIONS = {
         Definition("selection_ratio", (SHARE_SELECTED,), is_ratio=True),
     )
 }
+DEFINITIONS_FOR_CLASSES = ("demographic_parity", "equal_opportunity", "equalized_odds")
+
+
+@cache
+def definitions_for(classes: tuple[str, ...], favourable: int | None) -> dict[str, Definition]:
+    """For a label with these classes, or `DEFINITIONS` for a binary one, which names none.
+
+    With `favourable`, a place in `classes`, only the rates of being given that class are compared.
+    """
+    if not classes:
+        return DEFINITIONS
+    every = range(len(classes))
+    compared = every if favourable is None else [favourable]
+
+    def given(decided: int, labels: range | list[int], name: str) -> Rate:
+        numerator, denominator = product(labels, [decided]), product(labels, every)
+        return Rate(name, frozenset(numerator), frozenset(denominator), len(classes))
+
+    def cell(label: int, decided: int) -> Rate:
+        name = f"share of {classes[label]} given {classes[decided]}"
+        return given(decided, [label], f"recall of {classes[label]}" if label == decided else name)
+
+    rates = (
+        [given(decided, every, f"share given {classes[decided]}") for decided in compared],
+        [cell(decided, decided) for decided in compared],
+        [cell(label, decided) for label in every for decided in compared],
+    )
+    return {
+        name: Definition(name, tuple(own))
+        for name, own in zip(DEFINITIONS_FOR_CLASSES, rates, strict=True)
+    }

@@ -37,7 +37,7 @@ def alone(site: SiteContext) -> Alone:
     plan, problem = site.plan.model_copy(update={"method": "local"}), site.learner.problem
     # The pairs that the federation found are no part of what a site has alone.
     encoding = with_named_pairs(replace(site.model.encoding, extra_terms=()), plan)
-    model, seed = Model(encoding, plan.hidden), training_seed(plan, Pretrained())
+    model, seed = Model.of(plan, encoding), training_seed(plan, Pretrained())
     if problem.sites.seed == seed:
         problem = problem.with_model(model)
     else:

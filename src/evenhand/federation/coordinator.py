@@ -101,7 +101,7 @@ def _pretrained(plan: Plan, sites: Sites, encoding: Encoding) -> tuple[Encoding,
     traits = METHODS[plan.method]
     if not traits.pretrains:
         return encoding, None
-    _check_size(Model(encoding, plan.hidden), sites)
+    _check_size(Model.of(plan, encoding), sites)
     return pretrain(plan, sites, encoding) if traits.federates else (encoding, Pretrained())
 
 
@@ -113,7 +113,7 @@ def _begin(
     done: int,
     stored: Checkpoint | None,
 ) -> Context:
-    model = Model(encoding, plan.hidden)
+    model = Model.of(plan, encoding)
     _check_size(model, sites)
     site_count = len(stored.sites if stored else sites.names)
     is_earlier = stored is not None and _holds_state(stored, method_of(plan).earlier_form)

@@ -24,6 +24,7 @@ from evenhand.methods.base import SiteContext, method_of, training_seed
 from evenhand.mitigations.problem import TrainingProblem
 from evenhand.models.model import Model
 from evenhand.pretraining import lacked
+from evenhand.pretraining.classes import ClassSummer
 from evenhand.pretraining.direction import Majority, turned_round
 from evenhand.pretraining.head import Allowance, AskCoverage, AskProbe
 from evenhand.pretraining.hidden import AskHiddenGradient, HiddenSummer
@@ -129,7 +130,7 @@ class SiteHost:
                 "The coordinator began a run with other settings than it announced."
             )
         self._summer = None
-        model = Model(Encoding.from_json(request.encoding), plan.hidden)
+        model = Model.of(plan, Encoding.from_json(request.encoding))
         pretrained = Pretrained.unpacked(request.pretrained)
         stacked = self._stacked(model.encoding, training_seed(plan, pretrained))
         is_earlier = request.is_earlier_form
@@ -169,7 +170,8 @@ class SiteHost:
             self._summer = None  # Its rows are let go before the next are laid out.
             stacked = self._stacked(encoding, training_seed(self._plan, Pretrained()))
             stacked = turned_round(stacked, self._is_reversed)
-            self._summer = (HiddenSummer if self._plan.hidden else Summer)(stacked, encoding)
+            binary = HiddenSummer if self._plan.hidden else Summer
+            self._summer = (ClassSummer if self._plan.classes else binary)(stacked, encoding)
         return self._summer
 
     def _lacked(self, encoding: Encoding) -> np.ndarray:

@@ -12,7 +12,10 @@ from evenhand.models.terms.base import Shape
 
 @dataclass(frozen=True)
 class FittedModel:
-    """A row is decided positive when its logit is above `threshold`."""
+    """A row is decided positive when its logit is above `threshold`.
+
+    With classes it is given the class of its highest logit, and `threshold` is not read.
+    """
 
     model: Model
     parameters: Parameters
@@ -25,6 +28,18 @@ class FittedModel:
         """`group` indexes `groups`. A missing or unseen group is -1, and gets no offset."""
         offsets = None if group is None else self._offsets_of(group)
         return self.model.apply(self.parameters, encoded, offsets)
+
+    def decide(self, logits: np.ndarray) -> np.ndarray:
+        """As `Rows.label` is: whether each row is positive, or else its class."""
+        return self.model.loss.decide(logits, self.threshold)
+
+    def scores(self, logits: np.ndarray) -> np.ndarray:
+        """From 0 to 1. With classes, a row's add up to 1."""
+        return self.model.loss.score(logits)
+
+    def of_class(self, place: int) -> "FittedModel":
+        """One class's logit as a model, for its terms' shapes and its export."""
+        return FittedModel(self.model.of_one_class, self.parameters.of_class(place), threshold=0)
 
     def with_logit_offsets(self, groups: tuple[str, ...], offsets: np.ndarray) -> "FittedModel":
         """The same model, with one number added to each group's logits."""
@@ -42,7 +57,7 @@ class FittedModel:
         index, value = self.model.design(encoded)
         filled = np.bincount(index.ravel(), value.ravel(), self.model.slots)
         by_slot = filled * self.parameters.direct / max(len(index), 1)
-        return np.add.reduceat(by_slot, [slots.start for slots in self.model.term_slots])
+        return np.add.reduceat(by_slot, [slots.start for slots in self.model.term_slots], axis=-1)
 
     def shapes(self, encoded: Design, most: int, most_pairs: int) -> dict[str, Shape]:
         """By name, the features' terms that move these rows' logits most, and then the pairs."""

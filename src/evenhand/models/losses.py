@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp, softmax
 
 if TYPE_CHECKING:  # A run that compiles no step does not wait for JAX to load.
     import jax
@@ -29,6 +29,14 @@ class Loss(Protocol):
 
     def curvature(self, logits: Array, target: Array) -> Array:
         """A positive stand-in for ∂² value / ∂ logit², which sizes the steps."""
+        ...
+
+    def target(self, label: np.ndarray) -> np.ndarray:
+        """What the other methods take for `Rows.label`, in the shape of the logits."""
+        ...
+
+    def decide(self, logits: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
+        """The label that each row is given."""
         ...
 
 
@@ -63,3 +71,45 @@ class LogLoss:
         score = self.score(logits)
         curvature: Array = (score * (1 - score) + (score - target) ** 2) / 2 + _LEAST_CURVATURE
         return curvature
+
+    def target(self, label: np.ndarray) -> np.ndarray:
+        return label
+
+    def decide(self, logits: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
+        return logits > threshold
+
+
+@dataclass(frozen=True)
+class SoftmaxLoss(LogLoss):
+    """Cross-entropy over classes: −log p[y], where p = softmax(logits), which are (rows, classes).
+
+    Given the scores, each class's gradient and curvature are those of the binary loss.
+    """
+
+    classes: int
+
+    def score(self, logits: Array) -> Array:
+        if isinstance(logits, np.ndarray):
+            score: Array = softmax(logits, axis=-1)
+            return score
+        import jax
+
+        return jax.nn.softmax(logits)
+
+    def value(self, logits: np.ndarray, target: np.ndarray) -> np.ndarray:
+        loss: np.ndarray = logsumexp(logits, axis=-1) - (logits * target).sum(axis=-1)
+        return loss
+
+    def target(self, label: np.ndarray) -> np.ndarray:
+        is_of_class: np.ndarray = label[:, None] == np.arange(self.classes)
+        return is_of_class
+
+    def decide(self, logits: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
+        """A tie goes to the class that is listed first."""
+        highest: np.ndarray = logits.argmax(axis=-1).astype(np.int8)
+        return highest
+
+
+def loss_for(classes: int) -> Loss:
+    """`classes` is 0 for a binary label."""
+    return SoftmaxLoss(classes) if classes else LogLoss()

@@ -5,6 +5,8 @@
 
 `additive` and `logistic` have no hidden units, and differ only in their kinds of term. `mlp` has
 them. A `Model` holds no parameters: its methods take them.
+
+With `classes`, each class has parameters of its own over the same terms, and so a logit of its own.
 """
 
 from dataclasses import dataclass, replace
@@ -19,6 +21,7 @@ from evenhand.config.terms import named_pairs
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import CurveFeature, Encoding, ExtraTerm
 from evenhand.models import parameters as layout
+from evenhand.models.losses import Loss, loss_for
 from evenhand.models.parameters import DIRECT_UNIT, HIDDEN_UNITS, Parameters
 from evenhand.models.terms import term_class
 from evenhand.models.terms.base import GraphBuilder, Term
@@ -45,6 +48,20 @@ def with_named_pairs(encoding: Encoding, plan: Plan) -> Encoding:
 class Model:
     encoding: Encoding
     hidden: int = 0
+    classes: int = 0  # 0 for a binary label, which takes one logit
+
+    @classmethod
+    def of(cls, plan: Plan, encoding: Encoding) -> "Model":
+        return cls(encoding, plan.hidden, len(plan.classes))
+
+    @property
+    def loss(self) -> Loss:
+        return loss_for(self.classes)
+
+    @cached_property
+    def of_one_class(self) -> "Model":
+        """The form of any one class's logit."""
+        return replace(self, classes=0)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -77,8 +94,8 @@ class Model:
         return bool(self._monotone_terms)
 
     @property
-    def weights_shape(self) -> tuple[int, int]:
-        return layout.packed_shape(self.slots, self.hidden)
+    def weights_shape(self) -> tuple[int, ...]:
+        return (*layout.class_axis(self.classes), *layout.packed_shape(self.slots, self.hidden))
 
     def has_terms(self, lacked: np.ndarray) -> np.ndarray:
         """(..., terms): those left to a site that lacks the features marked in (..., features)."""
@@ -96,6 +113,8 @@ class Model:
 
     def start(self, seed: int) -> np.ndarray:
         """The first weights. Only those of the hidden units are not 0, to tell the units apart."""
+        if self.classes:
+            return np.zeros(self.weights_shape, np.float32)
         parameters = self._zeros()
         deviation = 1 / np.sqrt(max(len(self.terms), 1))  # gives each unit a variance near 1
         random = generator(seed, "initial weights")
@@ -145,7 +164,14 @@ class Model:
     def apply(
         self, parameters: Parameters, encoded: Design, offsets: np.ndarray | None = None
     ) -> np.ndarray:
-        """Each row's logit, in double precision. `offsets` (rows, units) are added to the units."""
+        """Each row's logit, in double precision. `offsets` (rows, units) are added to the units.
+
+        With classes, the logits are (rows, classes).
+        """
+        if self.classes:
+            design, each = self.design(encoded), self.of_one_class
+            by_class = [each.apply(parameters.of_class(at), design) for at in range(self.classes)]
+            return np.column_stack(by_class)
         table = parameters.table.astype(np.float64)
         logits = np.empty(len(encoded.index))
         for start in range(0, len(logits), _CHUNK_ROWS):

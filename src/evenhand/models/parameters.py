@@ -5,6 +5,8 @@ never look inside it. Only this package knows its layout, which is stored in eve
 
     rows     the table, unused rows, the bias, the output weights
     columns  the direct unit, which adds straight to the logit, then the hidden units
+
+With classes, that array and each named parameter has one more axis in front, of the classes.
 """
 
 from typing import NamedTuple
@@ -27,14 +29,22 @@ class Parameters(NamedTuple):
     @property
     def direct(self) -> np.ndarray:
         """(slots,): what each slot adds straight to the logit."""
-        return self.table[:, DIRECT_UNIT]
+        return self.table[..., DIRECT_UNIT]
 
-    def moved(self, direct_change: np.ndarray, bias_change: float) -> "Parameters":
+    def of_class(self, place: int) -> "Parameters":
+        return Parameters._make(array[place] for array in self)
+
+    def moved(self, direct_change: np.ndarray, bias_change: float | np.ndarray) -> "Parameters":
         """Changes the logit by a linear function of the slots, whatever the hidden units do."""
         table, bias = self.table.copy(), self.bias.copy()
-        table[:, DIRECT_UNIT] += direct_change
-        bias[DIRECT_UNIT] += bias_change
+        table[..., DIRECT_UNIT] += direct_change
+        bias[..., DIRECT_UNIT] += bias_change
         return Parameters(table, bias, self.output)
+
+
+def class_axis(classes: int) -> tuple[int, ...]:
+    """What classes add to a shape. A binary label, which has 0 of them, adds nothing."""
+    return (classes,) if classes else ()
 
 
 def packed_shape(slots: int, hidden: int) -> tuple[int, int]:
@@ -43,11 +53,11 @@ def packed_shape(slots: int, hidden: int) -> tuple[int, int]:
 
 
 def pack(parameters: Parameters) -> np.ndarray:
-    slots, hidden = len(parameters.table), len(parameters.output)
-    weights = np.zeros(packed_shape(slots, hidden), np.float32)
-    weights[:slots] = parameters.table
-    weights[BIAS_ROW] = parameters.bias
-    weights[OUTPUT_ROW, HIDDEN_UNITS] = parameters.output
+    *classes, slots, units = parameters.table.shape
+    weights = np.zeros((*classes, *packed_shape(slots, units - 1)), np.float32)
+    weights[..., :slots, :] = parameters.table
+    weights[..., BIAS_ROW, :] = parameters.bias
+    weights[..., OUTPUT_ROW, HIDDEN_UNITS] = parameters.output
     return weights
 
 
@@ -60,4 +70,6 @@ def negated(weights: np.ndarray) -> np.ndarray:
 
 
 def unpack(weights: np.ndarray, slots: int) -> Parameters:
-    return Parameters(weights[:slots], weights[BIAS_ROW], weights[OUTPUT_ROW, HIDDEN_UNITS])
+    return Parameters(
+        weights[..., :slots, :], weights[..., BIAS_ROW, :], weights[..., OUTPUT_ROW, HIDDEN_UNITS]
+    )

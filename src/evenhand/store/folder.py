@@ -29,7 +29,8 @@ from evenhand.store.files import (
 # 4 adds the features that a site lacks, and what monitoring and retraining need of its rows.
 # 5 adds private runs, in which each site has an encoding of its own, and `fhn` from sums.
 # 6 adds weights, unlabelled rows, and each group's figures of prediction.
-FORMAT = 6
+# 7 adds classes, and the federation's own constraints.
+FORMAT = 7
 
 MANIFEST = "manifest.json"
 RESULTS = "results.json"

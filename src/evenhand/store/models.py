@@ -119,7 +119,7 @@ class Models:
 
     def _stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         names, models = list(self.site_models), list(self.site_models.values())
-        units = len(models[0].parameters.bias)
+        units = models[0].parameters.bias.shape[-1]
         with_risk = [name for name in names if name in self.risks]
         header = {
             "encoding": self.encoding.to_json(),
@@ -159,7 +159,8 @@ class Models:
     @classmethod
     def _from_stored(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         encoding, names = Encoding.from_json(header["encoding"]), header["sites"]
-        model = Model(encoding, hidden=arrays["output"].shape[1])
+        _, *classes, hidden = arrays["output"].shape
+        model = Model(encoding, hidden, classes=classes[0] if classes else 0)
         models = _fitted_models(model, header["groups"], arrays)
         return cls(
             encoding,
