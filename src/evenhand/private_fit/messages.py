@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from evenhand.config.plan import Plan
+from evenhand.errors import EvenhandError
 from evenhand.methods import METHODS
 from evenhand.privacy.accountant import Budget, NoisyRequest
 from evenhand.protocol.messages import Message
@@ -123,6 +124,10 @@ def lends_groups(plan: Plan) -> bool:
 
 def budget_of(plan: Plan) -> Budget:
     """It follows from the plan alone, so the coordinator and each site work it out alike."""
+    if plan.federation_fairness:
+        raise EvenhandError(
+            "`federation_fairness` cannot yet be honoured under `[privacy] epsilon`. Remove either."
+        )
     if not (rounds := rounds_of(plan)):
         return Budget(plan.privacy, {})
     shares = {f"counts {step}": share for step, share in enumerate(_SHARES_OF_COUNTS, 1)}
