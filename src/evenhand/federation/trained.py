@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import polars as pl
 
+from evenhand.across_sites.outcome import SharedBound
 from evenhand.dataset.holdings import SiteData
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import Encoding
@@ -88,6 +89,8 @@ class TrainedSite:
     # These two only in a private run.
     own: OwnRows | None = None
     spent: Spent | None = None
+    # Only with `federation_fairness`: the model under the site's own constraints and no others.
+    own_only: FittedModel | None = None
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,7 @@ class TrainedFederation:
     unconstrained_basis: Basis = "retrained"
     # Where the unconstrained models have an encoding of their own, the rows in that one.
     unconstrained_design: Design | None = None
+    shared_bounds: tuple[SharedBound, ...] = ()  # one for each of `federation_fairness`
 
     def design_of(self, site: TrainedSite) -> Design:
         return site.own.design if site.own else self.design

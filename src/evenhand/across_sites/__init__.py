@@ -1,0 +1,1 @@
+"""`federation_fairness`: bounds on the gaps among all sites' people together."""
