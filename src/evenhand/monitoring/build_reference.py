@@ -13,8 +13,9 @@ from evenhand.encoding.profile import read_feature
 from evenhand.evidence.decisions import logits_of
 from evenhand.federation.trained import TrainedFederation, TrainedSite
 from evenhand.monitoring import bins
-from evenhand.monitoring.reference import Reference, unit_products
+from evenhand.monitoring.reference import CALIBRATION_SUMS, Reference, unit_products
 from evenhand.monitoring.residuals import residual_terms
+from evenhand.monitoring.scored import log_odds, scored_codes
 
 
 class _StackedRows:
@@ -59,8 +60,9 @@ def site_references(trained: TrainedFederation, table: pl.DataFrame) -> dict[str
     # A model is surer of its training rows than of new ones, so scores are counted held out.
     held_out = _StackedRows([site.data.test for site in sites])
     logits = np.concatenate([logits_of(site.model, design, site.data.test) for site in sites])
-    cuts.append(bins.cuts_by_site(logits, held_out.sizes))
-    counts.append(held_out.count(bins.ranges_of(logits, cuts[-1], held_out.sizes), bins.RANGES))
+    for odds in log_odds(logits):
+        cuts.append(bins.cuts_by_site(odds, held_out.sizes))
+        counts.append(held_out.count(bins.ranges_of(odds, cuts[-1], held_out.sizes), bins.RANGES))
 
     rows, more = (np.hstack(parts) for parts in zip(*counts, strict=True))
     all_cuts, has_units = np.stack(cuts, axis=1), np.abs(more).sum(axis=1) > 0
@@ -98,14 +100,20 @@ def _group_counts(rows: Rows) -> dict[str, dict[str, list[float]]]:
 
 
 def _calibration_sums(site: TrainedSite, design: Design) -> np.ndarray:
-    """Overfitting spreads risks apart, but keeps their mean. So only the slope is held out."""
+    codes = scored_codes(site.model.model.classes)
     if site.risk is None:
-        return np.zeros(9)
+        return np.zeros(CALIBRATION_SUMS * len(codes))
     train, test = site.data.train, site.data.test
     logits = site.risk.logits(design.take(np.concatenate([train.source, test.source])))
+    scored = zip(codes, log_odds(logits), strict=True)
+    return np.concatenate([_sums_of_outcome(train, test, *one) for one in scored])
+
+
+def _sums_of_outcome(train: Rows, test: Rows, code: int, logits: np.ndarray) -> np.ndarray:
+    """Overfitting spreads risks apart, but keeps their mean. So only the slope is held out."""
     centre = logits.mean()
-    intercept = residual_terms(np.concatenate([train.label, test.label]), logits)
-    slope = residual_terms(test.label, logits[len(train) :], centre)
+    intercept = residual_terms(np.concatenate([train.label, test.label]) == code, logits)
+    slope = residual_terms(test.label == code, logits[len(train) :], centre)
     intercept *= np.concatenate([_weights(train), _weights(test)])[:, None]
     slope *= _weights(test)[:, None]
     return np.concatenate([intercept.sum(axis=0), slope.sum(axis=0), [centre]])

@@ -102,7 +102,7 @@ def _alarms(
     if before := _level_before(watch, logits):
         shown.append(_compare(watch, sums(), size, before))
         watch.raise_if_shown("calibration", "intercept", shown[-1], about_level)
-    reference = subject.reference
+    reference = subject.reference and subject.reference.scores[0]
     if reference is not None and reference.slope_sums[ROWS]:
         slopes = sums(reference.slope_centre)
         shown.append(_compare(watch, slopes, size, _before(watch, reference.slope_sums)))
@@ -124,7 +124,7 @@ def _alarms(
 def _level_before(watch: Watch, logits: np.ndarray) -> _Before | None:
     subject, known = watch.subject, watch.rows.label >= 0
     if subject.reference is not None:
-        return _before(watch, subject.reference.intercept_sums)
+        return _before(watch, subject.reference.scores[0].intercept_sums)
     intercept, brier = subject.results.calibration_intercept, subject.results.brier
     if not isinstance(intercept, float) or not isinstance(brier, float):
         return None

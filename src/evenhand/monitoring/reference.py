@@ -10,6 +10,7 @@ from evenhand.encoding.features import CategoryFeature, Encoding
 from evenhand.monitoring.bins import RANGES, bin_count
 
 _PREFIX = "reference_"
+CALIBRATION_SUMS = 9  # for each scored outcome
 
 
 class Counts(NamedTuple):
@@ -32,18 +33,29 @@ def unit_products(unit: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     return of_unit if weight is None else weight * of_unit
 
 
+class ScoreReference(NamedTuple):
+    """What is kept of one scored outcome."""
+
+    counts: Counts
+    cuts: np.ndarray
+    intercept_sums: np.ndarray
+    slope_sums: np.ndarray
+    slope_centre: float
+
+
 @dataclass(frozen=True)
 class Reference:
     """One site's. Columns are counted on its training rows, and scores on its held-out rows."""
 
     encoding: Encoding  # the federation's
-    # The bins of each feature, end to end, and then the ranges of the score's log-odds.
+    # The bins of each feature, end to end, and then the ranges of each score's log-odds.
     rows: np.ndarray
     more_unit_rows: np.ndarray | None  # `unit_rows` less `rows`, where the two differ
-    cuts: np.ndarray  # [each numeric feature and then the score, cut]
+    cuts: np.ndarray  # [each numeric feature and then each score, cut]
     # By sensitive column and the group's key, `Counts`. The key "" holds the rows in no group.
     groups: dict[str, dict[str, list[float]]]
-    # The sums of `residual_terms` for the intercept and for the slope, and the slope's centre.
+    # For each score, end to end: the sums of `residual_terms` for the intercept and for the slope,
+    # and the slope's centre.
     calibration: np.ndarray
 
     def column(self, name: str) -> tuple[Counts, np.ndarray | None]:
@@ -57,20 +69,16 @@ class Reference:
         return counts, self.cuts[sum(not isinstance(one, CategoryFeature) for one in before)]
 
     @property
-    def score(self) -> tuple[Counts, np.ndarray]:
-        return self._counts(slice(-RANGES, None)), self.cuts[-1]
-
-    @property
-    def intercept_sums(self) -> np.ndarray:
-        return self.calibration[:4]
-
-    @property
-    def slope_sums(self) -> np.ndarray:
-        return self.calibration[4:8]
-
-    @property
-    def slope_centre(self) -> float:
-        return float(self.calibration[8])
+    def scores(self) -> list[ScoreReference]:
+        """In the order of `scored_codes`."""
+        sums = self.calibration.reshape(-1, CALIBRATION_SUMS)
+        starts = range(len(self.rows) - RANGES * len(sums), len(self.rows), RANGES)
+        return [
+            ScoreReference(
+                self._counts(slice(start, start + RANGES)), cuts, own[:4], own[4:8], float(own[8])
+            )
+            for start, cuts, own in zip(starts, self.cuts[-len(sums) :], sums, strict=True)
+        ]
 
     def _counts(self, bins: slice) -> Counts:
         rows = self.rows[bins].astype(np.float64)

@@ -42,7 +42,7 @@ def judge_scores(watch: Watch) -> tuple[Judged, list[Figure]]:
 def _ranges(watch: Watch) -> tuple[Expected, np.ndarray] | None:
     if watch.subject.reference is None:
         return None
-    counts, cuts = watch.subject.reference.score
+    counts, cuts, *_ = watch.subject.reference.scores[0]
     names, tails = bins.range_names(expit(cuts), _SCORE), bins.tails(expit(cuts), _SCORE)
     return Expected(names, counts, bins.RANGES, tails), bins.ranges_of(watch.rows.logits, cuts)
 

@@ -75,7 +75,7 @@ class Subject:
         """How many held-out rows are worth one independent row."""
         effects = [1.0]
         if self.reference is not None:
-            effects.append(float(self.reference.score[0].design_effect))
+            effects.append(float(self.reference.scores[0].counts.design_effect))
         for tally in self.results.tallies():
             if (size := tally.sizes(ACCURACY).sum()) > 0:
                 effects.append(tally.counts.sum() / size)
