@@ -65,6 +65,26 @@ STUDIES: dict[str, Callable[[int], Settings]] = {
 }
 
 
+def stroke_outcome(seed: int) -> Settings:
+    """Dead, dependent, not recovered or recovered, six months on."""
+    patients = _read("stroke_trial").filter(pl.col("OCCODE").is_between(1, 4))
+    patients = patients.filter(pl.len().over("COUNTRY") >= 200).drop("FDEAD", "HOSPNUM")
+    keys = {"label": "OCCODE", "sensitive": ["SEX"], "site_column": "COUNTRY"}
+    return keys | {"classes": [1, 2, 3, 4]} | _halves(patients, seed)
+
+
+def students_result(seed: int) -> Settings:
+    first_rows = _read("oulad_students").unique("id_student", keep="first", maintain_order=True)
+    keys = {"label": "final_result", "sensitive": ["gender"], "site_column": "code_module"}
+    classes = ["Withdrawn", "Fail", "Pass", "Distinction"]
+    return keys | {"classes": classes} | _halves(first_rows.drop("id_student"), seed)
+
+
+CLASS_STUDIES: dict[str, Callable[[int], Settings]] = {
+    study.__name__: study for study in (stroke_outcome, students_result)
+}
+
+
 def _without_constraints(settings: Settings) -> Settings:
     return {key: value for key, value in settings.items() if key != "sites"}
 

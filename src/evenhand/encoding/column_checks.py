@@ -44,6 +44,7 @@ def shared_columns(offers: Sequence[Columns]) -> tuple[dict[str, str], list[str]
 
 def check_same_positive(offers: Sequence[Columns]) -> None:
     """Sites may have other words for the classes, but no word may mean both."""
+    offers = [offer for offer in offers if offer.positive]  # With `classes`, none is positive.
     words = [word for offer in offers for word in (offer.positive, offer.negative)]
     key_of = dict(zip(words, cells.value_keys(words), strict=True))
     for first, second in permutations(offers, 2):

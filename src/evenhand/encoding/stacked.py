@@ -27,6 +27,11 @@ class StackedSites:
     def __len__(self) -> int:
         return len(self.sites)
 
+    @property
+    def classes(self) -> int:
+        """0 for a binary label."""
+        return len(self.sites[0].classes)
+
     @cached_property
     def with_steering(self) -> "StackedSites":
         """The rows on which constraints must hold: these, and the unlabelled ones that steer."""
@@ -97,6 +102,11 @@ class StackedSites:
         return np.concatenate([rows.label for rows in self.rows])
 
     @cached_property
+    def target(self) -> np.ndarray:
+        """The label in the shape of the logits. With classes, whether the row is of each."""
+        return self.label[:, None] == np.arange(self.classes) if self.classes else self.label
+
+    @cached_property
     def weight(self) -> np.ndarray | None:
         """In a rate, with a mean of 1 at each site. None if all rows count alike."""
         return self._stacked([rows.weight for rows in self.rows])
@@ -111,7 +121,7 @@ class StackedSites:
 
     def weighed(self, by_row: np.ndarray) -> np.ndarray:
         """As the rows count in the loss."""
-        return by_row if self.loss_weight is None else by_row * self.loss_weight
+        return by_row if self.loss_weight is None else (by_row.T * self.loss_weight).T
 
     def mean_by_site(self, by_row: np.ndarray) -> np.ndarray:
         means: np.ndarray = self.sum_by_site(self.weighed(by_row)) / self.effective_sizes

@@ -64,6 +64,8 @@ def run_backward(sites: StackedSites, logits: np.ndarray, site_count: int) -> np
 
     That takes a slope below −1/2, so a site at which the model is merely poor does not count.
     """
+    if sites.classes:  # They have no one way round.
+        return np.zeros(len(sites), bool)
     label, total = sites.label.astype(float), sites.sum_by_site
     centred = logits - (total(logits) / sites.sizes)[sites.site]
     if not (total(centred * label) < 0).any():

@@ -50,10 +50,10 @@ def _read_every_site(learner: Learner, logits: np.ndarray, is_constrained: bool)
     """The excess is that of the worst linear constraint, or NaN where the rounds pursue none."""
     sites = learner.sites
     positive = learner.problem.decide(logits).positive
-    loss = sites.mean_by_site(learner.loss.value(logits, sites.label))
+    loss = sites.mean_by_site(learner.loss.value(logits, sites.target))
     accuracy = sites.mean_by_site(positive == sites.label)
     excess = np.full(len(sites), np.nan)
-    if is_constrained:
+    if is_constrained and not sites.classes:
         pairwise = learner.problem.pairwise
         violations = pairwise.violations(pairwise.rates_of(positive))
         np.fmax.at(excess, pairwise.pairs.site, np.maximum(violations, 0))

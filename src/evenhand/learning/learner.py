@@ -13,7 +13,7 @@ from evenhand.mitigations import mitigation_class
 from evenhand.mitigations.base import Mitigation, Repaired
 from evenhand.mitigations.problem import Samples, TrainingProblem
 from evenhand.models.fitted import FittedModel
-from evenhand.models.losses import LogLoss, Loss
+from evenhand.models.losses import Loss
 from evenhand.models.model import Model
 from evenhand.models.penalties import Regularisation
 
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 Built = TypeVar("Built")
 # By name, the state of each mitigation that is in use and has one.
 MitigationStates = Mapping[str, Any]
-
-_LOG_LOSS = LogLoss()
 
 
 class Round(NamedTuple):
@@ -39,10 +37,10 @@ class Learner:
         problem: TrainingProblem,
         mitigation_names: Sequence[str],
         schedule: Schedule,
-        loss: Loss = _LOG_LOSS,
+        loss: Loss | None = None,
     ) -> None:
-        """`mitigation_names` are by site."""
-        self.problem, self.schedule, self.loss = problem, schedule, loss
+        """`mitigation_names` are by site. The loss is the model's own unless one is given."""
+        self.problem, self.schedule, self.loss = problem, schedule, loss or problem.model.loss
         self.sites, self.model = problem.sites, problem.model
         self.mitigation_names = tuple(mitigation_names)
         self._mitigations = {

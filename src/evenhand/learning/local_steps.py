@@ -98,7 +98,7 @@ class LocalSteps:
         return np.asarray(trained)
 
     def _padded(self, values: np.ndarray, dtype: type) -> np.ndarray:
-        padded: np.ndarray = np.zeros(self._length, dtype)
+        padded: np.ndarray = np.zeros((self._length, *values.shape[1:]), dtype)
         padded[: len(values)] = values
         return padded
 
@@ -125,11 +125,11 @@ def _minimise(
         batch = inputs.take(rows, batches.site)
         logits, to_weights = jax.vjp(lambda weights: network.logits(weights, batch), weights)
         counts_as = batches.scale * pick(sample_weight, rows)
-        (of_loss,) = to_weights(counts_as * loss.gradient(logits, pick(target, rows)))
+        (of_loss,) = to_weights((counts_as * loss.gradient(logits, pick(target, rows)).T).T)
         return penalty.add_gradient(of_loss, weights)
 
-    by_row = sample_weight * loss.curvature(network.logits(start, inputs), target)
-    curvature = network.curvature(start, inputs, by_row) + damping[:, None, None]
+    by_row = (sample_weight * loss.curvature(network.logits(start, inputs), target).T).T
+    curvature = (network.curvature(start, inputs, by_row).T + damping).T
     # A row's entries move its logit together, so each may take only its share of a full step.
     entries = inputs.slot.shape[1]
     step_size = rate / penalty.add_curvature(entries * curvature)

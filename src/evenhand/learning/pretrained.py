@@ -16,7 +16,11 @@ def _nothing() -> np.ndarray:
 
 @dataclass(frozen=True)
 class Pretrained:
-    """Under `local` it is empty, since sites borrow nothing."""
+    """Under `local` it is empty, since sites borrow nothing.
+
+    With classes, the weights, the variances, each shift and each pattern of the head have an axis
+    of the classes in front, and there are no `gaps`.
+    """
 
     weights: np.ndarray = field(default_factory=_nothing)  # packed, and shared by all sites
     # For each component of the features' terms, and the bias: the variance between sites.
@@ -36,6 +40,15 @@ class Pretrained:
     head: np.ndarray = field(default_factory=_nothing)  # of `fhn`'s hypernetwork: [pattern, slot]
     # Packed: what a newcomer's shift is made from. It alone stays with the coordinator.
     equations: np.ndarray = field(default_factory=_nothing)
+
+    def of_class(self, place: int) -> Self:
+        """With one class's variances and shifts. A binary label's are returned as they are."""
+        variances, shifts = self.site_variances, self.shifts
+        return replace(
+            self,
+            site_variances=variances[place] if variances.ndim == 2 else variances,
+            shifts=shifts[:, place] if shifts.ndim == 3 else shifts,
+        )
 
     def arrays(self) -> dict[str, np.ndarray]:
         """For a checkpoint."""

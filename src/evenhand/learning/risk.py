@@ -69,14 +69,14 @@ class Alone(NamedTuple):
     @classmethod
     def start(cls, rows: SiteRows) -> "Alone":
         sites, basis = rows.sites, rows.basis
-        coordinates = np.zeros((len(sites), basis.size))
-        positives = sites.sum_by_site(sites.weighed(sites.label))
-        coordinates[:, -1] = logit((positives + 1) / (sites.effective_sizes + 2))
-        return cls(coordinates, np.full((len(sites), len(basis.kinds)), FIRST_VARIANCE))
+        positives = sites.sum_by_site(sites.weighed(sites.target))
+        coordinates = np.zeros((*positives.shape, basis.size))
+        coordinates[..., -1] = logit((positives.T + 1) / (sites.effective_sizes + 2)).T
+        return cls(coordinates, np.full((*positives.shape, len(basis.kinds)), FIRST_VARIANCE))
 
     def improved(self, rows: SiteRows) -> tuple["Alone", np.ndarray]:
         """One step of the coordinates and one of the variances, and the logits between them."""
-        variances, no_offset = rows.basis.prior(self.variances), np.zeros(len(rows.sites.label))
+        variances, no_offset = rows.basis.prior(self.variances), np.zeros(rows.sites.target.shape)
         found = site_fit.fit(
             rows, site_fit.logistic(rows.sites), no_offset, variances, self.coordinates
         )

@@ -4,28 +4,27 @@ Each site minimises, over its own coordinates z in a `Basis`,
 
     Σ weight · loss(offset + row · z) + ½ Σ z² / prior
 
-It draws no random numbers, and takes a fixed number of steps.
+It draws no random numbers, and takes a fixed number of steps. With classes, a table by row or by
+site has an axis of the classes after its first, and a site's classes take each step together.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from evenhand.encoding.stacked import StackedSites
-from evenhand.learning.site_rows import SiteBlock, SiteRows
+from evenhand.learning.site_rows import SiteBlock, SiteRows, sites_first, sites_last
+from evenhand.learning.slopes import Slopes, least_squares, logistic, sigmoid
 from evenhand.models.basis import Basis
+from evenhand.models.losses import SoftmaxLoss
 from evenhand.runtime.threads import side_by_side
 
-# From a run of the stacked rows and their predictions to the gradient and curvature of their loss.
-Slopes = Callable[[slice, np.ndarray], tuple[np.ndarray, np.ndarray]]
+__all__ = ["SiteFit", "closeness", "fit", "least_squares", "logistic", "sigmoid", "with_intercepts"]
 
 _STEPS = 6
 _MOST_NEWTON_STEPS = 30
 _SETTLED = 1e-5  # After a Newton step this short, the error is about its square.
 _TINY = 1e-300
-_LOWEST_LOGIT = np.float64(-700)  # whose exponential does not overflow
 
 
 class SiteFit(NamedTuple):
@@ -41,14 +40,6 @@ class SiteFit(NamedTuple):
         return freedom
 
 
-def logistic(sites: StackedSites) -> Slopes:
-    return partial(_logistic_slopes, sites.label.astype(float), sites.loss_weight)
-
-
-def least_squares(target: np.ndarray, weight: np.ndarray) -> Slopes:
-    return lambda rows, predictions: (weight[rows] * (predictions - target[rows]), weight[rows])
-
-
 def fit(
     rows: SiteRows,
     slopes: Slopes,
@@ -58,17 +49,19 @@ def fit(
     steps: int = _STEPS,
 ) -> SiteFit:
     """`prior` is each coordinate's variance, for all the sites or for each."""
-    shape = len(rows.sites), rows.basis.size
+    shape = len(rows.sites), *offset.shape[1:], rows.basis.size
     prior = np.broadcast_to(prior, shape)
-    found = SiteFit(np.empty(shape), np.empty(shape), np.empty(len(offset)))
+    found = SiteFit(np.empty(shape), np.empty(shape), np.empty(offset.shape))
 
     def fill(block: SiteBlock) -> None:
         sites = block.sites
-        first = None if start is None else start[sites].T.copy()
+        first = None if start is None else sites_last(start[sites]).copy()
+        own_prior = sites_last(prior[sites]).copy()
         coordinates, information, found.predictions[block.rows] = _fit_block(
-            block, rows.basis, slopes, offset[block.rows], prior[sites].T.copy(), first, steps
+            block, rows.basis, slopes, offset[block.rows], own_prior, first, steps
         )
-        found.coordinates[sites], found.information[sites] = coordinates.T, information.T
+        found.coordinates[sites] = sites_first(coordinates)
+        found.information[sites] = sites_first(information)
 
     side_by_side(fill, rows.blocks)
     return found
@@ -86,31 +79,40 @@ def _fit_block(
     """The fields of `SiteFit`. Here and below, tables are (coordinates, sites)."""
     coordinates = np.zeros(prior.shape) if start is None else start
     predictions = offset if start is None else offset + block.times(basis.to_slots @ start)
-    by_row, curvature = slopes(block.rows, predictions)
-    preconditioner = _Preconditioner(block, basis, curvature, prior)
+    slope = slopes(block.rows, predictions)
+    preconditioner = _Preconditioner(block, basis, slope.curvature, prior)
+    by_site = len(block.sizes), *(1 for _ in offset.shape[1:])
+
+    def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Over all of each site's coordinates, whatever their class."""
+        total: np.ndarray = _dot(first, second).reshape(by_site[0], -1).sum(axis=1)
+        return total.reshape(by_site)
 
     direction = last_gradient = np.zeros(prior.shape)
-    last_size = np.full(len(block.sizes), np.inf)
+    last_size = np.full(by_site, np.inf)
     for step in range(steps):
         if step:
-            by_row, curvature = slopes(block.rows, predictions)
-        gradient = basis.to_coordinates @ block.totals(by_row) + coordinates / prior
+            slope = slopes(block.rows, predictions)
+        gradient = basis.to_coordinates @ block.totals(slope.gradient) + coordinates / prior
         descent = preconditioner.solve(gradient)
         # Polak and Ribière's rule, which starts afresh when the last direction no longer helps.
-        kept = np.maximum(_dot(descent, gradient - last_gradient) / last_size, 0)
+        kept = np.maximum(dot(descent, gradient - last_gradient) / last_size, 0)
         direction = kept * direction - descent
-        last_gradient, last_size = gradient, _dot(descent, gradient) + _TINY
+        last_gradient, last_size = gradient, dot(descent, gradient) + _TINY
 
         change = block.times(basis.to_slots @ direction)
-        along = block.sum_by_site(curvature * change * change) + _dot(direction, direction / prior)
-        length = -_dot(direction, gradient) / (along + _TINY)
+        of_loss = block.sum_by_site(slope.along(change, change)).reshape(by_site)
+        along = of_loss + dot(direction, direction / prior)
+        length = -dot(direction, gradient) / (along + _TINY)
         coordinates = coordinates + length * direction
-        predictions = predictions + np.repeat(length, block.sizes) * change
+        predictions = predictions + np.repeat(length, block.sizes, axis=0) * change
     return coordinates, preconditioner.information, predictions
 
 
 def with_intercepts(sites: StackedSites, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The logits with each site's own intercept added, and those. Their prior is N(0, 1)."""
+    if sites.classes:
+        return _with_intercepts_of_classes(sites, logits)
 
     def total(by_row: np.ndarray) -> np.ndarray:
         return sites.sum_by_site(sites.weighed(by_row))
@@ -130,13 +132,24 @@ def with_intercepts(sites: StackedSites, logits: np.ndarray) -> tuple[np.ndarray
     return logits + np.repeat(intercepts, sites.sizes), intercepts
 
 
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    """`scipy.special.expit` in under half the time."""
-    score: np.ndarray = np.maximum(logits, _LOWEST_LOGIT)
-    np.exp(np.negative(score, out=score), out=score)
-    score += 1
-    np.reciprocal(score, out=score)
-    return score
+def _with_intercepts_of_classes(
+    sites: StackedSites, logits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    found = sites.sum_by_site(sites.weighed(sites.target))
+    intercepts = np.zeros(found.shape)
+    for _ in range(_MOST_NEWTON_STEPS):
+        score = SoftmaxLoss().score(logits + intercepts[sites.site])
+        weighed = sites.weighed(score)
+        expected = sites.sum_by_site(weighed)
+        together = np.array([weighed[span].T @ score[span] for span in sites.spans])
+        curvature = (expected[:, :, None] + 1) * np.eye(sites.classes) - together
+        gradient = expected - found + intercepts
+        step = -np.linalg.solve(curvature, gradient[..., None])[..., 0]
+        # Within a logit the curvature changes too little for a step to overshoot.
+        intercepts += step / np.maximum(np.ptp(step, axis=1, keepdims=True), 1)
+        if np.abs(step).max() < _SETTLED:
+            break
+    return logits + intercepts[sites.site], intercepts
 
 
 def closeness(margins: np.ndarray) -> np.ndarray:
@@ -168,18 +181,6 @@ class _Preconditioner:
         return solution
 
 
-def _logistic_slopes(
-    label: np.ndarray, weight: np.ndarray | None, rows: slice, logits: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The curvature is averaged with the squared gradient, so that a sure mistake is no leap."""
-    score = sigmoid(logits)
-    error = score - label[rows]
-    curvature = (score * (1 - score) + error * error) / 2
-    if weight is None:
-        return error, curvature
-    return weight[rows] * error, weight[rows] * curvature
-
-
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    by_site: np.ndarray = np.einsum("ij,ij->j", first, second)
+    by_site: np.ndarray = np.einsum("i...,i...->...", first, second)
     return by_site

@@ -43,14 +43,16 @@ class SiteRows:
         return SiteRows(sites, self.model, with_pairs=self._with_pairs)
 
     def logits(self, weights: np.ndarray) -> np.ndarray:
-        """Of every row, under its own site's packed weights."""
+        """Of every row, under its own site's packed weights. With classes, (rows, classes)."""
         model, sites = self.model, self.sites
-        if weights[:, OUTPUT_ROW, HIDDEN_UNITS].any():
+        if weights[..., OUTPUT_ROW, HIDDEN_UNITS].any():
             by_site = [
                 model.apply(model.unpack(own), sites.site_design(position))
                 for position, own in enumerate(weights)
             ]
             return np.concatenate(by_site)
+        if model.classes:
+            return np.column_stack([self._direct_logits(own) for own in weights.swapaxes(0, 1)])
         return self._direct_logits(weights)
 
     def shared_logits(self, weights: np.ndarray) -> np.ndarray:
@@ -59,7 +61,9 @@ class SiteRows:
 
     def times(self, by_slot: np.ndarray) -> np.ndarray:
         """From (sites, slots of the basis) to a number for each row."""
-        return np.concatenate([block.times(by_slot[block.sites].T) for block in self.blocks])
+        return np.concatenate(
+            [block.times(sites_last(by_slot[block.sites])) for block in self.blocks]
+        )
 
     def masses(self, by_row: np.ndarray) -> np.ndarray:
         """(sites, slots of the basis): see `mass_matrix`."""
@@ -72,7 +76,10 @@ class SiteRows:
 
 
 class SiteBlock:
-    """A run of the stacked sites. Its tables by slot are (slots of the basis, sites)."""
+    """A run of the stacked sites. Its tables by slot are (slots of the basis, sites).
+
+    With classes, those and its tables by row have a last axis of the classes.
+    """
 
     def __init__(self, stacked: StackedSites, sites: slice, model: Model, basis: Basis) -> None:
         self.sites, self.sizes, self._slots = sites, stacked.sizes[sites], basis.slots
@@ -87,21 +94,19 @@ class SiteBlock:
         self._transposed, self._mass = self._matrix.T, mass_matrix(self._matrix, basis.terms).T
         # The other terms are pairs, whose entries are 1 unless the site lacks a column.
         self._has_other = value[self._starts, own:].T != 0
-        self._other_slots = np.add(index[:, own:].T, site * model.weights_shape[0], order="C")
+        self._other_slots = np.add(index[:, own:].T, site * model.weights_shape[-2], order="C")
 
     def times(self, by_slot: np.ndarray) -> np.ndarray:
         """A number for each row."""
-        by_row: np.ndarray = self._matrix @ by_slot.ravel()
+        by_row: np.ndarray = self._matrix @ by_slot.reshape(-1, *by_slot.shape[2:])
         return by_row
 
     def totals(self, by_row: np.ndarray) -> np.ndarray:
         """The transpose of `times`."""
-        by_slot: np.ndarray = (self._transposed @ by_row).reshape(self._slots, -1)
-        return by_slot
+        return self._by_slot(self._transposed @ by_row)
 
     def masses(self, by_row: np.ndarray) -> np.ndarray:
-        by_slot: np.ndarray = (self._mass @ by_row).reshape(self._slots, -1)
-        return by_slot
+        return self._by_slot(self._mass @ by_row)
 
     def sum_by_site(self, by_row: np.ndarray) -> np.ndarray:
         return np.add.reduceat(by_row, self._starts)
@@ -113,6 +118,18 @@ class SiteBlock:
         for slots, has in zip(self._other_slots, self._has_other, strict=True):
             logits += direct.take(slots) * (1 if has.all() else np.repeat(has, self.sizes))
         return logits
+
+    def _by_slot(self, by_column: np.ndarray) -> np.ndarray:
+        return by_column.reshape(self._slots, -1, *by_column.shape[1:])
+
+
+def sites_last(by_site: np.ndarray) -> np.ndarray:
+    """From (sites, ..., slots) to a block's (slots, sites, ...)."""
+    return by_site.transpose(-1, *range(by_site.ndim - 1))
+
+
+def sites_first(by_slot: np.ndarray) -> np.ndarray:
+    return by_slot.transpose(*range(1, by_slot.ndim), 0)
 
 
 def as_matrix(design: Design, slots: int, site: np.ndarray | None = None) -> sparse.csr_array:

@@ -27,31 +27,34 @@ def own_weights(site: SiteContext, state: SiteState, base: np.ndarray) -> np.nda
     if not head.size:
         return base
     rows, anchor = site.learner.built(site_rows), site.adaptation.to_site(base)
-    of_intercept = site.pretrained.site_variances[-1]
-    offsets = embeddings(rows, rows.logits(anchor), head, of_intercept) @ head
+    of_intercept = site.pretrained.site_variances[..., -1]
+    found = embeddings(rows, rows.logits(anchor), head, of_intercept)
+    offsets = (found @ head.reshape(len(head), -1)).reshape(-1, *head.shape[1:])
     return site.adaptation.to_federation(moved(anchor, offsets))
 
 
 def embeddings(
-    rows: SiteRows, logits: np.ndarray, head: np.ndarray, intercept_variance: float
+    rows: SiteRows, logits: np.ndarray, head: np.ndarray, intercept_variance: np.ndarray
 ) -> np.ndarray:
-    """[site, pattern]: the likeliest, under a standard normal prior and beside an intercept."""
+    """[site, pattern]: the likeliest, under a standard normal prior and beside intercepts."""
     sites, slopes = rows.sites, site_fit.logistic(rows.sites)
-    features = [rows.times(np.tile(pattern, (len(sites), 1))) for pattern in head]
-    features.append(np.full(len(logits), np.sqrt(intercept_variance)))
+    features = [rows.times(np.repeat(pattern[None], len(sites), axis=0)) for pattern in head]
+    deviations = np.diag(np.sqrt(intercept_variance).ravel())  # one row for each logit
+    features += [np.broadcast_to(own, logits.shape) for own in deviations]
     found = np.zeros((len(sites), len(features)))
     for _ in range(_NEWTON_STEPS):
-        change = sum(found[sites.site, at] * feature for at, feature in enumerate(features))
-        errors, weight = slopes(slice(None), logits + change)
-        gradient = found + np.column_stack([sites.sum_by_site(errors * each) for each in features])
+        change = sum((found[sites.site, at] * feature.T).T for at, feature in enumerate(features))
+        slope = slopes(slice(None), logits + change)
+        by_logit = np.array([sites.sum_by_site(slope.gradient * each) for each in features])
+        gradient = found + by_logit.reshape(len(features), len(sites), -1).sum(axis=2).T
         curvature = np.tile(np.eye(len(features)), (len(sites), 1, 1))
         for first, second in combinations_with_replacement(range(len(features)), 2):
             curvature[:, first, second] += sites.sum_by_site(
-                weight * features[first] * features[second]
+                slope.along(features[first], features[second])
             )
             curvature[:, second, first] = curvature[:, first, second]
         found -= np.linalg.solve(curvature, gradient[..., None])[..., 0]
-    return found[:, :-1]
+    return found[:, : len(head)]
 
 
 METHOD = replace(

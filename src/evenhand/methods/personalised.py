@@ -66,16 +66,16 @@ def _rescaled(
     The hypernetwork may have left a site little to differ by, and an unusual site needs more room.
     """
     slopes, logits = site_fit.logistic(rows.sites), rows.logits(anchor)
-    own = np.tile(prior, (len(anchor), 1))
+    own = np.repeat(prior[None], len(anchor), axis=0)
     coordinates = np.zeros_like(own)
-    scale = np.ones(len(anchor))
+    scale = np.ones(own.shape[:-1])
     for _ in range(_RESCALING_STEPS):
         found = site_fit.fit(rows, slopes, logits, own, coordinates)
         coordinates = found.coordinates
-        size = (coordinates**2 / own)[:, :-1].sum(axis=1)
-        by_chance = found.freedom(own)[:, :-1].sum(axis=1)
+        size = (coordinates**2 / own)[..., :-1].sum(axis=-1)
+        by_chance = found.freedom(own)[..., :-1].sum(axis=-1)
         scale *= (size + _LIKE_THE_OTHERS / scale) / (by_chance + _LIKE_THE_OTHERS)
-        own[:, :-1] = scale[:, None] * prior[:-1]
+        own[..., :-1] = scale[..., None] * prior[..., :-1]
     return own, coordinates
 
 

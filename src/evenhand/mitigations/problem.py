@@ -23,7 +23,7 @@ class Samples(NamedTuple):
 
 
 class Decisions(NamedTuple):
-    positive: np.ndarray  # by row
+    positive: np.ndarray  # by row; with classes, the class
     threshold: np.ndarray  # by site
 
 
@@ -61,7 +61,7 @@ class TrainingProblem:
         """The rows with their own labels, and their own weights times any of their strata's."""
         sites = self.sites
         if stratum_weights is None:
-            return Samples(sites.label, sites.weighed(np.ones(len(sites.label), np.float32)))
+            return Samples(sites.target, sites.weighed(np.ones(len(sites.label), np.float32)))
         return Samples(sites.label, sites.weighed(sites.sample_weights(stratum_weights)))
 
     def decide(self, logits: np.ndarray) -> Decisions:
@@ -71,7 +71,7 @@ class TrainingProblem:
             own_logits = logits[sites.spans[position]]
             site, rows = sites.sites[position], sites.rows[position]
             thresholds[position] = operating_point.threshold(site, rows, own_logits)
-        return Decisions(logits > thresholds[sites.site], thresholds)
+        return Decisions(self.model.loss.decide(logits, thresholds[sites.site]), thresholds)
 
     def to_repair(self, position: int) -> RepairProblem | None:
         """None where the site has nothing to compare."""

@@ -67,7 +67,7 @@ class Basis:
 
     def prior(self, variances: np.ndarray) -> np.ndarray:
         """Each coordinate's variance, from each component's. Leading axes are kept."""
-        by_coordinate: np.ndarray = variances @ self._spectra + NO_VARIANCE
+        by_coordinate: np.ndarray = _times(variances, self._spectra) + NO_VARIANCE
         by_coordinate[..., -1] = _BIAS_VARIANCE
         return by_coordinate
 
@@ -80,8 +80,8 @@ class Basis:
         coordinates are larger than their degrees of freedom would make them by chance.
         """
         prior = self.prior(variances)
-        found = variances * ((coordinates / prior) ** 2 @ self._spectra.T)
-        by_chance = variances * (freedom / prior @ self._spectra.T)
+        found = variances * _times((coordinates / prior) ** 2, self._spectra.T)
+        by_chance = variances * _times(freedom / prior, self._spectra.T)
         logarithms = np.log(variances)
         of_kind = self.kinds[:, None] == np.arange(len(Kind))
         means = logarithms @ of_kind / np.maximum(of_kind.sum(axis=0), 1)
@@ -208,6 +208,13 @@ def _averaging_one(spectrum: np.ndarray, slots: int) -> np.ndarray:
     """Scaled so that a component's variance is that of a typical slot."""
     scaled: np.ndarray = spectrum * slots / spectrum.sum()
     return scaled
+
+
+def _times(table: np.ndarray, matrix: sparse.sparray) -> np.ndarray:
+    """A sparse product takes at most two axes."""
+    flat = table.reshape(-1, table.shape[-1]) if table.ndim > 2 else table
+    product: np.ndarray = (flat @ matrix).reshape(*table.shape[:-1], -1)
+    return product
 
 
 def _diagonal(blocks: Sequence[np.ndarray | sparse.csr_array]) -> sparse.csr_array:

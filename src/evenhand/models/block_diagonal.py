@@ -22,6 +22,9 @@ class BlockDiagonal:
         self._rest.eliminate_zeros()
 
     def __matmul__(self, other: np.ndarray) -> np.ndarray:
+        """`other` may have any number of axes after its first."""
+        if other.ndim > 2:
+            return (self @ other.reshape(len(other), -1)).reshape(-1, *other.shape[1:])
         product: np.ndarray = self._rest @ other
         for rows, columns, block in self._dense:
             np.matmul(block, other[columns], out=product[rows])

@@ -31,10 +31,6 @@ class Loss(Protocol):
         """A positive stand-in for ∂² value / ∂ logit², which sizes the steps."""
         ...
 
-    def target(self, label: np.ndarray) -> np.ndarray:
-        """What the other methods take for `Rows.label`, in the shape of the logits."""
-        ...
-
     def decide(self, logits: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
         """The label that each row is given."""
         ...
@@ -72,9 +68,6 @@ class LogLoss:
         curvature: Array = (score * (1 - score) + (score - target) ** 2) / 2 + _LEAST_CURVATURE
         return curvature
 
-    def target(self, label: np.ndarray) -> np.ndarray:
-        return label
-
     def decide(self, logits: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
         return logits > threshold
 
@@ -83,10 +76,9 @@ class LogLoss:
 class SoftmaxLoss(LogLoss):
     """Cross-entropy over classes: −log p[y], where p = softmax(logits), which are (rows, classes).
 
-    Given the scores, each class's gradient and curvature are those of the binary loss.
+    The target marks the row's class. Given the scores, each class's gradient and curvature are
+    those of the binary loss.
     """
-
-    classes: int
 
     def score(self, logits: Array) -> Array:
         if isinstance(logits, np.ndarray):
@@ -100,10 +92,6 @@ class SoftmaxLoss(LogLoss):
         loss: np.ndarray = logsumexp(logits, axis=-1) - (logits * target).sum(axis=-1)
         return loss
 
-    def target(self, label: np.ndarray) -> np.ndarray:
-        is_of_class: np.ndarray = label[:, None] == np.arange(self.classes)
-        return is_of_class
-
     def decide(self, logits: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
         """A tie goes to the class that is listed first."""
         highest: np.ndarray = logits.argmax(axis=-1).astype(np.int8)
@@ -112,4 +100,4 @@ class SoftmaxLoss(LogLoss):
 
 def loss_for(classes: int) -> Loss:
     """`classes` is 0 for a binary label."""
-    return SoftmaxLoss(classes) if classes else LogLoss()
+    return SoftmaxLoss() if classes else LogLoss()

@@ -14,6 +14,8 @@ from evenhand.models.model import Model
 from evenhand.models.parameters import BIAS_ROW, DIRECT_UNIT, HIDDEN_UNITS, OUTPUT_ROW
 from evenhand.runtime.compiling import pick
 
+_AXES_WITH_CLASSES = 4  # sites, classes, rows and units
+
 
 class Inputs(NamedTuple):
     """Rows of any number of sites. Slots are counted through all the sites' weights."""
@@ -33,7 +35,7 @@ class Inputs(NamedTuple):
 
 def entries(model: Model, encoded: Design, site: np.ndarray, length: int) -> Design:
     """The `slot` and `value` of `Inputs`: these rows, then empty ones up to `length`."""
-    design, (weight_rows, _) = model.design(encoded), model.weights_shape
+    design, weight_rows = model.design(encoded), model.weights_shape[-2]
     rows, width = design.index.shape
     slot = np.zeros((length, width + 1), np.int32)
     value = np.zeros((length, width + 1), np.float32)
@@ -44,7 +46,9 @@ def entries(model: Model, encoded: Design, site: np.ndarray, length: int) -> Des
 
 
 def logits(weights: jax.Array, inputs: Inputs) -> jax.Array:
-    """`weights` are stacked by site."""
+    """`weights` are stacked by site. With classes, the logits are (rows, classes)."""
+    if weights.ndim == _AXES_WITH_CLASSES:
+        return jax.vmap(logits, in_axes=(1, None), out_axes=1)(weights, inputs)
     return _combine(_units(weights, inputs), pick(weights[:, OUTPUT_ROW], inputs.site))
 
 
@@ -58,6 +62,8 @@ def curvature(weights: jax.Array, inputs: Inputs, by_row: jax.Array) -> jax.Arra
 
     It is exact for an additive model. With hidden units, one figure serves all the units of a slot.
     """
+    if weights.ndim == _AXES_WITH_CLASSES:
+        return jax.vmap(curvature, in_axes=(1, None, 1), out_axes=1)(weights, inputs, by_row)
     sites, weight_rows, units = weights.shape
     by_entry = by_row[:, None] * inputs.value**2
     direct = (

@@ -45,12 +45,12 @@ class Strengths(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> Strengths:
-        rows, _ = model.weights_shape
+        rows, units = model.weights_shape[-2:]
         by_row = TermPenalties.ridge_only(rows)
         for term, slots in zip(model.terms, model.term_slots, strict=True):
             for whole, of_term in zip(by_row, term.penalties(), strict=True):
                 whole[slots] = of_term
-        ridge = np.full(model.weights_shape, RIDGE, np.float32)
+        ridge = np.full((rows, units), RIDGE, np.float32)
         ridge[:, DIRECT_UNIT] = by_row.ridge
         ridge[BIAS_ROW] = _BIAS_RIDGE
         return cls(
@@ -74,7 +74,7 @@ class Penalty:
         self._ridge, self._smoothing = strengths.ridge, strengths.smoothing
         self._anchor, self._anchor_steps = anchor, _steps(anchor)
         jnp = proximal_strength.__array_namespace__()
-        by_site, rows = proximal_strength[:, None, None], anchor.shape[1]
+        by_site, rows = proximal_strength.reshape(-1, *[1] * (anchor.ndim - 1)), anchor.shape[-2]
         is_bias = (jnp.arange(rows) == rows + BIAS_ROW)[:, None]
         on_bias = jnp.minimum(by_site, _MOST_BIAS_PROXIMAL)
         self._proximal = jnp.where(is_bias, on_bias, by_site * strengths.proximal)

@@ -6,7 +6,7 @@ from evenhand.learning.pretrained import Pretrained
 from evenhand.models.basis import Basis, Kind
 from evenhand.pretraining import messages
 from evenhand.pretraining.shared_fit import SharedFit
-from evenhand.protocol.sites import Sites
+from evenhand.pretraining.shared_fits import SharedFits
 
 _SCORING_STEPS = 4
 _LEAST_VARIANCE = 1e-5
@@ -16,8 +16,14 @@ _STEEPEST_FALL = 4  # The first step overshoots, and an unchecked second would u
 _TERMS_DIFFER = 2.0
 
 
-def site_variances(sites: Sites, fit: SharedFit, so_far: Pretrained) -> np.ndarray:
-    """By Fisher scoring. The bias's comes last. `so_far` has the shifts for lacked features."""
+def site_variances(fits: SharedFits, so_far: Pretrained) -> np.ndarray:
+    """The bias's comes last. `so_far` has the shifts for lacked features."""
+    return fits.stacked([_of_one_logit(fit, so_far.of_class(at)) for at, fit in enumerate(fits)])
+
+
+def _of_one_logit(fit: SharedFit, so_far: Pretrained) -> np.ndarray:
+    """By Fisher scoring."""
+    sites = fit.sites
     basis = Basis(fit.model.terms[: len(fit.model.encoding.features)])
     kinds, freedom = basis.kinds, np.append(fit.freedom[: basis.size - 1], 1)
     variances = np.append(np.full(len(kinds), _LEAST_VARIANCE), 1)

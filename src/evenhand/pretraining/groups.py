@@ -13,15 +13,16 @@ from evenhand.learning.pretrained import Pretrained
 from evenhand.models.basis import Basis
 from evenhand.pretraining import messages
 from evenhand.pretraining.posterior import Core, Posterior, Quadratic
-from evenhand.pretraining.shared_fit import SharedFit
-from evenhand.protocol.sites import Sites
+from evenhand.pretraining.shared_fits import SharedFits
 
 _MOST_GROUPS = 12  # the most widespread; a site learns any others from its own rows
 _VARIANCE_STEPS = 4
 _LEAST_DEVIATION = 1e-6
 
 
-def with_groups(pretrained: Pretrained, sites: Sites, fit: SharedFit) -> Pretrained:
+def with_groups(pretrained: Pretrained, fits: SharedFits) -> Pretrained:
+    fit = fits.commonest  # Most rows that are near a change of class are near its border.
+    sites = fit.sites
     if len(sites.names) < reference_rules.FEWEST_SITES:
         return pretrained
     having = sites.total(messages.AskGroups(fit.described), messages.GroupHashes).sites
@@ -59,19 +60,21 @@ def with_groups(pretrained: Pretrained, sites: Sites, fit: SharedFit) -> Pretrai
         explained = max(coordinates @ of_sites.times(coordinates) / own_weight, _LEAST_DEVIATION**2)
         scales.append([mean, deviation, np.sqrt(explained)])
 
+    pretrained = replace(
+        pretrained,
+        groups=groups,
+        group_weights=np.array(weights),
+        group_leverage=np.array(leverage),
+        scales=np.array(scales),
+    )
+    if fits.classes:  # The reference rules make one yes or no decision.
+        return pretrained
     request = messages.AskReferenceGaps(
-        fit.described, fit.weights, groups, np.array(weights), np.array(scales)
+        fit.described, fit.weights, groups, pretrained.group_weights, pretrained.scales
     )
     sums = sites.total(request, messages.ReferenceGaps).sums
     gaps = [reference_rules.pooled(np.moveaxis(of_group, 1, 0)) for of_group in sums]
-    return replace(
-        pretrained,
-        groups=groups,
-        group_weights=request.group_weights,
-        group_leverage=np.array(leverage),
-        scales=request.scales,
-        gaps=np.array(gaps),
-    )
+    return replace(pretrained, gaps=np.array(gaps))
 
 
 def _regression(

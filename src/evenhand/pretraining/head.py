@@ -18,7 +18,7 @@ These rules stand in the way:
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +27,9 @@ from evenhand.learning.pretrained import Pretrained
 from evenhand.models.basis import NO_VARIANCE, Basis
 from evenhand.pretraining.messages import AboutModel, AboutOwnFits
 from evenhand.pretraining.shared_fit import SharedFit
+from evenhand.pretraining.shared_fits import SharedFits
 from evenhand.privacy.unsafe import UnsafeSum
 from evenhand.protocol.messages import Message, encode
-from evenhand.protocol.sites import Sites
 from evenhand.runtime.randomness import generator
 
 _FEWEST_SITES = 8
@@ -128,23 +128,29 @@ def components(
     return Components(singular_values**2, signs[:, None] * directions)
 
 
-def find_head(sites: Sites, fit: SharedFit, so_far: Pretrained) -> np.ndarray:
-    """[pattern, slot], scaled for embeddings of variance 1. `so_far` has the `site_variances`."""
-    site_count = len(sites.names)
-    basis = Basis(fit.model.terms[: len(fit.model.encoding.features)])
+def find_head(fits: SharedFits, so_far: Pretrained) -> np.ndarray:
+    """[pattern, slot], scaled for embeddings of variance 1. `so_far` has the `site_variances`.
+
+    With classes a site's difference is that of them all, end to end, so they share the probes.
+    """
+    sites, site_count, fit = fits.sites, len(fits.sites.names), fits.commonest
+    basis = Basis(fit.model.terms[: len(fits.encoding.features)])
     no_pattern = np.zeros((0, basis.slots))
     if not most_probes(site_count):
         return no_pattern
-    variances = np.append(
-        _SITES_IN_A_PATTERN * so_far.site_variances[:-1], so_far.site_variances[-1]
-    )
-    request = AskCoverage(fit.described, fit.weights, variances, so_far.patterns, so_far.shifts)
-    coverage = sites.total(request, Coverage)
-    # The left side over the squares is Kish's effective number of sites. The bias takes no part.
-    common = np.flatnonzero((coverage.freedom**2 > site_count / 2 * coverage.squares)[:-1])
+    variances = so_far.site_variances.copy()
+    variances[..., :-1] *= _SITES_IN_A_PATTERN
+    widened = replace(so_far, site_variances=variances)
+    by_logit = [_coverage(each, widened.of_class(at)) for at, each in enumerate(fits)]
+    covered = fits.stacked([coverage.freedom for coverage in by_logit])
+    squares = fits.stacked([coverage.squares for coverage in by_logit])
+    # The left side over the squares is Kish's effective number of sites.
+    is_common = covered**2 > site_count / 2 * squares
+    is_common[..., -1] = False  # the bias
+    common = np.flatnonzero(is_common)
     if not len(common):
         return no_pattern
-    freedom = coverage.freedom[common] / site_count
+    freedom = covered[is_common] / site_count
     replies: list[Probe] = []
 
     def summed(direction: np.ndarray) -> np.ndarray:
@@ -157,12 +163,18 @@ def find_head(sites: Sites, fit: SharedFit, so_far: Pretrained) -> np.ndarray:
     rank = np.count_nonzero(excess > 0)
 
     spreads = np.sqrt(excess[:rank] * replies[0].squared_length) / site_count
-    prior = (variances @ basis.site_spectra + NO_VARIANCE)[common]
+    prior = (variances @ basis.site_spectra + NO_VARIANCE)[is_common]
     # One site's fit is shrunk by its `freedom`. That of several together would be shrunk less.
     unshrunk = _SITES_IN_A_PATTERN / (1 + (_SITES_IN_A_PATTERN - 1) * freedom)
-    patterns = np.zeros((rank, basis.size))
-    patterns[:, common] = spreads[:, None] * directions[:rank] * np.sqrt(prior) * unshrunk
+    patterns = np.zeros((rank, *is_common.shape))
+    patterns[:, is_common] = spreads[:, None] * directions[:rank] * np.sqrt(prior) * unshrunk
     return basis.by_slot(patterns) if rank else no_pattern
+
+
+def _coverage(fit: SharedFit, known: Pretrained) -> Coverage:
+    variances = known.site_variances
+    request = AskCoverage(fit.described, fit.weights, variances, known.patterns, known.shifts)
+    return fit.sites.total(request, Coverage)
 
 
 def _by_chance(freedom: np.ndarray, site_count: int) -> float:

@@ -3,7 +3,7 @@
 The first line of each reply's docstring is shown to users, as what that message discloses.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ class AboutModel(SumRequest):
     """Base of the requests. A site can answer any of them again."""
 
     encoding: dict[str, Any]
+    of_class: int = field(default=0, kw_only=True)  # with classes, the one that counts as positive
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class AboutWeights(AboutModel):
 
     # The direct unit's, with the bias last. Once there is a hidden layer, a column for each unit.
     weights: np.ndarray
+    # With classes, the weights of them all: [class, slot]. `weights` are tried for `of_class`.
+    held: np.ndarray = field(default_factory=lambda: np.zeros(0), kw_only=True)
 
 
 @dataclass(frozen=True)

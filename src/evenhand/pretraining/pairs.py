@@ -5,7 +5,6 @@ log of the Bayes factor for a term over that table, once its rows and columns ha
 """
 
 from itertools import combinations
-from math import comb
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from evenhand.models.basis import Kind, block_of
 from evenhand.models.terms.pair import Pair
 from evenhand.pretraining import messages
 from evenhand.pretraining.shared_fit import SharedFit
-from evenhand.protocol.sites import Sites
+from evenhand.pretraining.shared_fits import SharedFits
 
 MOST_PAIRS = 12  # as many as a reviewer can read; further ones added nothing in the studies
 _RUNS_OF_KNOTS = 6
@@ -26,20 +25,12 @@ _VARIANCES = np.geomspace(1e-4, 10, 24)[:, None]  # a pair's evidence is at the 
 _FOR_THE_BEST_VARIANCE = 1.5  # what that choice gains by chance, with some to spare
 
 
-def find(sites: Sites, fit: SharedFit, most: int) -> tuple[ExtraTerm, ...]:
-    levels = _candidate_levels(fit)
+def find(fits: SharedFits, most: int) -> tuple[ExtraTerm, ...]:
+    levels = _candidate_levels(fits)
     if len(levels) < 2 or not most:
         return ()
-    stride = int(np.ceil(fit.rows * comb(len(levels), 2) / _MOST_CELL_VISITS))
-    names, of_columns = [feature.name for feature in levels], [*map(list, levels.values())]
-    request = messages.AskPairCells(fit.described, fit.weights, names, of_columns, stride)
-    cells = sites.total(request, messages.PairCells)
-
     pairs = [Pair(*two, [levels[each] for each in two]) for two in combinations(levels, 2)]
-    ends = np.cumsum([pair.slots for pair in pairs])[:-1]
-    evidence = np.array(
-        list(map(_evidence, pairs, np.split(cells.errors, ends), np.split(cells.variances, ends)))
-    )
+    evidence = fits.evidence([_evidence_for_each(pairs, levels, fit) for fit in fits])
     best_first = np.argsort(-evidence, kind="stable")
     # The best of many tables looks good by chance. As in Benjamini and Hochberg's rule, the k-th
     # best of m must beat odds of m to k.
@@ -52,9 +43,22 @@ def find(sites: Sites, fit: SharedFit, most: int) -> tuple[ExtraTerm, ...]:
     )
 
 
-def _candidate_levels(fit: SharedFit) -> dict[Feature, Levels]:
+def _evidence_for_each(
+    pairs: list[Pair], levels: dict[Feature, Levels], fit: SharedFit
+) -> np.ndarray:
+    stride = int(np.ceil(fit.rows * len(pairs) / _MOST_CELL_VISITS))
+    names, of_columns = [feature.name for feature in levels], [*map(list, levels.values())]
+    request = messages.AskPairCells(fit.described, fit.weights, names, of_columns, stride)
+    cells = fit.sites.total(request, messages.PairCells)
+    ends = np.cumsum([pair.slots for pair in pairs])[:-1]
+    return np.array(
+        list(map(_evidence, pairs, np.split(cells.errors, ends), np.split(cells.variances, ends)))
+    )
+
+
+def _candidate_levels(fits: SharedFits) -> dict[Feature, Levels]:
     """A monotone column is left out, since a pair could turn it round."""
-    weights, strengths = fit.weights, {}
+    fit, weights, strengths = fits.commonest, [each.weights for each in fits], {}
     levels: dict[Feature, Levels] = {}
     for feature in fit.model.encoding.features:
         slots = slice(feature.start, feature.start + feature.slots)
@@ -64,7 +68,9 @@ def _candidate_levels(fit: SharedFit) -> dict[Feature, Levels]:
         elif not feature.monotone:
             runs = _even_runs(rows[:-1])
             levels[feature] = (*runs, runs[-1] + 1)
-        strengths[feature] = rows @ (weights[slots] - rows @ weights[slots] / fit.rows) ** 2
+        strengths[feature] = sum(
+            rows @ (own[slots] - rows @ own[slots] / fit.rows) ** 2 for own in weights
+        )
     varied = [feature for feature in levels if max(levels[feature])]
     strongest = set(sorted(varied, key=lambda feature: -strengths[feature])[:_MOST_COLUMNS])
     return {feature: levels[feature] for feature in varied if feature in strongest}

@@ -24,14 +24,15 @@ class SharedFit:
         self, sites: Sites, encoding: Encoding, earlier: "SharedFit | None" = None
     ) -> None:
         """The terms that `earlier` has too start where it left them."""
-        self._sites, self.model, self.described = sites, Model(encoding), encoding.to_json()
+        self.sites, self.model, self.described = sites, Model(encoding), encoding.to_json()
         self.basis = basis = Basis(self.model.terms)
         counts = sites.total(messages.AskSlotCounts(self.described), messages.SlotCounts)
         self.rows_by_slot, self.rows = counts.by_slot, round(counts.by_slot[-1])
+        self.positives = counts.positives[0]
         self._core = Core.of(basis, counts.by_slot)
 
         self.coordinates = np.zeros(basis.size)
-        self.coordinates[-1] = logit((counts.positives[0] + 1) / (self.rows + 2))
+        self.coordinates[-1] = logit((self.positives + 1) / (self.rows + 2))
         self.variances = np.where(basis.kinds == Kind.PAIR, _FIRST_PAIR_VARIANCE, FIRST_VARIANCE)
         self._held = np.zeros(basis.slots)  # the weights of terms that are no longer fitted
         self._is_held = np.zeros(basis.size, bool)
@@ -54,7 +55,7 @@ class SharedFit:
         """Sums the curvature once, relearns the variances from it, and solves under them."""
         basis, core = self.basis, self._core
         request = messages.AskCurvature(self.described, self.weights, core.slots, core.stride)
-        summed = self._sites.total(request, messages.Curvature)
+        summed = self.sites.total(request, messages.Curvature)
         self.with_bias = summed.with_bias  # by slot
         with_bias = summed.with_bias @ basis.matrix
         diagonal = summed.mass @ basis.squared - with_bias**2 / max(with_bias[-1], NO_VARIANCE)
@@ -66,6 +67,10 @@ class SharedFit:
                 basis, self.curvature, pull, self.variances, _VARIANCE_STEPS
             )
         self._solve()
+
+    def forget_gradient(self) -> None:
+        """For when the loss has changed, as it does with the other classes' weights."""
+        self._last = None
 
     def hold_monotone(self) -> None:
         """Puts the monotone terms in order and holds them, while the others make up for it."""
@@ -105,7 +110,7 @@ class SharedFit:
     def _gradient(self, weights: np.ndarray) -> messages.Gradient:
         if self._last is None or not np.array_equal(self._last[0], weights):
             request = messages.AskGradient(self.described, weights)
-            self._last = weights, self._sites.total(request, messages.Gradient)
+            self._last = weights, self.sites.total(request, messages.Gradient)
         return self._last[1]
 
     def _start_from(self, earlier: "SharedFit") -> None:

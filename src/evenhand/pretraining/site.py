@@ -36,7 +36,8 @@ class Summer:
         self._mass = mass_matrix(self._matrix, self._model.terms)
         self._label = sites.label.astype(float)
         self._lacked = lacked_features(sites.sites, encoding)
-        self._for_probes: np.ndarray | None = None  # each site's difference, in units of the prior
+        # For each logit: each site's difference, in units of the prior.
+        self._for_probes: dict[int, np.ndarray] = {}
 
     @property
     def voter(self) -> Voter:
@@ -123,19 +124,20 @@ class Summer:
 
     def _coverage(self, request: head.AskCoverage) -> head.Coverage:
         found, prior = self._own_fits(request)
-        self._for_probes = found.coordinates / np.sqrt(prior)
+        self._for_probes[request.of_class] = found.coordinates / np.sqrt(prior)
         freedom = found.freedom(prior)
         return head.Coverage(freedom.sum(axis=0), (freedom**2).sum(axis=0))
 
     def _probe(self, request: head.AskProbe) -> head.Probe:
-        if self._for_probes is None:
+        if not self._for_probes:
             raise EvenhandError("The coordinator sent AskProbe before AskCoverage.")
-        return head.probe(self._for_probes[:, request.common], request.direction)
+        differences = np.hstack([own for _, own in sorted(self._for_probes.items())])
+        return head.probe(differences[:, request.common], request.direction)
 
     def _own_fits(self, request: messages.AboutOwnFits) -> tuple[site_fit.SiteFit, np.ndarray]:
         """With the prior that they were fitted under."""
         rows, prior = self._rows, risk.prior(self._rows, request.site_variances)
-        logits = self._matrix @ request.weights
+        logits = self._before_intercepts(request)
         shifts = site_shifts(self._sites, self._model, request.patterns, request.shifts)
         if shifts is not None:
             nothing = np.zeros((len(shifts), *self._model.weights_shape))
@@ -185,7 +187,11 @@ class Summer:
         return messages.ReferenceGaps(np.array(sums))
 
     def _logits(self, request: messages.AboutWeights) -> tuple[np.ndarray, np.ndarray]:
-        return site_fit.with_intercepts(self._sites, self._matrix @ request.weights)
+        return site_fit.with_intercepts(self._sites, self._before_intercepts(request))
+
+    def _before_intercepts(self, request: messages.AboutWeights) -> np.ndarray:
+        logits: np.ndarray = self._matrix @ request.weights
+        return logits
 
     def _closeness(self, logits: np.ndarray) -> np.ndarray:
         return self._sites.weighed(site_fit.closeness(logits))

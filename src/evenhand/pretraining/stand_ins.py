@@ -19,7 +19,7 @@ from evenhand.models.basis import Basis
 from evenhand.models.model import Model
 from evenhand.pretraining import messages
 from evenhand.pretraining.shared_fit import SharedFit
-from evenhand.protocol.sites import Sites
+from evenhand.pretraining.shared_fits import SharedFits
 
 # A coordinate that follows the rows less than this, as a rare category's does, stays as it is.
 _LEAST_FREEDOM = 0.1
@@ -43,32 +43,11 @@ class Equations(NamedTuple):
 @dataclass(frozen=True)
 class StandIns:
     model: Model
-    equations: Equations
+    equations: tuple[Equations, ...]  # for each logit
 
     @classmethod
-    def learn(cls, sites: Sites, fit: SharedFit, *, any_lacked: bool) -> Self:
-        basis, curvature, terms = fit.basis, fit.curvature, len(fit.model.terms)
-        overlap = np.full((terms, terms), max(fit.with_bias[-1], 1e-9))
-        share_of_sites = np.ones(terms)
-        if any_lacked:
-            summed = sites.total(messages.AskOverlap(fit.described, fit.weights), messages.Overlap)
-            overlap = np.maximum(summed.weight, 1e-9)
-            share_of_sites = summed.sites / len(sites.names)
-
-        is_free = (fit.freedom[curvature.core] > _LEAST_FREEDOM) & (curvature.core < basis.size - 1)
-        free = curvature.core[is_free]
-        now, term = fit.coordinates[free], _term_of_coordinate(basis)[free]
-        summed_matrix = curvature.among_core[np.ix_(is_free, is_free)]
-        summed_matrix += np.diag(1 / basis.prior(fit.variances)[free])
-        term_of_slot = _term_of_slot(basis)
-        means = fit.with_bias[:-1] / np.diag(overlap)[term_of_slot]
-        mean_logit = (share_of_sites[term_of_slot] * means) @ fit.weights[:-1]
-        matrix = (summed_matrix / overlap[np.ix_(term, term)]).astype(np.float32)
-        right_side = summed_matrix @ now / overlap[term, term]
-        equations = Equations(
-            free, matrix, right_side, now, fit.weights[:-1], means, mean_logit[None]
-        )
-        return cls(fit.model, equations)
+    def learn(cls, fits: SharedFits, *, any_lacked: bool) -> Self:
+        return cls(fits.commonest.model, tuple(_equations(fit, any_lacked) for fit in fits))
 
     @classmethod
     def kept_in(cls, pretrained: Pretrained, encoding: Encoding) -> Self | None:
@@ -76,23 +55,33 @@ class StandIns:
         if not pretrained.equations.size:
             return None
         arrays = safetensors.numpy.load(pretrained.equations.tobytes())
-        return cls(Model(encoding), Equations(**arrays))
+        equations = (
+            Equations._make(arrays[_prefix(place) + name] for name in Equations._fields)
+            for place in range(len(arrays) // len(Equations._fields))
+        )
+        return cls(Model(encoding), tuple(equations))
 
     def added_to(self, pretrained: Pretrained, patterns: np.ndarray) -> Pretrained:
         """With a shift for each pattern of lacked features, and the equations for newcomers."""
         arrays = {
-            name: np.array(each, order="C") for name, each in self.equations._asdict().items()
+            _prefix(place) + name: np.array(each, order="C")
+            for place, known in enumerate(self.equations)
+            for name, each in known._asdict().items()
         }
         packed = np.frombuffer(safetensors.numpy.save(arrays), np.uint8)
         if not (patterns.any() or pretrained.patterns.any()):
             return replace(pretrained, equations=packed)
         basis = Basis(self.model.terms)
-        shifts = np.array([self._shift(basis, pattern) for pattern in patterns])
+        shifts = np.array(
+            [[self._shift(known, basis, each) for known in self.equations] for each in patterns]
+        )
+        if len(self.equations) == 1:
+            shifts = shifts[:, 0]
         return replace(pretrained, equations=packed, patterns=patterns, shifts=shifts)
 
-    def _shift(self, basis: Basis, pattern: np.ndarray) -> np.ndarray:
+    def _shift(self, known: Equations, basis: Basis, pattern: np.ndarray) -> np.ndarray:
         """By slot, with the bias last."""
-        known, has_term = self.equations, self.model.has_terms(pattern)
+        has_term = self.model.has_terms(pattern)
         kept = has_term[_term_of_coordinate(basis)[known.coordinates]]
         matrix = known.matrix[np.ix_(kept, kept)].astype(float)
         scale = 1 / np.sqrt(np.diag(matrix))
@@ -109,6 +98,34 @@ class StandIns:
         means = known.means * has_term[_term_of_slot(basis)]
         shift[-1] = known.mean_logit[0] - means @ (known.weights + shift[:-1])
         return shift
+
+
+def _equations(fit: SharedFit, any_lacked: bool) -> Equations:
+    sites = fit.sites
+    basis, curvature, terms = fit.basis, fit.curvature, len(fit.model.terms)
+    overlap = np.full((terms, terms), max(fit.with_bias[-1], 1e-9))
+    share_of_sites = np.ones(terms)
+    if any_lacked:
+        summed = sites.total(messages.AskOverlap(fit.described, fit.weights), messages.Overlap)
+        overlap = np.maximum(summed.weight, 1e-9)
+        share_of_sites = summed.sites / len(sites.names)
+
+    is_free = (fit.freedom[curvature.core] > _LEAST_FREEDOM) & (curvature.core < basis.size - 1)
+    free = curvature.core[is_free]
+    now, term = fit.coordinates[free], _term_of_coordinate(basis)[free]
+    summed_matrix = curvature.among_core[np.ix_(is_free, is_free)]
+    summed_matrix += np.diag(1 / basis.prior(fit.variances)[free])
+    term_of_slot = _term_of_slot(basis)
+    means = fit.with_bias[:-1] / np.diag(overlap)[term_of_slot]
+    mean_logit = (share_of_sites[term_of_slot] * means) @ fit.weights[:-1]
+    matrix = (summed_matrix / overlap[np.ix_(term, term)]).astype(np.float32)
+    right_side = summed_matrix @ now / overlap[term, term]
+    return Equations(free, matrix, right_side, now, fit.weights[:-1], means, mean_logit[None])
+
+
+def _prefix(place: int) -> str:
+    """Of the stored names of a logit's equations. A binary label has only the first."""
+    return f"{place}." if place else ""
 
 
 def _term_of_coordinate(basis: Basis) -> np.ndarray:
