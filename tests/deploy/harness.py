@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import time
 from dataclasses import dataclass, field
 from functools import cache
@@ -183,6 +184,14 @@ class Wired:
         )
         assert "error" not in answer, answer
         return answer["run"]
+
+    def invite(self, site, **of_plan):
+        """The site's answer to a new run, with these keys in its plan. None removes one."""
+        plan = self.federation.plan().model_dump(mode="json") | of_plan
+        plan = {key: value for key, value in plan.items() if value is not None}
+        name = secrets.token_hex(4)
+        run = wire.OpenRun(name, name, wire.own_version(), "y", plan, list(self.federation.sites))
+        return decode(self.sites[site].answer(encode(run)))
 
     def report(self, run):
         until(lambda: not self.order("progress", run=run)["busy"])

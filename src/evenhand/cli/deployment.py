@@ -125,6 +125,19 @@ def show_budget(kit: Kit) -> None:
         say(f"Private runs have spent epsilon {spent:g}{of_limit}.")
 
 
+def show_terms(kit: Kit) -> None:
+    """What a site's files commit it to, where that is more than a plain run."""
+    from evenhand.deploy.kits.consent import read_consent
+    from evenhand.deploy.site.bound_consent import in_words
+    from evenhand.deploy.site.readiness import own_federation
+
+    federation = own_federation(kit)
+    if federation.classes:
+        say(visible(f"Classes: {', '.join(map(str, federation.classes))}."))
+    if agreed := in_words(federation.federation_fairness, read_consent(kit.folder)):
+        say(agreed)
+
+
 def show_status(status: Status) -> None:
     connections = {
         site: f"Evenhand {version}" if version else "not connected"

@@ -21,6 +21,7 @@ from evenhand.dataset.holdings import Holdings, LabelValues
 from evenhand.deploy import wire
 from evenhand.errors import EvenhandError
 from evenhand.methods import METHODS
+from evenhand.store.toml import settings_text
 from evenhand.tables import cells
 
 
@@ -31,8 +32,11 @@ class StudyTerms(Table):
     categorical: Names = ()
     dictionary: Dictionary = Field(default_factory=dict)
 
-    def applied_to(self, federation: Federation) -> Federation:
-        """A site's own file, with the run's choice of columns too. Refuses another dictionary."""
+    def applied_to(self, federation: Federation, plan: Plan) -> Federation:
+        """A site's own file, with the run's columns, order of classes and bounds too.
+
+        It refuses another dictionary, or other classes.
+        """
         for name, entry in self.dictionary.items():
             if not _is_within(entry_for(name, federation.dictionary) or ColumnEntry(), entry):
                 wanted = entry.model_dump(include={"measured_in", "range", "values"})
@@ -47,6 +51,10 @@ class StudyTerms(Table):
         if self.features is not None and self.features != federation.features:
             own = set(map(name_key, federation.features or self.features))
             added["features"] = [name for name in self.features if name_key(name) in own]
+        if (classes := _in_order_of_run(federation.classes, plan.classes)) != federation.classes:
+            added["classes"] = classes
+        if plan.federation_fairness != federation.federation_fairness:
+            added["federation_fairness"] = plan.federation_fairness
         if not added:
             return federation
         keys = federation.to_json()
@@ -103,9 +111,27 @@ def check_operators_file(federation: Federation, plan: Plan) -> None:
 
 def overruled(federation: Federation, plan: Plan) -> Iterator[str]:
     """Warnings for the keys of a site's own file that the operator's has decided otherwise."""
-    for key in ("method", "model", "interactions", "training"):
+    for key in ("method", "model", "interactions", "training", "federation_fairness"):
         if key in federation.model_fields_set and getattr(federation, key) != getattr(plan, key):
             yield f"The run has the operator's `{key}`, and not the one in this site's file."
+    if cells.value_keys(federation.classes) != cells.value_keys(plan.classes):
+        yield f"The classes, and their scores, are in the run's order: {listed(plan.classes)}."
+
+
+def _in_order_of_run(own: Values, of_run: Values) -> Values:
+    """The site's own spellings. A class's place is all that names it in a sum."""
+    own_keys, run_keys = cells.value_keys(own), cells.value_keys(of_run)
+    if sorted(own_keys) == sorted(run_keys):
+        return tuple(own[own_keys.index(key)] for key in run_keys)
+    if not of_run:
+        detail = "The run's label is a yes or no, and this site's file has `classes`."
+    else:
+        detail = (
+            f"The run has {settings_text({'classes': of_run}).strip()}. Put that in this site's "
+            "file in place of its own `classes` or `positive`, even if no row here has one of "
+            "them, and translate other words with `recode`."
+        )
+    raise wire.Refused("classes", detail)
 
 
 def _union(own: tuple[str, ...], of_run: tuple[str, ...]) -> list[str] | None:

@@ -36,6 +36,8 @@ REFUSALS = {
     "withdrawn": "has withdrawn from the federation",
     "label": "has another `label` or `use_sensitive` than the operator's federation file",
     "positive": "has another `positive` than the operator's federation file; its own log says how",
+    "classes": "has other `classes` than the operator's federation file; its own log says how",
+    "bound": "has not agreed to this `federation_fairness`; it can in its consent.toml",
     "dictionary": "lacks or contradicts an entry of the operator's dictionary; its log says which",
     "monotone": "asks for a `monotone` that the operator's federation file lacks or contradicts",
     "settings": "cannot take part with its data and settings; its own log says why",

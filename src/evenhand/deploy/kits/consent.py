@@ -30,6 +30,12 @@ share = []
 # coordinator sees the site's trained weights.
 # methods = ["fairfed", "fedavg-finish"]
 
+# Whether a run may bound a gap among all sites' people together. That changes this site's model,
+# and adds sums of its decisions by group, on training and held-out rows, which depend on its own
+# constraint. true allows any bound, and false none. Left out, the site agrees only to the
+# `federation_fairness` in its own federation.toml, or a looser one.
+# federation_fairness = true
+
 # The most epsilon for one run, and over all runs. With either, a run with no noise is refused.
 # max_epsilon = 1.0
 # total_epsilon = 4.0
@@ -57,6 +63,7 @@ class Consent(Table):
 
     share: tuple[Item, ...] = ()
     methods: tuple[MethodName, ...] = get_args(MethodName)
+    federation_fairness: StrictBool | None = None
     max_epsilon: _Epsilon | None = None
     total_epsilon: _Epsilon | None = None
     floor: Annotated[int, Field(strict=True, ge=1)] | None = None

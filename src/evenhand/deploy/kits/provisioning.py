@@ -25,6 +25,8 @@ from evenhand.store.toml import settings_text, site_text
 # The only keys of the federation file that the operator, and so the coordinator, may know.
 _OPERATOR_KEYS = (
     "label",
+    "classes",
+    "federation_fairness",
     *StudyTerms.model_fields,
     "method",
     "model",

@@ -7,6 +7,7 @@ from evenhand.dataset.holdings import Holdings
 from evenhand.deploy import wire
 from evenhand.deploy.kits.consent import Consent
 from evenhand.deploy.kits.kit import Kit, checked_run_name
+from evenhand.deploy.site.bound_consent import check_agreed
 from evenhand.deploy.site.privacy_budget import check_limits
 from evenhand.deploy.state_files import read_json, write_json
 from evenhand.deploy.study_terms import StudyTerms, overruled
@@ -27,8 +28,8 @@ class AcceptedRun:
         self.name = checked_run_name(asked.run)
         self.identity = checked_run_name(asked.identity)  # It names a folder too.
         self.terms = validated(StudyTerms, asked.terms)
-        self.federation = self.terms.applied_to(federation)
         self.plan = validated(Plan, asked.plan)
+        self.federation = self.terms.applied_to(federation, self.plan)
         self.floor = max(federation.privacy.floor, consent.floor or 1)
         self.from_run = None if asked.joining else asked.from_run
         self.folder = RunFolder(kit.runs / self.name)
@@ -39,6 +40,7 @@ class AcceptedRun:
         self.warnings = list(overruled(federation, self.plan))  # for the site's own report
 
         self._check_settings()
+        check_agreed(self.plan.federation_fairness, federation.federation_fairness, consent)
         check_limits(self.plan, federation.privacy, consent, sends_sums=self.spends_budget)
 
     def start(self, holdings: Holdings) -> StartingPoint:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from evenhand.config import Federation, load_federation
-from evenhand.config.names import quoted
+from evenhand.config.names import listed, quoted
 from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
 from evenhand.deploy.kits.consent import read_consent
@@ -40,12 +40,15 @@ def check(kit: Kit) -> Holdings:
 
 def _lacking_class(federation: Federation, holdings: Holdings) -> Iterator[str]:
     (site,) = holdings.sites
-    is_positive = set(np.unique(np.append(site.train.label, site.test.label)).tolist())
-    if len(is_positive) == 1:
+    held = set(np.unique(np.append(site.train.label, site.test.label)).tolist())
+    label = quoted(federation.label)
+    if lacked := [name for place, name in enumerate(site.classes) if place not in held]:
+        yield f"No row of {label} holds {listed(lacked)}. The site can take part all the same."
+    elif len(held) == 1:
         yield (
-            f"{'Every' if True in is_positive else 'No'} row of {quoted(federation.label)} holds "
-            f"the positive value {quoted(holdings.labels.positive)}. If the labels are written "
-            "otherwise here, translate them with `recode`."
+            f"{'Every' if True in held else 'No'} row of {label} holds the positive value "
+            f"{quoted(holdings.labels.positive)}. If the labels are written otherwise here, "
+            "translate them with `recode`."
         )
 
 

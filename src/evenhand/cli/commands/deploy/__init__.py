@@ -50,7 +50,7 @@ def register(app: typer.Typer) -> None:
 @group.command()
 def check(kit: SiteKit) -> None:
     """Check a site's settings, data, certificate and ledger, without connecting."""
-    from evenhand.cli.deployment import show_budget, show_ledger
+    from evenhand.cli.deployment import show_budget, show_ledger, show_terms
     from evenhand.deploy.kits.kit import open_kit
     from evenhand.deploy.site import readiness
     from evenhand.evidence.outlook import outlook
@@ -65,6 +65,7 @@ def check(kit: SiteKit) -> None:
     warn(warnings)
     show_ledger(opened)
     show_budget(opened)
+    show_terms(opened)
     ahead = outlook([site])
     for line in ahead.lines:
         say(visible(line))

@@ -56,6 +56,7 @@ def approve(
 
 def _show(proposal: "Proposal") -> None:
     from evenhand.config.plan import Plan
+    from evenhand.deploy.site.bound_consent import CONSEQUENCE, as_written
 
     asked = proposal.asked
     plan = Plan.model_validate(asked["plan"])
@@ -64,6 +65,7 @@ def _show(proposal: "Proposal") -> None:
         if plan.is_private
         else "none, so it is not differentially private"
     )
+    bounds = f"{as_written(plan.federation_fairness)}, among all sites' people. {CONSEQUENCE}"
     facts = {
         "Run": asked["run"]
         + (", finished, which this site is to join" if asked["joining"] else ""),
@@ -71,6 +73,8 @@ def _show(proposal: "Proposal") -> None:
         "Method": plan.method,
         "Epsilon": epsilon,
         "Label": asked["label"],
+        "Classes": ", ".join(map(repr, plan.classes)) or None,
+        "Bound": bounds if plan.federation_fairness else None,
         "Sites": ", ".join(map(repr, asked["cohort"])),
         "Terms": json.dumps(asked["terms"], ensure_ascii=False),
         "Settings": json.dumps(
