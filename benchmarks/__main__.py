@@ -12,6 +12,7 @@ from evenhand.errors import EvenhandError
 # Each is a module of this package with a `run()`.
 PARTS = [
     "prediction",
+    "classes",
     "new_people",
     "signable",
     "stability",

@@ -23,9 +23,11 @@ LEAST_GAIN = 1e-5
 def logits(features: pd.DataFrame, train: np.ndarray, label: np.ndarray, seed: int) -> np.ndarray:
     features = features.astype(dict.fromkeys(features.select_dtypes(exclude="number"), "category"))
     parameters, rows = PARAMETERS | {"seed": seed}, lightgbm.Dataset(features[train], label)
+    if label.max() > 1:
+        parameters |= {"objective": "multiclass", "num_class": label.max() + 1}
     stopping = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=LEAST_GAIN)
     losses = lightgbm.cv(parameters, rows, MOST_TREES, nfold=FOLDS, seed=seed, callbacks=[stopping])
-    model = lightgbm.train(parameters, rows, len(losses["valid binary_logloss-mean"]))
+    model = lightgbm.train(parameters, rows, len(next(iter(losses.values()))))
     return model.predict(features, raw_score=True, num_threads=1)
 
 

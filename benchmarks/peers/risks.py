@@ -15,13 +15,17 @@ Learner = Callable[[pd.DataFrame, np.ndarray, np.ndarray, int], np.ndarray]
 
 
 def save_logits(learner: Learner) -> None:
-    """Every row's logit, from one model for each site or from a pooled one that sees the site."""
+    """Every row's logit, from one model for each site or from a pooled one that sees the site.
+
+    With more than two classes, which only a pooled model takes, each has a logit.
+    """
     case = Case()
     if case.pooled:
         features, parts = case.features.assign(_site=case.site), [np.ones(len(case.site), bool)]
     else:
         features, parts = case.features, [case.site == site for site in np.unique(case.site)]
-    logits = np.zeros(len(features))
+    classes = case.label.max() + 1
+    logits = np.zeros((len(features), classes) if classes > 2 else len(features))
     with threadpool_limits(1):
         for rows in parts:
             train = ~case.held_out[rows]

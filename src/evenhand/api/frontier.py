@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING
 from evenhand.api.types import FederationSource, FilePath, Progress
 from evenhand.config import load_federation
 from evenhand.errors import EvenhandError
-from evenhand.studies.arguments import EPSILON_FILES, RECORD_FILES, TOLERANCE_FILES, output_folder
+from evenhand.studies.arguments import (
+    EPSILON_FILES,
+    RECORD_FILES,
+    TOLERANCE_FILES,
+    check_binary,
+    output_folder,
+)
 from evenhand.studies.frontier_values import frontier_values
 
 if TYPE_CHECKING:
@@ -51,6 +57,7 @@ def frontier(
     """
     settings = load_federation(federation)
     plan = settings.plan(method, seed)
+    check_binary(plan, "`frontier`", "it compares models at the threshold of one score")
     if repeats < 1:
         raise EvenhandError(f"--repeats must be 1 or more, not {repeats}.")
     values = frontier_values(settings, plan, tolerances, epsilons, drop_each)

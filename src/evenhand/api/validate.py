@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from evenhand.api.types import FederationSource, FilePath, Progress
 from evenhand.config import load_federation
 from evenhand.report.validation_files import FILES
-from evenhand.studies.arguments import check_privacy, output_folder
+from evenhand.studies.arguments import check_binary, check_privacy, output_folder
 
 if TYPE_CHECKING:
     from evenhand.studies.leave_out import Validation
@@ -32,6 +32,7 @@ def validate(
     """
     settings = load_federation(federation)
     plan = settings.plan(method, seed)
+    check_binary(plan, "`validate`", "it pools the AUC and calibration of one risk")
     check_privacy(plan)
     folder = None if out is None else output_folder(out, FILES, force)
 

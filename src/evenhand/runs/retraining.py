@@ -148,6 +148,11 @@ class _Splitter:
 def _check_same_task(
     run: FinishedRun, federation: Federation, plan: Plan, holdings: Holdings
 ) -> None:
+    if plan.classes or run.plan.classes:
+        raise EvenhandError(
+            "--from cannot go with `classes`, since it keeps each earlier yes or no decision where "
+            f"it can. {_AFRESH}"
+        )
     if run.plan.is_private and not plan.is_private:
         raise EvenhandError(
             f"{_name(run)} had `epsilon`, so its sites share no encoding to go on from. Set "

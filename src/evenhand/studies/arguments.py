@@ -41,6 +41,14 @@ def check_seeds(seeds: int) -> None:
         raise EvenhandError(f"--seeds is how many to run, so it must be 1 or more, not {seeds}.")
 
 
+def check_binary(plan: Plan, study: str, reason: str) -> None:
+    if plan.classes:
+        raise EvenhandError(
+            f"{study} cannot go with `classes`, since {reason}. To study one class against the "
+            "rest, name it under `positive`."
+        )
+
+
 def check_privacy(plan: Plan) -> None:
     """That a private plan's method can honour ε, and that the extra for its noise is installed."""
     if not plan.is_private:

@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, get_args
 
 from evenhand.config import Federation, Value, validated
+from evenhand.config.classes import METHODS_FOR_CLASSES
 from evenhand.config.plan import MethodName, Plan
 from evenhand.config.privacy import Privacy
 from evenhand.errors import EvenhandError
 from evenhand.limits import check_limit
+from evenhand.studies.arguments import check_binary
 
 # The method in which each site trains alone. Every gain is measured against it.
 ALONE = "local"
@@ -26,15 +28,18 @@ class Candidate(NamedTuple):
 def candidates_by_method(
     federation: Federation, methods: Sequence[str] | None, grid: Mapping[str, Sequence[Value]]
 ) -> dict[str, list[Candidate]]:
-    """With no `methods`, all of them. `ALONE` is always the first."""
+    """With no `methods`, all that take the label. `ALONE` is always the first."""
     if "epsilon" in grid and federation.plan().is_private:
         raise EvenhandError(
             "The grid's `epsilon` is that of [training], which no private run reads. To see what "
             "each ε of [privacy] costs, use `evenhand frontier --epsilon`."
         )
+    if grid:
+        check_binary(federation.plan(), "A grid", "its search judges one yes or no decision")
     combinations = _combinations(grid)
+    every = METHODS_FOR_CLASSES if federation.classes else get_args(MethodName)
     candidates = {}
-    for method in dict.fromkeys([ALONE, *(methods or get_args(MethodName))]):
+    for method in dict.fromkeys([ALONE, *(methods or every)]):
         plan = federation.plan(method)
         candidates[method] = [Candidate(values, _plan_at(plan, values)) for values in combinations]
     return candidates
