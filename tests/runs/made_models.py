@@ -1,5 +1,7 @@
 """A site's model with random weights and every kind of term, which needs no training."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -15,7 +17,9 @@ from evenhand.encoding.features import (
     end_to_end,
 )
 from evenhand.encoding.profile import Profile
+from evenhand.models.fitted import FittedModel
 from evenhand.models.model import Model
+from evenhand.models.parameters import Parameters
 from evenhand.models.terms.pair import default_levels
 from evenhand.serving.predictor import Predictor
 from evenhand.serving.site_model import SiteModel
@@ -66,6 +70,24 @@ def made_model(seed=0, *, known_groups=(), dictionary=None, threshold=0.3, hidde
     )
 
 
+def made_class_model(classes, seed=0, **keys):
+    """Each class's logit is that of a `made_model`."""
+    each = [made_model([seed, place], **keys) for place in range(len(classes))]
+    model = replace(each[0].fitted.model, classes=len(classes))
+
+    def stacked(fitted):
+        by_field = zip(*(one.parameters for one in fitted), strict=True)
+        return FittedModel(model, Parameters(*map(np.stack, by_field)), threshold=0)
+
+    return replace(
+        each[0],
+        labels=LabelValues.of_classes(classes),
+        fitted=stacked(one.fitted for one in each),
+        risk=stacked(one.risk for one in each),
+        typical=np.stack([one.typical for one in each]),
+    )
+
+
 def made_rows(rows=300, seed=0):
     rng = np.random.default_rng(seed)
     columns = {
@@ -81,9 +103,9 @@ def made_rows(rows=300, seed=0):
     return pl.DataFrame(columns, nan_to_null=True)
 
 
-def decide(model, table, *, reasons=None, risk=False):
+def decide(model, table, *, reasons=None, risk=False, keep=()):
     """What `predict` gives, and its warnings."""
     predictor = Predictor(
-        [model], model.settings, None, [], explain=False, reasons=reasons, risk=risk
+        [model], model.settings, None, keep, explain=False, reasons=reasons, risk=risk
     )
     return pl.concat(predictor.decide(table, {})), " ".join(predictor.warnings())

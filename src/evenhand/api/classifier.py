@@ -8,6 +8,7 @@ import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
+from evenhand.api.estimator_outputs import by_label, margins
 from evenhand.api.types import Frame
 from evenhand.dataset.groups import GroupFinder
 from evenhand.errors import EvenhandError
@@ -33,7 +34,7 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
 
     @property
     def classes_(self) -> np.ndarray:
-        """The two labels, sorted."""
+        """The labels, sorted."""
         return np.sort(self._outcomes)
 
     @property
@@ -49,6 +50,8 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
     @property
     def threshold_(self) -> float:
         """A row is decided positive when its score is above this, which need not be 0.5."""
+        if self.site_model.labels.classes:
+            raise AttributeError("With `classes` there is no threshold: the highest score decides.")
         return float(scores(np.array(self.site_model.fitted.threshold)))
 
     def predict(self, X: Frame) -> np.ndarray:
@@ -57,8 +60,8 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         Args:
             X: The rows.
         """
-        positive = _logits(self.site_model, X) > self.site_model.fitted.threshold
-        return np.take(self._outcomes, positive.astype(np.intp))
+        decided = self.site_model.fitted.decide(_logits(self.site_model, X))
+        return np.take(self._outcomes, decided.astype(np.intp))
 
     def predict_proba(self, X: Frame) -> np.ndarray:
         """Scores, in a column for each of `classes_`. Under a constraint they are not calibrated.
@@ -66,26 +69,29 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         Args:
             X: The rows.
         """
-        score = scores(_logits(self.site_model, X))
-        return np.column_stack([1 - score, score] if self._positive_is_last else [score, 1 - score])
+        return by_label(scores(_logits(self.site_model, X)), self._order)
 
     def decision_function(self, X: Frame) -> np.ndarray:
         """Each row's log-odds past the threshold. Above 0 means `classes_[1]`.
+
+        With `classes`, a logit for each of `classes_`, of which the highest decides.
 
         Args:
             X: The rows.
         """
         model = self.site_model
-        past_threshold: np.ndarray = _logits(model, X) - model.fitted.threshold
-        return past_threshold if self._positive_is_last else -past_threshold
+        return margins(_logits(model, X), model.fitted.threshold, self._order)
 
     def risk(self, X: Frame) -> np.ndarray:
         """Each row's calibrated chance of the positive label, which no constraint has shaped.
 
+        With `classes`, a column for each of `classes_`.
+
         Args:
             X: The rows. They need no sensitive column, unless it is a feature.
         """
-        return scores(_logits(self.site_model.for_risk, X))
+        risk = scores(_logits(self.site_model.for_risk, X))
+        return by_label(risk, self._order) if self.site_model.labels.classes else risk
 
     def fit(self, X: object = None, y: object = None) -> NoReturn:
         """Always refuses, since only `train` trains. Use scikit-learn's `FrozenEstimator`.
@@ -105,19 +111,18 @@ class SiteClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = bool(self.site_model.labels.classes)
         return tags
 
     @property
     def _outcomes(self) -> np.ndarray:
-        """The negative label and the positive one."""
+        """The labels, in the order of the model's decisions."""
         return self.site_model.outcomes.to_numpy()
 
     @property
-    def _positive_is_last(self) -> bool:
-        """In `classes_`."""
-        negative, positive = self._outcomes
-        return bool(negative <= positive)
+    def _order(self) -> np.ndarray:
+        """For each of `classes_`, the decision that gives it."""
+        return self._outcomes.argsort(kind="stable")
 
 
 def _logits(model: SiteModel, X: Frame) -> np.ndarray:

@@ -14,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from evenhand.api import estimator_inputs as inputs
 from evenhand.api.estimator_inputs import Column
 from evenhand.api.estimator_logits import logits_by_site, site_of_rows
+from evenhand.api.estimator_outputs import by_label, margins
+from evenhand.api.estimator_target import target_of
 from evenhand.config import load_federation
 from evenhand.runs.all_rows import fit_all_rows
 from evenhand.runtime.float_errors import default_float_errors
@@ -22,7 +24,8 @@ from evenhand.serving.site_model import SiteModel, scores
 _ONLY_SITE = "all"
 # Arguments that are keys of the federation file just as they are.
 _PLAIN_KEYS = (
-    "fairness", "decision", "intersect", "use_sensitive", "mitigation", "aim", "method", "model",
+    "fairness", "federation_fairness", "decision", "intersect", "use_sensitive", "mitigation",
+    "aim", "method", "model",
 )  # fmt: skip
 
 
@@ -34,7 +37,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         sensitive: The columns of `X` that hold the groups. Any argument takes a column by its name
             or its position.
         site_column: The column of `X` that names each row's site, which gets a model of its own.
-        positive: The label that `risk` and `decision` speak of. The default is `classes_[1]`.
+        federation_fairness: Tolerances over all sites' rows together, beside each site's own.
+        positive: The label that `risk` and `decision` speak of. The default is `classes_[1]`, or
+            with three or more labels none, and each is then a class.
         random_state: The seed. The default method does not depend on it.
     """
 
@@ -44,6 +49,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         sensitive: Column | Sequence[Column] | None = None,
         site_column: Column | None = None,
         *,
+        federation_fairness: Mapping[str, float] | None = None,
         positive: object = None,
         favourable: object = None,
         decision: Mapping[str, float] | None = None,
@@ -62,6 +68,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         self.fairness = fairness
         self.sensitive = sensitive
         self.site_column = site_column
+        self.federation_fairness = federation_fairness
         self.positive = positive
         self.favourable = favourable
         self.decision = decision
@@ -78,11 +85,11 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Trains, and sets `classes_`, `sites_` and `warnings_`.
+        """Trains, and sets `classes_`, `sites_`, `warnings_` and `federation_fairness_`.
 
         Args:
             X: The rows: a pandas or Polars frame, or an array.
-            y: Their labels, of two classes.
+            y: Their labels, of two classes or more.
             sample_weight: How much each row counts. A row with 0 is set aside.
         """
         # A fit that fails must not leave the last one's models in place.
@@ -92,21 +99,14 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         is_named = inputs.has_names(X)
         names = list(X.columns) if is_named else [f"x{at}" for at in range(X.shape[1])]
         table = inputs.as_table(X, names)
-        classes, codes = inputs.read_labels(y, X.shape[0])
-        positive = 1
-        if self.positive is not None:
-            positive = inputs.class_position(self.positive, classes, "positive")
+        target = target_of(*inputs.read_labels(y, X.shape[0]), self.positive, self.favourable)
 
-        # Training sees the labels as 0 and 1, so that they may be of any type.
-        keys = self._keys(inputs.ColumnNames(names, are_given=is_named))
+        keys = self._keys(inputs.ColumnNames(names, are_given=is_named)) | target.keys
         keys["label"] = inputs.unused_name("y", names)
-        table = table.with_columns(pl.Series(keys["label"], codes == positive).cast(pl.Int8))
-        if self.favourable is not None:
-            favourable = inputs.class_position(self.favourable, classes, "favourable")
-            keys["favourable"] = int(favourable == positive)
+        table = table.with_columns(target.column.alias(keys["label"]))
         if sample_weight is not None:
             keys["weight"] = inputs.unused_name("sample_weight", names)
-            weights = inputs.read_weights(sample_weight, codes)
+            weights = inputs.read_weights(sample_weight, target.decisions)
             table = table.with_columns(pl.Series(keys["weight"], weights))
         data = {"data": table}
         keys |= data if "site_column" in keys else {"sites": {_ONLY_SITE: data}}
@@ -114,35 +114,44 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
         federation = load_federation(keys)
         with default_float_errors():
             fitted = fit_all_rows(federation, federation.plan(seed=self._seed()))
-        self.classes_ = classes
+        faults = (*target.warnings, *fitted.faults)
+        self.classes_ = target.classes
         self.sites_ = tuple(model.name for model in fitted.models)
-        self.warnings_ = (*fitted.faults, *fitted.remarks)
+        self.warnings_ = (*faults, *fitted.remarks)
+        self.federation_fairness_ = {
+            bound.definition: {"tolerance": bound.tolerance, "gap": bound.gap, "holds": bound.holds}
+            for bound in fitted.shared_bounds
+        }
         self._columns, self._site_column = names, federation.site_column
-        self._positive_is_last = positive == 1
+        self._order = target.order
         self._site_models = fitted.models
-        for fault in fitted.faults:
+        for fault in faults:
             warnings.warn(fault, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's decision, as a label."""
         logits, thresholds = self._logits(X)
-        is_last = (logits > thresholds) == self._positive_is_last
-        labels: np.ndarray = self.classes_[is_last.astype(np.intp)]
+        decided = self._site_models[0].fitted.model.loss.decide(logits, thresholds)
+        labels: np.ndarray = self.classes_[self._order.argsort()][decided.astype(np.intp)]
         return labels
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Scores, a column for each of `classes_`. Under a constraint they are not calibrated."""
-        score = scores(self._logits(X)[0])
-        return np.column_stack([1 - score, score][:: 1 if self._positive_is_last else -1])
+        return by_label(scores(self._logits(X)[0]), self._order)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Each row's log-odds past its site's threshold. Above 0 means `classes_[1]`."""
-        past_threshold: np.ndarray = np.subtract(*self._logits(X))
-        return past_threshold if self._positive_is_last else -past_threshold
+        """Each row's log-odds past its site's threshold. Above 0 means `classes_[1]`.
+
+        With three or more classes, a logit for each, of which the highest decides.
+        """
+        return margins(*self._logits(X), self._order)
 
     def risk(self, X: Any) -> np.ndarray:
-        """Each row's calibrated chance of `positive`, which no constraint has shaped."""
+        """Each row's calibrated chance of `positive`, which no constraint has shaped.
+
+        With three or more classes, a column for each of `classes_`.
+        """
         return scores(self._logits(X, of_risk=True)[0])
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -151,7 +160,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]  # u
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self.positive is None
         return tags
 
     def _keys(self, columns: inputs.ColumnNames) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def _is_blank(cell: Any) -> bool:
 
 
 def read_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The two classes, sorted, and each row's position among them."""
+    """The classes, sorted, and each row's position among them."""
     if y is None:
         raise EvenhandError("FairClassifier requires y to be passed, but the target y is None.")
     labels = column_or_1d(y, warn=True)
@@ -75,16 +75,16 @@ def read_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError:
         raise EvenhandError("y mixes text with numbers. Write all its labels one way.") from None
-    if len(classes) > 2:
-        check_classification_targets(labels)  # It says so if they are measurements.
-        raise EvenhandError(f"Only binary classification is supported. y holds {listed(classes)}.")
     if len(classes) < 2:
         raise EvenhandError(f"y holds only one class, {listed(classes)}. A model needs two.")
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise EvenhandError("y holds infinity, which is no label.")
     # Numbers in an array of objects would be no labels to scikit-learn's metrics.
-    is_text = isinstance(classes[0], str)
-    return classes if is_text or classes.dtype.kind != "O" else np.array(classes.tolist()), codes
+    if classes.dtype.kind == "O" and not isinstance(classes[0], str):
+        classes = np.array(classes.tolist())
+    if len(classes) > 2 and classes.dtype.kind == "f":
+        check_classification_targets(classes[codes])  # It says so if they are measurements.
+    return classes, codes
 
 
 def read_weights(sample_weight: Any, codes: np.ndarray) -> np.ndarray:
@@ -106,15 +106,10 @@ def read_weights(sample_weight: Any, codes: np.ndarray) -> np.ndarray:
             "weight of 0 or more."
         )
     if len(np.unique(codes[weights > 0])) < 2:
-        raise EvenhandError("sample_weight is zero in every row of a class. A model needs both.")
+        raise EvenhandError(
+            "sample_weight is zero in every row of a class, and a model needs rows of two or more."
+        )
     return weights
-
-
-def class_position(value: object, classes: np.ndarray, argument: str) -> int:
-    for position, label in enumerate(classes.tolist()):
-        if label == value:
-            return position
-    raise EvenhandError(f"`{argument}` is {value!r}, but the labels are {classes.tolist()}.")
 
 
 def unused_name(wanted: str, names: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 from evenhand.config.names import distinct_names, quoted, suggestion
 from evenhand.dataset.groups import GroupFinder
 from evenhand.errors import EvenhandError
+from evenhand.models.parameters import class_axis
 from evenhand.serving.input_counts import InputCounts, SiteRows, sites_by_encoding
 from evenhand.serving.input_warnings import input_warnings
 from evenhand.serving.row_encoder import encode_lone_row
@@ -43,7 +44,8 @@ def logits_by_site(models: Sequence[SiteModel], site: np.ndarray, X: pl.DataFram
             return model.fitted.logits(row.design, row.groups)
     needed = distinct_names(name for each in models for name in each.columns)
     table = read_table(X, expect=needed, only_for="the model", where="X")
-    logits, counts = np.zeros(table.height), InputCounts(models)
+    logits = np.zeros((table.height, *class_axis(models[0].fitted.model.classes)))
+    counts = InputCounts(models)
     for alike in sites_by_encoding(models):
         rows = np.flatnonzero(np.isin(site, alike))
         frame, site_there = table[rows], site[rows]

@@ -33,7 +33,8 @@ def export(
 ) -> None:
     """Writes a site's model as ONNX, or as a scorecard: a CSV table of points to add up.
 
-    Both take the site's raw columns. ONNX gives `prediction` and `score`.
+    Both take the site's raw columns. ONNX gives `prediction` and `score`, or with `classes` a
+    `score_CLASS` for each class. A run with `classes` has no scorecard.
 
     Args:
         run: A run, or its folder.
@@ -43,7 +44,7 @@ def export(
         warnings: Add the ONNX output `warning`, for rows that are unlike the training rows.
         explain: Add ONNX outputs with each decision's three main reasons.
         reasons: Add ONNX outputs with up to this many reasons. It needs no `explain`.
-        risk: Add the calibrated chance of the positive label, as the last output or columns.
+        risk: Add the calibrated chance of the positive label or of each class, at the end.
         force: Replace `out` even if it is no earlier output.
     """
     path, count = Path(out), reason_count(explain, reasons)

@@ -86,6 +86,8 @@ def predict(
 ) -> Any:
     """Gives each row of a table a `prediction` and a `score`, in order.
 
+    With `classes`, a column `score_CLASS` for each class takes the place of `score`.
+
     Args:
         run: A run, or its folder.
         data: The rows to decide.
@@ -94,7 +96,8 @@ def predict(
         keep: Columns to copy to the output, by the table's own names.
         explain: Add each decision's three main reasons, in the dictionary's words.
         reasons: Add up to this many reasons. It needs no `explain`.
-        risk: Add `risk`, the calibrated chance of the positive label, as the last column.
+        risk: Add `risk`, the calibrated chance of the positive label, as the last column. With
+            `classes`, `risk_CLASS` for each.
         on_warning: Called with each warning about the rows.
         force: Replace `out` even if it is no earlier output.
         **reading: Replace the site's `columns`, `missing`, `encoding`, `sheet`, `decimal`,

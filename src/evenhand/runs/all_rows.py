@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evenhand.across_sites.outcome import SharedBound
 from evenhand.config import Federation
 from evenhand.config.names import quoted
 from evenhand.config.plan import Plan
@@ -16,7 +17,6 @@ from evenhand.encoding.design import Design
 from evenhand.evidence import cautions
 from evenhand.evidence.decisions import decide
 from evenhand.evidence.gaps import worst_gap
-from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.federation.local import simulate
 from evenhand.federation.trained import TrainedSite
 from evenhand.methods import METHODS
@@ -26,11 +26,14 @@ from evenhand.serving.site_model import SiteModel
 from evenhand.store.manifest import Manifest, describe
 from evenhand.store.models import Models
 
+_UNDEFINED = "is undefined on the training rows, which have no two groups to compare."
+
 
 class Fitted(NamedTuple):
     models: tuple[SiteModel, ...]
     faults: tuple[str, ...]  # the model is not what was asked for
     remarks: tuple[str, ...]  # the other warnings
+    shared_bounds: tuple[SharedBound, ...]
 
 
 def prepare_unsplit(federation: Federation, seed: int) -> Holdings:
@@ -66,20 +69,35 @@ def fit_all_rows(federation: Federation, plan: Plan) -> Fitted:
         remarks += [where + text for text in site.warnings]
         for text in site.data.warnings:
             (remarks if text.startswith(SET_ASIDE_OPENING) else faults).append(where + text)
+    faults += [_shared_fault(bound) for bound in trained.shared_bounds if not bound.holds]
     models = tuple(run.site_model(name) for name in run.sites)
-    return Fitted(models, cautions.distinct(faults), cautions.distinct(remarks))
+    return Fitted(
+        models, cautions.distinct(faults), cautions.distinct(remarks), trained.shared_bounds
+    )
+
+
+def _shared_fault(bound: SharedBound) -> str:
+    name = f"`federation_fairness`: {bound.definition}"
+    if bound.gap is None:
+        return f"{name} {_UNDEFINED}"
+    why = " The sites' own constraints stand in its way, and they win." if bound.is_blocked else ""
+    return _unmet(name, bound.gap, bound.tolerance) + why
+
+
+def _unmet(name: str, gap: float, tolerance: float) -> str:
+    shown = cautions.beside(gap, tolerance, 4)
+    return f"{name} = {tolerance:g} is not met on the training rows, where it is {shown}."
 
 
 def _faults(trained: TrainedSite, design: Design) -> Iterator[str]:
     site = trained.data
     train = decide(trained.model, design, site, site.train)
     for name, tolerance in site.settings.fairness.items():
-        gap = worst_gap(DEFINITIONS[name], train.tallies)
+        gap = worst_gap(site.definitions[name], train.tallies)
         if gap is None:
-            yield f"{name} is undefined on the training rows, which have no two groups to compare."
-        elif DEFINITIONS[name].excess(gap, tolerance) > cautions.ROUNDING:
-            shown = cautions.beside(gap, tolerance, 4)
-            yield f"{name} = {tolerance:g} is not met on the training rows, where it is {shown}."
+            yield f"{name} {_UNDEFINED}"
+        elif site.definitions[name].excess(gap, tolerance) > cautions.ROUNDING:
+            yield _unmet(name, gap, tolerance)
     decision = site.settings.decision
     if constant := cautions.constant(train.decided, site.train.label, decision, "training rows"):
         remedy = "Loosen a tolerance, or set" if site.settings.fairness else "Set"

@@ -19,7 +19,7 @@ class HeldOut:
     rows: Rows
     is_labelled: np.ndarray
     logits: np.ndarray
-    decided: np.ndarray  # bool: decided positive
+    decided: np.ndarray  # as `Rows.label` is
     risk_logits: np.ndarray | None  # None for a site of an earlier release
 
 
@@ -42,6 +42,6 @@ def held_out(run: FinishedRun, holdings: Holdings) -> Iterator[HeldOut]:
                 rows,
                 is_labelled=np.ones(len(rows), bool) if rows.has_label is None else rows.has_label,
                 logits=logits,
-                decided=logits > model.fitted.threshold,
+                decided=model.fitted.decide(logits),
                 risk_logits=logits_of(model.risk, design, in_design) if model.risk else None,
             )

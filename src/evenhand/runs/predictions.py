@@ -17,12 +17,11 @@ from evenhand.errors import EvenhandError
 from evenhand.evidence.performance import performance
 from evenhand.runs.finished import FinishedRun
 from evenhand.runs.held_out import HeldOut, held_out
-from evenhand.serving.site_model import scores
+from evenhand.serving.site_model import score_columns, score_names
 from evenhand.store.spreadsheet import write_csv
 from evenhand.tables import cells
 
 _FIRST_COLUMNS = ("site", "table", "row")
-_LAST_COLUMNS = ("unit", "weight", "prediction", "score", "risk")
 
 
 class Predictions:
@@ -44,14 +43,19 @@ class Predictions:
         }
         self._has_weights = any(site.settings.weight for site in holdings.sites)
         sensitive = [name for site in holdings.sites for name in site.settings.sensitive]
-        self._headings = _headings([federation.label, *sensitive])
+        outputs = [
+            name for kind in ("score", "risk") for name in score_names(kind, holdings.labels)
+        ]
+        self._last_columns = "unit", "weight", "prediction", *outputs
+        ours = [*_FIRST_COLUMNS, *self._last_columns]
+        self._headings = _headings([federation.label, *sensitive], set(map(name_key, ours)))
         self._label = self._headings[name_key(federation.label)]
 
     def write(self, run: FinishedRun) -> None:
         frames = {own.site.name: self._frame(run, own) for own in held_out(run, self._holdings)}
         table = pl.concat([frames[site.name] for site in self._holdings.sites], how="diagonal")
-        order = [*_FIRST_COLUMNS, *self._headings.values(), *_LAST_COLUMNS]
-        write_csv(self._out, table.select(pl.selectors.by_name(order, require_all=False)))
+        order = [*_FIRST_COLUMNS, *self._headings.values(), *self._last_columns]
+        write_csv(self._out, pl.DataFrame([table[name] for name in order if name in table]))
 
     def _frame(self, run: FinishedRun, own: HeldOut) -> pl.DataFrame:
         _check_as_judged(run, own)
@@ -59,7 +63,11 @@ class Predictions:
         outcomes, files = run.site_model(name).outcomes, self._files[name]
         starts = np.array([file.rows.start for file in files.values()])
         in_file = np.searchsorted(starts, rows.source, side="right") - 1
-        no_risk = pl.Series(dtype=pl.Float64).clear(len(rows))
+        outputs = score_columns("score", run.labels, own.logits)
+        if own.risk_logits is None:
+            outputs.append(pl.Series("risk", dtype=pl.Float64).clear(len(rows)))
+        else:
+            outputs += score_columns("risk", run.labels, own.risk_logits)
         columns = {
             "site": pl.repeat(name, len(rows), eager=True),
             "table": pl.Series([*files]).gather(in_file),
@@ -67,8 +75,7 @@ class Predictions:
             self._label: _picked(outcomes, np.where(own.is_labelled, rows.label, -1)),
             **{self._headings[name_key(column)]: groups for column, groups in _groups(rows)},
             "prediction": _picked(outcomes, own.decided),
-            "score": scores(own.logits),
-            "risk": no_risk if own.risk_logits is None else scores(own.risk_logits),
+            **{column.name: column for column in outputs},
         }
         if units := self._units.get(name):
             columns["unit"] = _picked(units.spellings, units.codes[rows.source])
@@ -77,11 +84,11 @@ class Predictions:
         return pl.DataFrame(columns)
 
 
-def _headings(names: list[str]) -> dict[str, str]:
+def _headings(names: list[str], ours: set[str]) -> dict[str, str]:
     """By key. As in `predict`, a column that has a name of ours, such as `risk`, gets `input_`."""
     own = {name_key(name): name for name in names}
-    taken = {*_FIRST_COLUMNS, *_LAST_COLUMNS, *own}
-    for key in own.keys() & {*_FIRST_COLUMNS, *_LAST_COLUMNS}:
+    taken = {*ours, *own}
+    for key in own.keys() & ours:
         while name_key(own[key]) in taken:
             own[key] = f"input_{own[key]}"
     return own

@@ -13,7 +13,6 @@ from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import LabelValues
 from evenhand.errors import EvenhandError
 from evenhand.models.carrying import Carrier
-from evenhand.models.model import Model
 from evenhand.serving.predictor import Predictor
 from evenhand.serving.site_model import SiteModel
 from evenhand.store.folder import MANIFEST, RunFolder
@@ -112,16 +111,15 @@ class ServableRun(ABC):
         """The same decisions, from a model that does not know of these features."""
         whole = model.fitted.model
         if lacked not in self._carriers:
-            self._carriers[lacked] = Carrier(
-                whole, Model(whole.encoding.without(lacked), whole.hidden)
-            )
+            fewer = replace(whole, encoding=whole.encoding.without(lacked))
+            self._carriers[lacked] = Carrier(whole, fewer)
         carrier = self._carriers[lacked]
         fitted = carrier.carried(model.fitted)
         return replace(
             model,
             encoding=fitted.model.encoding,
             fitted=fitted,
-            typical=model.typical[carrier.terms],
+            typical=model.typical[..., carrier.terms],
             profile=model.profile[:, [name not in lacked for name in whole.encoding.names]],
             risk=model.risk and carrier.carried(model.risk),
         )

@@ -11,12 +11,13 @@ from evenhand.config import Reading
 from evenhand.config.names import distinct_names, name_key
 from evenhand.dataset.groups import GroupFinder
 from evenhand.encoding.design import Design
+from evenhand.models.parameters import class_axis
 from evenhand.serving.explainer import Explainer, shown_values
 from evenhand.serving.input_counts import InputCounts, SiteRows, sites_by_encoding
 from evenhand.serving.input_warnings import input_warnings
 from evenhand.serving.reasons import reason_count
 from evenhand.serving.routing import Router
-from evenhand.serving.site_model import SiteModel, scores
+from evenhand.serving.site_model import SiteModel, score_columns
 from evenhand.tables.columns import find_columns
 from evenhand.tables.mappings import SiteReadings
 from evenhand.tables.reader import Batch, describe, read_batches
@@ -38,7 +39,7 @@ class Predictor:
     ) -> None:
         if count := reason_count(explain, reasons):
             models[0].check_additive("--explain" if explain else "--reasons")
-        self._explainer = Explainer(count) if count else None
+        self._explainer = Explainer(count, models[0].labels) if count else None
         # A plain `--explain` was released without these warnings, and stays so.
         self._warns_of_reasons = reasons is not None
         if risk and not any(model.risk for model in models):
@@ -151,19 +152,18 @@ class Predictor:
         names = model.encoding.names
         written = _as_written(batch, list(map(reading.own_name, names)), where)
         design = model.encoding.transform(batch.cells, where)
-        logits = np.full(batch.cells.height, np.nan)  # NaN stays where a row names no site.
-        positive = np.zeros(batch.cells.height, bool)
+        shape = batch.cells.height, *class_axis(model.fitted.model.classes)
+        logits = np.full(shape, np.nan)  # NaN stays where a row names no site.
+        decided = np.zeros(batch.cells.height, np.int32)
         for part in parts:
             fitted = part.model.fitted
             logits[part.rows] = fitted.logits(design.take(part.rows), part.groups)
-            positive[part.rows] = logits[part.rows] > fitted.threshold
+            decided[part.rows] = fitted.decide(logits[part.rows])
         self._counts.add(batch.cells, design, parts, table_rows)
 
-        undecided = pl.Series(np.isnan(logits))
-        outputs = [
-            model.outcomes.gather(positive.astype(np.int32)).set(undecided, None),
-            pl.Series("score", scores(np.nan_to_num(logits))).set(undecided, None),
-        ]
+        undecided = pl.Series(np.isnan(logits[:, 0] if model.labels.classes else logits))
+        scores = score_columns("score", model.labels, np.nan_to_num(logits))
+        outputs = [each.set(undecided, None) for each in (model.outcomes.gather(decided), *scores)]
         if self._explainer:
             is_mapped = self._mapped_cells(parts, reading, batch.cells.height)
             columns = zip(names, written, model.encoding.columns(batch.cells), strict=True)
@@ -171,9 +171,10 @@ class Predictor:
                 name: shown_values(as_written, mapped, is_mapped.get(name_key(name)))
                 for name, as_written, mapped in columns
             }
-            outputs += self._explainer.columns(model, values, design, parts, positive)
+            outputs += self._explainer.columns(model, values, design, parts, logits)
         if self._risk:
-            outputs.append(_risks(design, parts).set(undecided, None))
+            risks = score_columns("risk", model.labels, _risk_logits(design, parts, shape))
+            outputs += [risk.set(undecided, None) for risk in risks]
         return pl.DataFrame(outputs)
 
     def _mapped_cells(
@@ -196,11 +197,11 @@ class Predictor:
         return parts
 
 
-def _risks(design: Design, parts: Sequence[SiteRows]) -> pl.Series:
-    logits = np.zeros(len(design.index))
+def _risk_logits(design: Design, parts: Sequence[SiteRows], shape: tuple[int, ...]) -> np.ndarray:
+    logits = np.zeros(shape)
     for part in parts:
         logits[part.rows] = part.model.risk_model().logits(design.take(part.rows))
-    return pl.Series("risk", scores(logits))
+    return logits
 
 
 def _as_written(batch: Batch, names: Sequence[str], where: str) -> list[pl.Series]:
@@ -210,7 +211,7 @@ def _as_written(batch: Batch, names: Sequence[str], where: str) -> list[pl.Serie
 
 def _renamed_apart(kept: list[pl.Series], outputs: list[pl.Series]) -> Iterator[pl.Series]:
     """A kept column that has an output's name, such as `score`, becomes `input_score`."""
-    output_names = {column.name for column in outputs}
+    output_names = {name_key(column.name) for column in outputs}
     taken = output_names | {name_key(column.name) for column in kept}
     for column in kept:
         name = column.name

@@ -18,6 +18,8 @@ DECIMALS = 3
 # Enough to tell a person why, and few enough to read.
 _USUAL_COUNT = 3
 _MOST = 1000
+# With classes, the output that names the class which the reasons speak against.
+RIVAL = "instead_of"
 
 
 class Reason(NamedTuple):
@@ -70,7 +72,7 @@ class SiteReasons:
     """`reasons` are in the order of the model's columns, and then `GROUP`. That breaks ties."""
 
     def __init__(self, site: SiteModel) -> None:
-        self._fitted = site.fitted
+        self.site = site
         self.contributions = Contributions(site)
         self.reasons: Sequence[Reason] = [*column_reasons(site), GROUP]
         place = {name: at for at, reason in enumerate(self.reasons) for name in reason.columns}
@@ -81,8 +83,35 @@ class SiteReasons:
         order = np.argsort(self.reason_of_part, kind="stable")
         _, starts = np.unique(self.reason_of_part[order], return_index=True)
         by_part = self.contributions.of_rows(design).take(order, axis=1)
-        by_group = np.zeros(len(by_part)) if groups is None else self._fitted.group_effects(groups)
+        fitted = self.site.fitted
+        by_group = np.zeros(len(by_part)) if groups is None else fitted.group_effects(groups)
         return np.column_stack([np.add.reduceat(by_part, starts, axis=1), by_group])
+
+
+class ClassReasons:
+    """Why a row was given its class instead of one other, its rival."""
+
+    def __init__(self, site: SiteModel) -> None:
+        self._favourable = site.favourable_class
+        self.by_class = [SiteReasons(site.of_class(at)) for at in range(len(site.labels.classes))]
+        self.reasons = self.by_class[0].reasons
+
+    def rivals(self, logits: np.ndarray, decided: np.ndarray) -> np.ndarray:
+        """The favourable class where there is one and the row missed it, or else the runner-up."""
+        is_given = decided[:, None] == np.arange(len(self.by_class))
+        runner_up: np.ndarray = np.where(is_given, -np.inf, logits).argmax(axis=1)
+        if self._favourable is None:
+            return runner_up
+        return np.where(decided == self._favourable, runner_up, self._favourable)
+
+    def effects(self, design: Design, decided: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        """(rows, reasons). A row's sum is its log-odds of the two classes, less their mean."""
+        effects = np.zeros((len(decided), len(self.reasons)))
+        for place, of_class in enumerate(self.by_class):
+            for sign, classes in ((1, decided), (-1, rivals)):
+                if len(rows := np.flatnonzero(classes == place)):
+                    effects[rows] += sign * of_class.effects(design.take(rows), None)
+        return effects
 
 
 def _first_given(words: str | None, otherwise: str) -> str:

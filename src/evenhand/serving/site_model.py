@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from scipy.special import softmax
 
-from evenhand.config import SiteSettings
+from evenhand.config import SiteSettings, Value
 from evenhand.config.dictionary import ColumnEntry
 from evenhand.config.names import name_key, quoted
 from evenhand.dataset.groups import GroupFinder, split_group
@@ -18,6 +19,8 @@ from evenhand.models.fitted import FittedModel
 from evenhand.monitoring.reference import Reference
 from evenhand.tables import cells
 
+_LARGEST_EXACT = 2**53  # of the whole numbers that a double can hold
+
 
 @dataclass(frozen=True, eq=False)
 class SiteModel:
@@ -26,7 +29,7 @@ class SiteModel:
     labels: LabelValues
     encoding: Encoding
     fitted: FittedModel
-    typical: np.ndarray  # each term's mean effect on the logit over the training rows
+    typical: np.ndarray  # each term's mean effect on the logit over the training rows, by class
     profile: np.ndarray  # of the training rows, as [field, feature]
     risk: FittedModel | None = None
     label: str | None = None  # the column's name
@@ -44,7 +47,7 @@ class SiteModel:
             )
 
     def risk_model(self) -> FittedModel:
-        """The model whose score is the calibrated chance of the positive label."""
+        """The model whose score is the calibrated chance of `positive`, or of each class."""
         if self.risk is None:
             raise EvenhandError(
                 f"Site {quoted(self.name)} has no risk model, since an earlier Evenhand trained "
@@ -56,6 +59,10 @@ class SiteModel:
     def for_risk(self) -> "SiteModel":
         """The same site, scoring with its risk model. That needs no row's group."""
         return replace(self, fitted=self.risk_model())
+
+    def of_class(self, place: int) -> "SiteModel":
+        """The same site, with one class's logit as its model."""
+        return replace(self, fitted=self.fitted.of_class(place), typical=self.typical[place])
 
     @property
     def group_columns(self) -> tuple[str, ...]:
@@ -73,10 +80,24 @@ class SiteModel:
         """The same columns, as the site's own tables call them."""
         return tuple(map(self.settings.own_name, self.columns))
 
-    @property
+    @cached_property
     def outcomes(self) -> pl.Series:
-        """The negative label and the positive one."""
-        return pl.Series("prediction", [self.labels.negative, self.labels.positive])
+        """The negative label and the positive one, or the classes. A decision indexes them."""
+        classes = self.labels.classes
+        if not classes:
+            return pl.Series("prediction", [*self.labels.by_decision])
+        # A column has one type, so classes are numbers only if all of them are.
+        if all(map(_is_plain_number, classes)):
+            return pl.Series("prediction", np.array(classes))
+        return pl.Series("prediction", self.labels.class_names)
+
+    @cached_property
+    def favourable_class(self) -> int | None:
+        """Its place in `classes`, if the site names one."""
+        if self.settings.favourable is None or not self.labels.classes:
+            return None
+        key, *keys = cells.value_keys([self.settings.favourable, *self.labels.classes])
+        return keys.index(key)
 
     @cached_property
     def favours_positive(self) -> bool:
@@ -112,8 +133,24 @@ class SiteModel:
         return by_row
 
 
+def _is_plain_number(value: Value) -> bool:
+    return not isinstance(value, str | bool) and abs(value) <= _LARGEST_EXACT
+
+
 def scores(logits: np.ndarray) -> np.ndarray:
-    """The sigmoid, in a form that cannot overflow."""
+    """The sigmoid, in a form that cannot overflow, or the softmax of (rows, classes)."""
     with np.errstate(under="ignore"):
-        sigmoid: np.ndarray = np.exp(-np.logaddexp(0, -logits))
-        return sigmoid
+        score: np.ndarray = (
+            softmax(logits, axis=1) if logits.ndim == 2 else np.exp(-np.logaddexp(0, -logits))
+        )
+        return score
+
+
+def score_names(kind: str, labels: LabelValues) -> list[str]:
+    """The outputs of one `kind`, which is `score` or `risk`."""
+    return [f"{kind}_{name}" for name in labels.class_names] or [kind]
+
+
+def score_columns(kind: str, labels: LabelValues, logits: np.ndarray) -> list[pl.Series]:
+    by_output = np.atleast_2d(scores(logits).T)
+    return [pl.Series(*named) for named in zip(score_names(kind, labels), by_output, strict=True)]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from evenhand.cli.commands.predict import Explain, ReasonCount
+from evenhand.cli.commands.predict import Explain, ReasonCount, Risk
 from evenhand.cli.console import wrote
 from evenhand.cli.options import ForceFile, RunArgument
 
@@ -31,9 +31,7 @@ def export(
     ] = False,
     explain: Explain = False,
     reasons: ReasonCount = None,
-    risk: Annotated[
-        bool, typer.Option("--risk", help="Add the calibrated chance of `positive`.")
-    ] = False,
+    risk: Risk = False,
     force: ForceFile = False,
 ) -> None:
     """Write a site's model as ONNX or as a scorecard, to use without Evenhand.

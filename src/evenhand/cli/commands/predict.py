@@ -22,6 +22,9 @@ Explain = Annotated[bool, typer.Option("--explain", help="Add each decision's th
 ReasonCount = Annotated[
     int | None, typer.Option(metavar="N", help="Add up to N reasons. It needs no --explain.")
 ]
+Risk = Annotated[
+    bool, typer.Option("--risk", help="Add the calibrated chance of `positive`, or of each class.")
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -45,9 +48,7 @@ def predict(
     ] = None,
     explain: Explain = False,
     reasons: ReasonCount = None,
-    risk: Annotated[
-        bool, typer.Option("--risk", help="Add the calibrated chance of `positive`.")
-    ] = False,
+    risk: Risk = False,
     columns: ColumnNames = None,
     encoding: TextEncoding = None,
     sheet: Sheet = None,

@@ -1,20 +1,22 @@
 """A site's model as one ONNX graph, from raw columns to decisions, in double precision."""
 
+import json
 from importlib.metadata import version
 
 import numpy as np
-from onnx import helper
 
 from evenhand.config.names import entry_for
 from evenhand.encoding.features import CategoryFeature
+from evenhand.models.fitted import FittedModel
+from evenhand.models.parameters import DIRECT_UNIT
 from evenhand.serving.onnx.cells import INDEX, NUMBER, TEXT
 from evenhand.serving.onnx.columns import InputColumn, has_text_codes
 from evenhand.serving.onnx.features import FeatureGraph
 from evenhand.serving.onnx.graph import Graph
 from evenhand.serving.onnx.groups import group_number
-from evenhand.serving.onnx.reasons import add_reasons
+from evenhand.serving.onnx.reasons import add_class_reasons, add_reasons
 from evenhand.serving.onnx.row_warnings import RowWarnings
-from evenhand.serving.site_model import SiteModel, scores
+from evenhand.serving.site_model import SiteModel, score_names, scores
 from evenhand.tables import cells
 
 
@@ -30,13 +32,14 @@ def onnx_bytes(
         for_no_group = np.zeros(fitted.group_offsets.shape[1])
         offsets = graph.rows_of(np.vstack([for_no_group, fitted.group_offsets]), group)
     features = FeatureGraph(graph, site.encoding, site.settings, warnings)
-    logit = fitted.model.export(fitted.parameters, features, offsets)
+    logits = _logits(features, fitted, offsets)
 
-    labels = site.outcomes.to_numpy()
-    is_positive = graph.apply("Cast", graph.apply("Greater", logit, fitted.threshold), to=INDEX)
-    label_type = helper.np_dtype_to_tensor_dtype(labels.dtype)
-    graph.output("prediction", graph.apply("Gather", labels, is_positive), label_type)
-    graph.output("score", graph.apply("Sigmoid", logit), NUMBER)
+    if site.labels.classes:
+        decided = graph.apply("ArgMax", logits, axis=1)
+    else:
+        decided = graph.apply("Cast", graph.apply("Greater", logits, fitted.threshold), to=INDEX)
+    graph.output_label("prediction", site.outcomes.to_numpy(), decided)
+    _add_scores(graph, site, "score", logits)
 
     if warnings:
         if group is not None:
@@ -44,20 +47,45 @@ def onnx_bytes(
         _note_excluded(graph, site, warnings)
         graph.output("warning", warnings.text(), TEXT)
 
-    if reasons:
-        add_reasons(graph, features, site, reasons, is_positive=is_positive, group_offset=offsets)
+    if reasons and site.labels.classes:
+        add_class_reasons(graph, features, site, reasons, logits=logits, decided=decided)
+    elif reasons:
+        add_reasons(graph, features, site, reasons, is_positive=decided, group_offset=offsets)
 
     if with_risk:
-        risk = site.risk_model()
-        risk_logit = risk.model.export(risk.parameters, features, None)
-        graph.output("risk", graph.apply("Sigmoid", risk_logit), NUMBER)
+        _add_scores(graph, site, "risk", _logits(features, site.risk_model(), None))
+    return graph.to_bytes(version("evenhand"), _metadata(site))
 
-    metadata = {
+
+def _logits(features: FeatureGraph, fitted: FittedModel, offsets: str | None) -> str:
+    """(rows, 1), or (rows, classes)."""
+    model = fitted.model
+    if not model.classes:
+        return model.export(fitted.parameters, features, offsets)
+    # With the classes as a term's units, a row is placed in each term only once.
+    table = fitted.parameters.direct.T.astype(np.float64)
+    with_slots = zip(model.terms, model.term_slots, strict=True)
+    parts = [term.export(features, table[slots]) for term, slots in with_slots]
+    return features.apply("Sum", *parts, fitted.parameters.bias[:, DIRECT_UNIT].astype(np.float64))
+
+
+def _add_scores(graph: Graph, site: SiteModel, kind: str, logits: str) -> None:
+    if not site.labels.classes:
+        graph.output(kind, graph.apply("Sigmoid", logits), NUMBER)
+        return
+    by_class = graph.apply("Softmax", logits, axis=1)
+    for place, name in enumerate(score_names(kind, site.labels)):
+        graph.output(name, graph.apply("Gather", by_class, place, axis=1), NUMBER)
+
+
+def _metadata(site: SiteModel) -> dict[str, str]:
+    if site.labels.classes:
+        return {"site": site.name, "classes": json.dumps(site.outcomes.to_list())}
+    return {
         "site": site.name,
         "positive": str(site.labels.positive),
-        "threshold": repr(float(scores(np.array(fitted.threshold)))),
+        "threshold": repr(float(scores(np.array(site.fitted.threshold)))),
     }
-    return graph.to_bytes(version("evenhand"), metadata)
 
 
 def _input_types(site: SiteModel) -> dict[str, int]:

@@ -33,10 +33,15 @@ class Graph:
         return self.apply("Gather", table, self.apply("Reshape", index, [-1]))
 
     def output(self, name: str, value: str, element_type: int) -> None:
-        name = _unused(name, self.inputs)
+        name = _unused(name, [*self.inputs, *(output.name for output in self._outputs)])
         flat = self.apply("Reshape", value, [-1])
         self._nodes.append(helper.make_node("Identity", [flat], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, element_type, ["rows"]))
+
+    def output_label(self, name: str, labels: np.ndarray, place: str) -> None:
+        """For each row, the one of `labels` that is at its `place`."""
+        label_type = helper.np_dtype_to_tensor_dtype(labels.dtype)
+        self.output(name, self.apply("Gather", labels, place), label_type)
 
     def to_bytes(self, producer_version: str, metadata: dict[str, str]) -> bytes:
         inputs = [

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config.names import name_key
+from evenhand.errors import EvenhandError
 from evenhand.models.parameters import DIRECT_UNIT
 from evenhand.models.terms.pair import Pair
 from evenhand.serving.reasons import GROUP, column_reasons
@@ -32,6 +33,11 @@ Row = dict[str, str | None]
 def scorecard(site: SiteModel, *, with_risk: bool = False) -> pl.DataFrame:
     """Every cell is text, so that no number is written with an exponent."""
     site.check_additive("A scorecard")
+    if site.labels.classes:
+        raise EvenhandError(
+            "A scorecard compares one total with a cut-off, and a run with `classes` has a total "
+            "for each class. Export ONNX, or get each decision's reasons from `predict --explain`."
+        )
     header = [*_HEADER, *("risk_points", "risk_per_unit") * with_risk]
     rows = [*_notes(site, with_risk), *_decision(site), *_Parts(site, with_risk).rows()]
     return pl.DataFrame(rows, schema=dict.fromkeys(header, pl.String))
