@@ -137,7 +137,7 @@ def test_its_columns_are_fixed_and_text_stays_text(folder):
     )
     assert set(east["race"]) == {"a", "b", "'=c & d", None}
     assert set(rows_of(folder, "north")["age"]) == {"under 40", "40 and over"}
-    headings = predictions._headings(["Risk", "input_risk", "sex"])
+    headings = predictions._headings(["Risk", "input_risk", "sex"], ["risk"])
     assert list(headings.values()) == ["input_input_Risk", "input_risk", "sex"]
 
 

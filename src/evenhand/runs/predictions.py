@@ -48,7 +48,7 @@ class Predictions:
         ]
         self._last_columns = "unit", "weight", "prediction", *outputs
         ours = [*_FIRST_COLUMNS, *self._last_columns]
-        self._headings = _headings([federation.label, *sensitive], set(map(name_key, ours)))
+        self._headings = _headings([federation.label, *sensitive], ours)
         self._label = self._headings[name_key(federation.label)]
 
     def write(self, run: FinishedRun) -> None:
@@ -84,11 +84,12 @@ class Predictions:
         return pl.DataFrame(columns)
 
 
-def _headings(names: list[str], ours: set[str]) -> dict[str, str]:
+def _headings(names: list[str], ours: list[str]) -> dict[str, str]:
     """By key. As in `predict`, a column that has a name of ours, such as `risk`, gets `input_`."""
     own = {name_key(name): name for name in names}
-    taken = {*ours, *own}
-    for key in own.keys() & ours:
+    our_keys = set(map(name_key, ours))
+    taken = {*our_keys, *own}
+    for key in own.keys() & our_keys:
         while name_key(own[key]) in taken:
             own[key] = f"input_{own[key]}"
     return own

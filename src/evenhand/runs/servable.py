@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
+
 from evenhand.config import Federation, SiteSettings, load_federation, validated
 from evenhand.config.dictionary import ColumnEntry
 from evenhand.config.names import listed, name_key, quoted, suggestion
@@ -13,6 +15,7 @@ from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import LabelValues
 from evenhand.errors import EvenhandError
 from evenhand.models.carrying import Carrier
+from evenhand.models.fitted import FittedModel
 from evenhand.serving.predictor import Predictor
 from evenhand.serving.site_model import SiteModel
 from evenhand.store.folder import MANIFEST, RunFolder
@@ -114,14 +117,14 @@ class ServableRun(ABC):
             fewer = replace(whole, encoding=whole.encoding.without(lacked))
             self._carriers[lacked] = Carrier(whole, fewer)
         carrier = self._carriers[lacked]
-        fitted = carrier.carried(model.fitted)
+        fitted = _carried(carrier, model.fitted)
         return replace(
             model,
             encoding=fitted.model.encoding,
             fitted=fitted,
             typical=model.typical[..., carrier.terms],
             profile=model.profile[:, [name not in lacked for name in whole.encoding.names]],
-            risk=model.risk and carrier.carried(model.risk),
+            risk=model.risk and _carried(carrier, model.risk),
         )
 
     @cached_property
@@ -136,3 +139,11 @@ class ServableRun(ABC):
         if name in self.manifest["joined"]:
             return validated(SiteSettings, self.manifest["joined"][name], MANIFEST)
         return self.federation.site(name)
+
+
+def _carried(carrier: Carrier, fitted: FittedModel) -> FittedModel:
+    if not fitted.model.classes:
+        return carrier.carried(fitted)
+    each = [carrier.carried(fitted.of_class(place)) for place in range(fitted.model.classes)]
+    table = np.stack([one.parameters.table for one in each])
+    return replace(fitted, model=each[0].model, parameters=fitted.parameters._replace(table=table))
