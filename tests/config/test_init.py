@@ -77,7 +77,7 @@ def test_nothing_is_overwritten_unasked(here):
 
 
 def test_a_mistake_names_the_option_and_writes_nothing(here):
-    assert "--positive" in refusal("init", "north.csv", "--label", "race", "--sensitive", "sex")
+    assert "--positive" in refusal("init", "north.csv", "--label", "skill", "--sensitive", "sex")
     TABLE.write_csv("bare.csv", include_header=False)
     assert "--columns" in refusal("init", "bare.csv", *OPTIONS)
     with refused("cannot name a frame"):

@@ -19,6 +19,7 @@ def init(
     label: str,
     sensitive: str | Sequence[str],
     positive: Values | None = None,
+    classes: Sequence[Value] | None = None,
     site_column: str | None = None,
     fairness: Mapping[str, float] | None = None,
     favourable: Value | None = None,
@@ -42,6 +43,8 @@ def init(
         label: The column to predict.
         sensitive: The columns that define groups.
         positive: The label values that count as positive.
+        classes: The label's three or more values, in order. With neither this nor `positive`,
+            they are found in the tables.
         site_column: The column that splits one table into sites.
         fairness: Each definition's tolerance. The default is demographic parity at 0.05.
         favourable: The label value that is good for the person.
@@ -62,6 +65,7 @@ def init(
     given = {
         "label": label,
         "positive": positive,
+        "classes": _as_list(classes),
         "sensitive": _as_list(sensitive),
         "fairness": dict(fairness or _DEFAULT_FAIRNESS),
         "favourable": favourable,

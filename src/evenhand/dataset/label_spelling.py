@@ -36,7 +36,7 @@ def spell_classes(
         negative = opposites[0] if opposites else f"not {spelling[positive]}"
 
     keys = [positive, negative, *positives, *negatives]
-    values = [key == "true" for key in keys] if is_boolean else _numbers_or_words(keys, spelling)
+    values = [key == "true" for key in keys] if is_boolean else numbers_or_words(keys, spelling)
     value_of: dict[str, Value] = dict(zip(keys, values, strict=True))
     commonest_first = sorted(negatives, key=counts.__getitem__)[::-1]
     return LabelValues(
@@ -47,7 +47,7 @@ def spell_classes(
     )
 
 
-def _numbers_or_words(keys: list[str], spelling: dict[str, str]) -> list[Value]:
+def numbers_or_words(keys: list[str], spelling: dict[str, str]) -> list[Value]:
     """Integers, floats or text. The first two keys, which predictions are written as, decide."""
     words: list[Value] = [spelling.get(key, key) for key in keys]
     for dtype in (pl.Int64, pl.Float64):

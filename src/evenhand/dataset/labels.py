@@ -46,7 +46,7 @@ class Labels:
 
     def warnings(self) -> list[str]:
         """About values that count as negative, and look like marks for an unknown one."""
-        marks = _unknown_marks(self.found.keys.to_list(), self.positives)
+        marks = unknown_marks(self.found.keys.to_list(), self.positives)
         if not marks:
             return []
         rows = counted(int(self.found.holds(marks).sum()), "row")
@@ -85,7 +85,7 @@ def read_labels(
     """
     where = f"{where}, column {quoted(column.name)}"
     positive_keys = cells.value_keys(positive or ())
-    distinct = _without_missing(cells.categories(column), positive_keys)
+    distinct = without_missing(cells.categories(column), positive_keys)
     keys = distinct.keys.to_list()
     usual_pair = _usual_pair_for([*keys, *positive_keys])
     if positive is None:
@@ -133,7 +133,7 @@ def check_same_words(labels: Labels, files: Sequence[File]) -> None:
 
 def likely_positive(column: pl.Series) -> list[str]:
     """The spellings of the rarer class, for two classes of which neither is plainly positive."""
-    distinct = _without_missing(cells.categories(column), [])
+    distinct = without_missing(cells.categories(column), [])
     class_of_key = distinct.keys.str.strip_chars(cells.PUNCTUATION)
     if class_of_key.n_unique() != 2 or _usual_pair_for(distinct.keys.to_list()):
         return []
@@ -148,7 +148,7 @@ def _usual_pair_for(keys: Collection[str]) -> tuple[str, str] | None:
     return next((pair for pair in _USUAL_PAIRS if set(keys) <= set(pair)), None)
 
 
-def _without_missing(distinct: cells.Categories, positive_keys: list[str]) -> cells.Categories:
+def without_missing(distinct: cells.Categories, positive_keys: list[str]) -> cells.Categories:
     """`NA` is no class. `None` is one, as in None/Mild/Severe, except among numbers or yes/no."""
     marks = set(cells.MISSING_NUMBER) - set(positive_keys)
     words = set(distinct.keys.filter(cells.is_text(distinct.keys)))
@@ -197,13 +197,13 @@ def _advice(distinct: cells.Categories) -> str:
     """For a label whose positive class is not plain."""
     advice = "which of these are positive in the key `positive`, as one value or a list."
     usual_positives = [positive for _, positive in _USUAL_PAIRS]
-    if marks := _unknown_marks(distinct.keys.to_list(), usual_positives):
+    if marks := unknown_marks(distinct.keys.to_list(), usual_positives):
         shown = listed(distinct.spellings_of(marks))
         return f"If {shown} means unknown, list it under `missing`. If not, say {advice}"
     return f"Say {advice}"
 
 
-def _unknown_marks(keys: list[str], positive_keys: Collection[str]) -> list[str]:
+def unknown_marks(keys: list[str], positive_keys: Collection[str]) -> list[str]:
     """The negative values that seem to say "unknown", where another one says "negative"."""
     positives = set(positive_keys)
     negatives = [key for key in keys if key not in positives]

@@ -1,7 +1,7 @@
 """What a first look at the training rows suggests: the notes of `evenhand init`."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class Note(NamedTuple):
     text: str
     key: str | None = None  # the key of the federation file that would act on it
     value: object = None  # what to set that key to
+    also: Mapping[str, object] | None = None  # other keys that must change with it
 
     @property
     def columns(self) -> list[str]:
@@ -50,7 +51,14 @@ def advise(holdings: Holdings, measurements: Collection[str] = ()) -> list[Note]
         for column in table
         if column.name not in units and name_key(column.name) not in holdings.row_index
     ]
-    leaks = [column.name for column in features if column_signs.gives_away_label(column, label)]
+    classes = holdings.labels.class_names
+    # A class is looked at against all the others, as the positive label is.
+    outcomes = {name: label == place for place, name in enumerate(classes)} or {"": label}
+    leaks = {
+        column.name: given_away
+        for column in features
+        if (given_away := _given_away(column, outcomes))
+    }
     numeric = [
         column
         for column in features
@@ -60,11 +68,11 @@ def advise(holdings: Holdings, measurements: Collection[str] = ()) -> list[Note]
     ]
     lacked = {key for each in holdings.sites for key in each.absent}  # Every site needs its `unit`.
     return [
-        *_rare_label_notes(label),
+        *(_rare_class_notes(outcomes) if classes else _rare_label_notes(label)),
         *_group_size_notes(holdings),
         *_unit_notes([name for name in units if name_key(name) not in lacked]),
-        *_leak_notes(leaks),
-        *_code_notes([column for column in numeric if column.name not in measurements], label),
+        *_leak_notes(leaks, classes),
+        *_code_notes([column for column in numeric if column.name not in measurements], outcomes),
         *_sentinel_notes(numeric),
     ]
 
@@ -81,6 +89,20 @@ def _rare_label_notes(label: np.ndarray) -> list[Note]:
     )
     suggested_share = min(max(round(share, 2), 0.01), 0.99)  # It may be neither 0 nor 1.
     return [Note(text, "decision", {"share": suggested_share})]
+
+
+def _rare_class_notes(outcomes: Mapping[str, np.ndarray]) -> list[Note]:
+    """Rare is measured against an even share, which is a half for a binary label."""
+    least = _RARE_SHARE * 2 / len(outcomes)
+    shares = {name: float(is_of_class.mean()) for name, is_of_class in outcomes.items()}
+    rare = [f"{quoted(name)} ({share:.1%})" for name, share in shares.items() if 0 < share < least]
+    if not rare:
+        return []
+    text = (
+        f"Few rows are {' or '.join(rare)}. The highest score decides, so a rare class may be "
+        "given to almost nobody, which looks fair. `recode` can merge it with another."
+    )
+    return [Note(text)]
 
 
 def _group_size_notes(holdings: Holdings) -> list[Note]:
@@ -121,21 +143,28 @@ def _unit_notes(units: list[str]) -> list[Note]:
     return [Note(text, "unit", units[0])]
 
 
-def _leak_notes(leaks: list[str]) -> list[Note]:
+def _given_away(column: pl.Series, outcomes: Mapping[str, np.ndarray]) -> list[str]:
+    return [name for name, one in outcomes.items() if column_signs.gives_away_label(column, one)]
+
+
+def _leak_notes(leaks: Mapping[str, list[str]], classes: tuple[str, ...]) -> list[Note]:
     if not leaks:
         return []
+    shown = [name for name in classes if any(name in names for names in leaks.values())]
+    subject = "The label" if len(shown) == len(classes) else f"Who is of class {listed(shown)}"
     text = (
-        f"The label is all but given away by {listed(leaks)}. A column that is known only "
+        f"{subject} is all but given away by {listed(leaks)}. A column that is known only "
         "after the outcome leaks it, and belongs under `drop`."
     )
-    return [Note(text, "drop", leaks)]
+    return [Note(text, "drop", list(leaks))]
 
 
-def _code_notes(numeric: list[pl.Series], label: np.ndarray) -> list[Note]:
+def _code_notes(numeric: list[pl.Series], outcomes: Mapping[str, np.ndarray]) -> list[Note]:
     names = [
         column.name
         for column in numeric
-        if _CODE_NAME.search(column.name) or column_signs.acts_as_codes(column, label)
+        if _CODE_NAME.search(column.name)
+        or any(column_signs.acts_as_codes(column, one) for one in outcomes.values())
     ]
     if not names:
         return []

@@ -9,7 +9,7 @@ from typing import Any
 from evenhand.config import load_federation
 from evenhand.config.federation import SOURCE_KEYS
 from evenhand.config.names import counted, name_key, quoted
-from evenhand.dataset.holdings import Holdings
+from evenhand.dataset.holdings import Holdings, LabelValues
 from evenhand.dataset.prepare import prepare
 from evenhand.drafting.advice import Note
 from evenhand.drafting.dictionary import draft_dictionary
@@ -65,14 +65,31 @@ def draft_federation(given: dict[str, Any], path: Path | None) -> Draft:
     texts = tuple(note.text for note in notes)
     ahead = outlook(holdings.sites)
     if path is not None:
-        suggested: dict[str, Any] = {note.key: note.value for note in notes if note.key}
-        if "favourable" not in settings:
-            suggested["favourable"] = holdings.labels.negative
+        suggested = _keys_to_offer(notes, settings, holdings.labels)
         suggested["sites"] = site_keys(waiting)
         suggested["dictionary"] = {n: entries[n] for n in entries if name_key(n) in unsettled}
         written = _with_paths_from(path, settings)
         write_file(path, federation_text(written, (*texts, *ahead.warnings), suggested))
     return Draft(settings, texts, path, ahead.lines, ahead.warnings)
+
+
+def _keys_to_offer(
+    notes: list[Note], settings: Mapping[str, Any], labels: LabelValues
+) -> dict[str, Any]:
+    """These are written commented out."""
+    offered: dict[str, Any] = {}
+    for note in (note for note in notes if note.key):
+        key, value = str(note.key), note.value
+        # The label and the features may each have marks, and a key can be written only once.
+        earlier = offered.get(key, settings.get(key))
+        are_tables = isinstance(earlier, dict) and isinstance(value, dict)
+        offered |= {key: earlier | value if are_tables else value, **(note.also or {})}
+    classes = offered.get("classes", labels.classes)
+    if classes:
+        offered["positive"] = [classes[-1]]
+    if "favourable" not in settings:
+        offered["favourable"] = classes[-1] if classes else labels.negative
+    return offered
 
 
 def _suggestion_notes(suggestions: list[Suggestion]) -> list[Note]:

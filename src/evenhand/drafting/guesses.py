@@ -10,6 +10,7 @@ from evenhand.config.names import listed, quoted
 from evenhand.dataset.labels import likely_positive
 from evenhand.dataset.sources import Sources
 from evenhand.drafting.advice import Note
+from evenhand.drafting.classes import class_keys
 from evenhand.tables import cells
 
 # A column with more distinct numbers is taken for a measurement, such as age, and not for codes.
@@ -25,8 +26,11 @@ class Guesses(NamedTuple):
 
 def guess_keys(federation: Federation, sources: Sources) -> Guesses:
     keys: dict[str, Any] = {}
-    notes = []
-    if not federation.positive and (rarer := likely_positive(sources.column(federation.label))):
+    notes: list[Note] = []
+    if not federation.positive:
+        keys, notes = class_keys(federation, sources)
+    is_settled = federation.positive or federation.classes
+    if not is_settled and (rarer := likely_positive(sources.column(federation.label))):
         keys["positive"] = rarer if len(rarer) > 1 else rarer[0]
         notes.append(Note(f"`positive` is a guess: {listed(rarer)}, the rarer label. Check it."))
     for name in federation.sensitive:

@@ -47,7 +47,7 @@ def suggest_recodes(federation: Federation, sources: Sources) -> list[Suggestion
         values = cells.categories(sources.column(key))
         column = _by_site(name, values, site_of_row, [site.name for site in sources.sites])
         if key == name_key(federation.label):
-            found += _for_label(column, cells.value_keys(federation.positive or ()))
+            found += _for_label(column, federation)
         elif key in sensitive:
             found += _for_other(column, clashing=())
         else:
@@ -126,7 +126,36 @@ def _usual_values(column: _Column, sites: Collection[str]) -> Counts:
     return counts
 
 
-def _for_label(column: _Column, positives: list[str]) -> Iterator[Suggestion]:
+def _for_label(column: _Column, federation: Federation) -> list[Suggestion]:
+    """The label is binary if translating the sites' words can make it so."""
+    if federation.classes:
+        return _for_classes(column, cells.value_keys(federation.classes))
+    recodes = list(_for_binary(column, cells.value_keys(federation.positive or ())))
+    translated = {each.site: cells.value_keys(each.value) for each in recodes}
+    left = {
+        key.strip(cells.PUNCTUATION)
+        for site, own in column.counts.items()
+        for key in own.keys() - {*translated.get(site, ()), *cells.MISSING_NUMBER}
+    }
+    return recodes if federation.positive or len(left) <= 2 else _for_classes(column, [])
+
+
+def _for_classes(column: _Column, classes: list[str]) -> list[Suggestion]:
+    """A site may lack a class or have one more, so it takes more than one odd value to differ."""
+    counts = column.counts
+    if classes:
+        odd = [site for site, own in counts.items() if own.keys() - classes]
+    else:
+        usual = _usual_values(column, counts)
+        odd = [site for site, own in counts.items() if own.keys().isdisjoint(usual)]
+    # Codes from 0 beside codes from 1 may well be the same classes, with one lacking at each end.
+    return [
+        each if are_numbers(counts[each.site]) else each._replace(is_applied=True)
+        for each in _for_other(column, odd)
+    ]
+
+
+def _for_binary(column: _Column, positives: list[str]) -> Iterator[Suggestion]:
     with_positive = [site for site, own in column.counts.items() if own.keys() & positives]
     if not (sites := with_positive if positives else list(column.counts)):
         return

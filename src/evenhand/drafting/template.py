@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from evenhand.fairness.definitions import DEFINITIONS_FOR_CLASSES
 from evenhand.store.toml import dictionary_text, dotted_text, settings_text, site_text
 
 _COMMENT_COLUMNS = 100
@@ -16,12 +17,16 @@ class _Help(NamedTuple):
 
 _HELP_BY_KEY = {
     "label": _Help("The column to predict."),
+    "classes": _Help("The label's values. Each row is given the one with the highest score."),
     "positive": _Help("The label values that count as positive."),
     "sensitive": _Help("The columns that define groups. Several mean their intersections."),
     "groups": _Help("Cuts a sensitive column into bands, or merges its groups.", {"age": [25, 60]}),
     "fairness": _Help(
         "The largest gap between groups to tolerate. Other definitions: equal_opportunity, "
         "predictive_equality, equalized_odds, accuracy_parity, selection_ratio."
+    ),
+    "federation_fairness": _Help(
+        "The same, among all sites' people together.", {"demographic_parity": 0.02}
     ),
     "aim": _Help(
         'Aims inside the tolerance, so that it likely holds for new people. Or "training-rows".',
@@ -54,9 +59,22 @@ _HELP_BY_KEY = {
     "unlabelled": _Help("Rows with no outcome, which steer and judge selection rates."),
     "site_column": _Help("The column that names each row's site."),
 }
-_SITES_HELP = (
-    "Paths are relative to this file. A site may set its own fairness, and name rows with no "
-    'outcome, which steer and judge selection rates: unlabelled = "applicants.csv".'
+# With `classes`, these replace the entries above. None is for a key that cannot go with it.
+_HELP_WITH_CLASSES = {
+    "positive": _Help("To predict yes or no, remove `classes` and list the values that are yes."),
+    "fairness": _Help(
+        "The largest gap between groups to tolerate, in any class. The definitions: "
+        f"{', '.join(DEFINITIONS_FOR_CLASSES)}."
+    ),
+    "favourable": _Help("Compares the groups only in who is given this class."),
+    "federation_fairness": None,
+    "decision": None,
+    "monotone": None,
+}
+_SITES_HELP = "Paths are relative to this file. A site may set its own fairness"
+_UNLABELLED_HELP = (
+    ", and name rows with no outcome, which steer and judge selection rates: "
+    'unlabelled = "applicants.csv"'
 )
 _DICTIONARY_HELP = (
     "What each column means. Every site's table is held to these ranges and values, so correct or "
@@ -70,7 +88,11 @@ def federation_text(
     """`suggested` values are written commented out, for the user to switch on."""
     blocks = [_comment("An Evenhand federation. Train it with: evenhand train FILE --out RUN")]
     blocks += [_comment(f"Note: {note}") for note in notes]
-    for key, (comment, example) in _HELP_BY_KEY.items():
+    has_classes = bool(settings.get("classes"))
+    for key, entry in (_HELP_BY_KEY | (_HELP_WITH_CLASSES if has_classes else {})).items():
+        if entry is None:
+            continue
+        comment, example = entry
         value = settings.get(key)
         alternative = suggested.get(key, example if value is None else None)
         if lines := _key_lines(key, value, alternative):
@@ -84,7 +106,7 @@ def federation_text(
         ]
     sites, waiting = settings.get("sites", {}), suggested.get("sites", {})
     if sites or waiting:
-        blocks.append(_comment(_SITES_HELP))
+        blocks.append(_comment(f"{_SITES_HELP}{'' if has_classes else _UNLABELLED_HELP}."))
         blocks += [
             _site_lines(s, sites.get(s, {}), waiting.get(s, {})) for s in {**sites, **waiting}
         ]

@@ -1,5 +1,6 @@
 """evenhand init"""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -39,6 +40,10 @@ def init(
         list[str] | None,
         typer.Option(metavar="VALUE", help="A positive label value. Repeat it for several."),
     ] = None,
+    classes: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B,C", help="The label's three or more values, in order."),
+    ] = None,
     site_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Splits one table into sites.")
     ] = None,
@@ -67,12 +72,13 @@ def init(
     import evenhand
     from evenhand.store.files import is_standard_output
 
-    with keys_as_options("positive", "favourable", "drop", "columns", "missing"):
+    with keys_as_options("positive", "classes", "favourable", "drop", "columns", "missing"):
         drafted = evenhand.init(
             files,
             label=label,
             sensitive=sensitive,
             positive=positive or None,
+            classes=_parse_classes(classes or []),
             site_column=site_column,
             fairness=parse_fairness(fairness or []),
             favourable=favourable,
@@ -96,3 +102,11 @@ def init(
     warn(drafted.out_of_reach)
     say(f"Wrote {visible(out)}. Check its `fairness`, then run:")
     say(f"  evenhand train {visible(shlex.quote(str(out)))} --out run")
+
+
+def _parse_classes(given: list[str]) -> list[int | str] | None:
+    """Repeating the option allows for a name with a comma in it."""
+    names = given if len(given) != 1 else parse_columns(given[0]) or []
+    return [
+        int(name) if re.fullmatch(r"0|-?[1-9][0-9]{0,8}", name) else name for name in names
+    ] or None
