@@ -214,8 +214,8 @@ def test_a_run_that_takes_every_step_that_it_may_has_at_most_300_exchanges(tmp_p
     def one_pair_is_not_needed(fit):
         return np.append(np.ones(len(fit.model.terms) - 1), -1)
 
-    def two_pairs(sites, fit, most):
-        (found, *_) = find(sites, fit, most)
+    def two_pairs(fits, most):
+        (found, *_) = find(fits, most)
         return found, found._replace(features=("first", "colour"), levels=())
 
     find = pairs.find

@@ -109,7 +109,8 @@ class Federation(SiteEntry):
             "privacy": self.privacy,
         }
         given |= self.model_dump(include={"classes", "federation_fairness"}, exclude_defaults=True)
-        return validated(Plan, given, "options")
+        validated(Plan, {"method": given["method"], "seed": seed}, "options")
+        return validated(Plan, given, self._origin)
 
     def to_json(self) -> dict[str, Any]:
         """The keys that were set. Files appear by name alone, and frames as a placeholder."""

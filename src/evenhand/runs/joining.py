@@ -130,10 +130,11 @@ def _read_rows(run: FinishedRun, federation: Federation, site: str) -> Holdings:
     try:
         return prepare(federation, run.plan.seed, sites=[site])
     except EvenhandError as error:
-        if "`positive`" not in str(error):
+        key = "`classes`" if run.labels.classes else "`positive`"
+        if key not in str(error):
             raise
+        *others, last = map(quoted, run.labels.classes or run.labels.by_decision[::-1])
         raise EvenhandError(
-            f"{error} A joining site cannot change that key: write the labels as the run does, "
-            f"{quoted(run.labels.positive)} and {quoted(run.labels.negative)}, or translate them "
-            "with `recode`."
+            f"{error} A joining site cannot change {key}: write the labels as the run does, "
+            f"{', '.join(others)} and {last}, or translate them with `recode`."
         ) from None
