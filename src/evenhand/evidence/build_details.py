@@ -1,6 +1,7 @@
 """Works out each site's details from its trained model."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
@@ -15,6 +16,7 @@ from evenhand.evidence.details import (
     Baseline,
     CalibrationBins,
     CategoryEffect,
+    ClassDetails,
     CurveEffect,
     Details,
     Effect,
@@ -27,7 +29,7 @@ from evenhand.evidence.details import (
     TrainingCurve,
 )
 from evenhand.evidence.groups import group_counts
-from evenhand.evidence.performance import performance
+from evenhand.evidence.performance import log_odds_of_class, performance
 from evenhand.evidence.proxies import ProxyFinder
 from evenhand.fairness.counts import divide
 from evenhand.federation.trained import Basis, Curve, TrainedFederation, TrainedSite
@@ -65,7 +67,7 @@ def build_details(plan: Plan, holdings: Holdings, trained: TrainedFederation) ->
     return Details(
         format=FORMAT,
         model=plan.model,
-        labels=LabelDetails(labels.positive, labels.negative, labels.positives, labels.negatives),
+        labels=LabelDetails(**vars(labels)),
         encoding=_encoding_details(trained.encoding),
         sites=sites,
     )
@@ -97,14 +99,30 @@ def _site_details(
     trained: TrainedSite, federation: TrainedFederation, proxy_finder: ProxyFinder
 ) -> SiteDetails:
     site, settings, design = trained.data, trained.data.settings, federation.design
-    chances = expit(logits_of(trained.risk or trained.model, design, site.test))
-    bins = _calibration_bins(chances, by_deciles=trained.risk is not None)
-    effects, proxies = [], {}
+    encoded, proxies = None, {}
     if federation.encoding.features and len(site.train):
         sample = _sample(site.train, design)
         encoded = design.take(sample.source)
-        effects = _effects(trained.model, encoded, len(federation.sites))
         proxies = proxy_finder.proxies(encoded, sample.groupings)
+    logits = logits_of(trained.risk or trained.model, design, site.test)
+
+    def against_the_rest(model: FittedModel, odds: np.ndarray, label: np.ndarray) -> ClassDetails:
+        chances, test = expit(odds), replace(site.test, label=label)
+        bins = _calibration_bins(chances, by_deciles=trained.risk is not None)
+        return ClassDetails(
+            {one.name: _calibration(one, bins, chances, test) for one in test.groupings},
+            [] if encoded is None else _effects(model, encoded, len(federation.sites)),
+        )
+
+    by_class = {
+        name: against_the_rest(
+            trained.model.of_class(at), log_odds_of_class(logits, at), site.test.label == at
+        )
+        for at, name in enumerate(site.classes)
+    }
+    positive = ClassDetails({}, [])
+    if not site.classes:
+        positive = against_the_rest(trained.model, logits, site.test.label)
     curve = _training_curve(trained.curve)
     mitigation = mitigation_class(trained.mitigation)
     # Multipliers, which stand in for prices where the rounds carry a constraint, have no `aim`.
@@ -116,10 +134,7 @@ def _site_details(
         decision=OperatingPoint(settings.decision.share, settings.decision.cost_ratio),
         unit=settings.unit,
         reads_groups=bool(trained.model.groups),
-        calibration={
-            grouping.name: _calibration(grouping, bins, chances, site.test)
-            for grouping in site.test.groupings
-        },
+        calibration=positive.calibration,
         calibration_of="score" if trained.risk is None else "risk",
         alone=_baseline(trained.alone, site, design),
         unconstrained=_baseline(
@@ -129,13 +144,14 @@ def _site_details(
             federation.unconstrained_basis,
         ),
         curve=curve,
-        effects=effects,
+        effects=positive.effects,
         proxies=proxies,
         set_aside={reason: int(rows) for reason, rows in site.set_aside.items()},
         sent=trained.sent,
         hashes=site.hashes,
         encoding=_encoding_details(federation.encoding) if trained.own else None,
         spent=trained.spent,
+        by_class=by_class,
     )
 
 
@@ -168,8 +184,11 @@ def _baseline(
         return None
     rows = site.test
     test = decide(model, design, site, rows)
+    measured = performance(
+        rows.label, test.decided, weight=rows.weight, unit=rows.unit, classes=site.classes
+    )
     return Baseline(
-        **vars(performance(rows.label, test.decided, weight=rows.weight, unit=rows.unit)),
+        **vars(measured),
         groups={tally.name: group_counts(tally) for tally in test.tallies},
         basis=basis,
     )

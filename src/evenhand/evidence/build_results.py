@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
+from evenhand.config import Value
 from evenhand.config.names import name_key
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings, LabelValues, SiteData
 from evenhand.encoding.design import Design
-from evenhand.evidence import cautions, sample_cautions
+from evenhand.evidence import cautions, class_cautions, sample_cautions
+from evenhand.evidence.bound_cautions import about_bounds, about_unlike_mix
 from evenhand.evidence.calibration import Calibration
 from evenhand.evidence.codec import FORMAT
-from evenhand.evidence.decisions import DecidedRows, DecidedSplit, decide_split, logits_of
+from evenhand.evidence.decisions import DecidedRows, DecidedSplit, decide, decide_split, logits_of
 from evenhand.evidence.gaps import judge, worst_gap
 from evenhand.evidence.groups import group_results, omissions
 from evenhand.evidence.guarantee import Guarantee, check_guarantee, unchecked_guarantee
@@ -19,6 +23,7 @@ from evenhand.evidence.pooling import federation_results
 from evenhand.evidence.prediction import Prediction, Scored, predictions
 from evenhand.evidence.results import Results, RowCounts, SiteResults
 from evenhand.evidence.selections import selections
+from evenhand.evidence.shared_cost import shared_cost
 from evenhand.fairness.verdicts import Estimate
 from evenhand.federation.trained import TrainedFederation, TrainedSite
 
@@ -39,25 +44,46 @@ def build_results(plan: Plan, holdings: Holdings, trained: TrainedFederation) ->
         )
         for site, judging in zip(trained.sites, held_out, strict=True)
     }
-    return Results(
+    results = Results(
         format=FORMAT,
         method=plan.method,
         sites=sites,
-        federation=federation_results(sites.values()),
-        warnings=cautions.distinct([*holdings.warnings, *trained.encoding.warnings]),
+        federation=federation_results(sites.values(), trained.shared_bounds),
+        warnings=(*holdings.warnings, *trained.encoding.warnings),
         privacy=trained.sites[0].spent,
     )
+    return _with_cautions_about_bounds(results)
 
 
 def merge_results(run: Results, joined: Results) -> Results:
     """A run's results with more sites. Those that it had are unchanged."""
     sites = dict(sorted((run.sites | joined.sites).items()))
-    return replace(
+    bounds = run.federation.bounds | joined.federation.bounds
+    outcomes = [bound.outcome(name) for name, bound in bounds.items()]
+    federation = federation_results(sites.values(), outcomes)
+    moved = {
+        name: replace(bound, test_before_join=run.federation.fairness[name].test)
+        for name, bound in federation.bounds.items()
+    }
+    outdated = {*_about_bounds(run), *_about_bounds(joined)}
+    merged = replace(
         run,
         sites=sites,
-        federation=federation_results(sites.values()),
-        warnings=cautions.distinct([*run.warnings, *joined.warnings]),
+        federation=replace(federation, fairness=federation.fairness | moved),
+        warnings=tuple(text for text in (*run.warnings, *joined.warnings) if text not in outdated),
     )
+    return _with_cautions_about_bounds(merged)
+
+
+def _with_cautions_about_bounds(results: Results) -> Results:
+    warnings = cautions.distinct([*results.warnings, *_about_bounds(results)])
+    return replace(results, warnings=warnings)
+
+
+def _about_bounds(results: Results) -> Iterator[str]:
+    if bounds := results.federation.bounds:
+        yield from about_bounds(bounds)
+        yield from about_unlike_mix(results.sites.values())
 
 
 def _prediction_by_site(
@@ -96,7 +122,9 @@ def _site_results(
         for name, found in estimates.items()
     }
     guarantee = _guarantee(trained, design)
-    favourable = None if site.favours_positive else settings.favourable
+    cost = None
+    if trained.own_only is not None:
+        cost = shared_cost(site.test, test, decide(trained.own_only, design, site, site.test))
     together = judging.together if unlabelled and len(unlabelled.judging) else []
     results = SiteResults(
         rows=RowCounts(
@@ -106,13 +134,13 @@ def _site_results(
             steering=None if unlabelled is None else len(unlabelled.steering),
             unlabelled=None if unlabelled is None else len(unlabelled.judging),
         ),
-        **vars(test.performance(site.test)),
+        **vars(prediction.added_to(test.performance(site.test))),
         brier=prediction.calibration.brier,
         calibration_slope=prediction.calibration.slope,
         calibration_intercept=prediction.calibration.intercept,
         net_benefit=prediction.net_benefit,
         weight=settings.weight,
-        favourable=labels.positive if favourable is None else favourable,
+        favourable=_favourable(site, labels),
         favourable_values=labels.positives if site.favours_positive else labels.negatives,
         fairness=fairness,
         group_rules={name_key(column): rule for column, rule in settings.groups.items()} or None,
@@ -123,9 +151,11 @@ def _site_results(
         omitted=omissions(test.tallies) or None,
         by_group=prediction.by_group,
         with_unlabelled={tally.name: selections(tally) for tally in together} or None,
+        shared_cost=cost,
     )
     warnings = [
         *_about_constant_decisions(trained, train, test),
+        *class_cautions.about_classes_never_given(results, "held-out rows"),
         *cautions.about_accuracy(results, settings.decision),
         *cautions.about_tolerances(settings.fairness),
         *cautions.about_training(fairness, trained.mitigation),
@@ -142,6 +172,12 @@ def _site_results(
     return replace(results, warnings=cautions.distinct(warnings))
 
 
+def _favourable(site: SiteData, labels: LabelValues) -> Value | None:
+    if site.classes:
+        return None if site.favourable_class is None else labels.classes[site.favourable_class]
+    return labels.positive if site.favours_positive else site.settings.favourable
+
+
 def _guarantee(trained: TrainedSite, design: Design) -> Guarantee | None:
     site, confidence = trained.data, trained.data.settings.guarantee
     if confidence is None:
@@ -151,20 +187,30 @@ def _guarantee(trained: TrainedSite, design: Design) -> Guarantee | None:
     return check_guarantee(decide_split(trained.model, design, site, site.reserved), confidence)
 
 
+def constant_decisions(
+    site: SiteData, decided: np.ndarray, label: np.ndarray, rows: str
+) -> str | None:
+    if site.classes:
+        return class_cautions.constant(decided, label, site.classes, site.favourable_class, rows)
+    return cautions.constant(decided, label, site.settings.decision, rows)
+
+
 def _about_constant_decisions(
     trained: TrainedSite, train: DecidedRows, test: DecidedRows
 ) -> Iterator[str]:
-    site, decision = trained.data, trained.data.settings.decision
-    if warning := cautions.constant(train.decided, site.train.label, decision, "training rows"):
+    site = trained.data
+    if warning := constant_decisions(site, train.decided, site.train.label, "training rows"):
         remedy = "set an operating point with `decision`"
+        if site.classes:
+            remedy = "merge rare classes with `recode`"
         if site.settings.fairness and trained.mitigation != "none":
             yield (
                 f"{warning} No useful model that meets the constraints was found: loosen a "
                 f"tolerance, add rows, or {remedy}."
             )
         else:
-            yield f"{warning} To flag the likeliest rows, {remedy}."
-    elif warning := cautions.constant(test.decided, site.test.label, decision, "held-out rows"):
+            yield warning if site.classes else f"{warning} To flag the likeliest rows, {remedy}."
+    elif warning := constant_decisions(site, test.decided, site.test.label, "held-out rows"):
         yield warning
 
 
@@ -172,7 +218,7 @@ def _about_training_alone(trained: TrainedSite, design: Design, test: DecidedRow
     """Under a cost ratio accuracy is not the aim, so it is not compared."""
     site, alone = trained.data, trained.alone
     if alone is not None and site.settings.decision.cost_ratio is None:
-        decided_alone = logits_of(alone, design, site.test) > alone.threshold
+        decided_alone = alone.decide(logits_of(alone, design, site.test))
         label = site.test.label
         yield from cautions.about_training_alone(
             test.decided == label, decided_alone == label, site.test.weight

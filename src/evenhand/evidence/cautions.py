@@ -4,6 +4,7 @@ Where a function takes `rows` as text, that is what its sentence calls them: "he
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from evenhand.config.names import counted, listed, quoted
 from evenhand.dataset.holdings import Grouping
 from evenhand.evidence.gaps import ConstraintResults
 from evenhand.evidence.performance import Performance
+from evenhand.fairness.counts import rows_in
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.intervals import SMALL_GROUP
 from evenhand.fairness.tally import Tally
@@ -50,7 +52,11 @@ def beside(value: float, tolerance: float, digits: int = 3) -> str:
 
 
 def constant(
-    decided: np.ndarray, label: np.ndarray | None, decision: Decision, rows: str
+    decided: np.ndarray,
+    label: np.ndarray | None,
+    decision: Decision,
+    rows: str,
+    outcomes: tuple[str, str] = ("decided negative", "decided positive"),
 ) -> str | None:
     """A warning if nearly all rows get one decision, beyond what the operating point asks for."""
     if not len(decided):
@@ -65,8 +71,8 @@ def constant(
         kind = "nearly constant"
         how_many = f"all but {round(rarer * len(decided)):,} of {len(decided):,}"
     return (
-        f"{CONSTANT_OPENING} {kind}: {how_many} {rows} are decided "
-        f"{'positive' if flagged > 0.5 else 'negative'}, so a small gap says little about fairness."
+        f"{CONSTANT_OPENING} {kind}: {how_many} {rows} are {outcomes[int(flagged > 0.5)]}, so a "
+        "small gap says little about fairness."
     )
 
 
@@ -88,8 +94,9 @@ def about_accuracy(measured: Performance, decision: Decision) -> Iterator[str]:
         return
     accuracy, majority = measured.accuracy, measured.majority_accuracy
     if accuracy is not None and majority is not None and accuracy <= majority:
+        commonest = "commonest" if measured.classes else "commoner"
         yield (
-            f"Accuracy is {accuracy:.3f}, no better than always guessing the commoner label "
+            f"Accuracy is {accuracy:.3f}, no better than always guessing the {commonest} label "
             f"({majority:.3f})."
         )
 
@@ -183,8 +190,18 @@ def about_groups(
         yield from _about_nothing_to_compare(tally)
     for estimate in estimates.values():
         yield from _about_left_out(estimate, rows)
-        for compared in estimate.comparisons:
+        for compared in _one_for_each_size(estimate.comparisons):
             yield from _about_small_groups(compared, rows)
+
+
+def _one_for_each_size(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
+    """Classes make many rates, so for each grouping only the one on the fewest rows is named."""
+    if not any(compared.tally.classes for compared in comparisons):
+        return comparisons
+    fewest: dict[str, Comparison] = {}
+    for compared in sorted(comparisons, key=lambda compared: compared.sizes.min()):
+        fewest.setdefault(compared.tally.name, compared)
+    return list(fewest.values())
 
 
 def _about_nothing_to_compare(tally: Tally) -> Iterator[str]:
@@ -198,6 +215,9 @@ def _about_nothing_to_compare(tally: Tally) -> Iterator[str]:
 
 
 def _about_left_out(estimate: Estimate, rows: str) -> Iterator[str]:
+    if any(tally.classes for tally in estimate.tallies):
+        yield from _about_lacking_classes(estimate, rows)
+        return
     by_grouping_and_rate: dict[tuple[str, str], list[str]] = {}
     for left_out in estimate.left_out:
         key = (left_out.grouping, left_out.rate)
@@ -207,6 +227,27 @@ def _about_left_out(estimate: Estimate, rows: str) -> Iterator[str]:
             f"{estimate.definition.name} leaves out {quoted(grouping)} = {listed(groups)}: the "
             f"{rate} is undefined, with no {rows} to measure it on."
         )
+
+
+def _about_lacking_classes(estimate: Estimate, rows: str) -> Iterator[str]:
+    """All the rates of one label are undefined together, so they get one sentence."""
+    definition = estimate.definition
+    for tally in estimate.tallies:
+        lacking: dict[tuple[str, ...], list[str]] = {}
+        for denominator in dict.fromkeys(rate.denominator for rate in definition.rates):
+            is_empty = rows_in(denominator, tally.counts) == 0
+            if groups := tuple(compress(tally.groups, is_empty)):
+                labels = sorted({label for label, _ in denominator})
+                lacking.setdefault(groups, []).extend(tally.classes[at] for at in labels)
+        for groups, classes in lacking.items():
+            whom = f"{quoted(tally.name)} = {listed(groups)}"
+            if groups == tally.groups:
+                whom = f"every group of {quoted(tally.name)}"
+            which = f" with the label {listed(classes)}" if definition.needs_label else ""
+            yield (
+                f"{definition.name} has undefined rates for {whom}, with no {rows}{which} to "
+                "measure them on, so it cannot be `met`."
+            )
 
 
 def _about_small_groups(compared: Comparison, rows: str) -> Iterator[str]:

@@ -10,7 +10,7 @@ from evenhand.dataset.weights import relative
 from evenhand.encoding.design import Design
 from evenhand.evidence.groups import tally_groupings
 from evenhand.evidence.performance import Performance, performance
-from evenhand.fairness.definitions import DEFINITIONS, Definition
+from evenhand.fairness.definitions import Definition
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import TAIL, Estimate, estimate
 from evenhand.models.fitted import FittedModel
@@ -22,13 +22,19 @@ LABELLED, UNLABELLED = "labelled", "unlabelled"
 @dataclass(frozen=True)
 class DecidedRows:
     logits: np.ndarray
-    decided: np.ndarray  # bool: decided positive
+    decided: np.ndarray  # as `Rows.label`
     tallies: list[Tally]
+    classes: tuple[str, ...] = ()
 
     def performance(self, rows: Rows) -> Performance:
         """`rows` are those that were decided."""
         return performance(
-            rows.label, self.decided, self.logits, weight=rows.weight, unit=rows.unit
+            rows.label,
+            self.decided,
+            self.logits,
+            weight=rows.weight,
+            unit=rows.unit,
+            classes=self.classes,
         )
 
 
@@ -52,7 +58,7 @@ class DecidedSplit:
 
     def estimate(self, name: str, tail: float = TAIL) -> Estimate:
         """The two kinds of rows may be of different people, so neither can outvote the other."""
-        definition, tolerance = DEFINITIONS[name], self.site.settings.fairness[name]
+        definition, tolerance = self.site.definitions[name], self.site.settings.fairness[name]
         whole = estimate(definition, self.tallies(definition), tail)
         if not (self.joining(definition) and len(self.rows)):
             return whole
@@ -97,8 +103,9 @@ def logits_of(model: FittedModel, design: Design, rows: Rows) -> np.ndarray:
 def decide(model: FittedModel, design: Design, site: SiteData, rows: Rows) -> DecidedRows:
     """The logits and decisions for `rows`, one of the site's splits, and their counts by group."""
     logits = logits_of(model, design, rows)
-    decided = logits > model.threshold
-    return DecidedRows(logits, decided, _tallies(site, rows, decided, rows is site.train))
+    decided = model.decide(logits)
+    tallies = _tallies(site, rows, decided, rows is site.train)
+    return DecidedRows(logits, decided, tallies, site.classes)
 
 
 def decide_split(model: FittedModel, design: Design, site: SiteData, rows: Rows) -> DecidedSplit:
@@ -106,7 +113,7 @@ def decide_split(model: FittedModel, design: Design, site: SiteData, rows: Rows)
     others = decided = None
     if site.unlabelled is not None:
         others = site.unlabelled.steering if rows is site.train else site.unlabelled.judging
-        decided = logits_of(model, design, others) > model.threshold
+        decided = model.decide(logits_of(model, design, others))
     return DecidedSplit(site, rows, decide(model, design, site, rows), others, decided)
 
 
@@ -115,4 +122,6 @@ def _tallies(site: SiteData, rows: Rows, decided: np.ndarray, is_training: bool)
     weight = None if rows.weight is None else relative(rows.weight)
     # Training rows get no interval, so their units need no counting.
     unit = None if is_training else rows.unit
-    return tally_groupings(rows.groupings, rows.label, decided, site.favours_positive, unit, weight)
+    return tally_groupings(
+        rows.groupings, rows.label, decided, site.favours_positive, unit, weight, site.classes
+    )

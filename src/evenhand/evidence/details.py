@@ -70,7 +70,9 @@ class Baseline(Performance):
         return self.basis == "retrained"
 
     def tallies(self) -> list[Tally]:
-        return [as_tally(name, groups) for name, groups in self.groups.items()]
+        return [
+            as_tally(name, groups, classes=self.classes) for name, groups in self.groups.items()
+        ]
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,14 @@ class EncodingDetails:
     monotone: dict[str, Literal["up", "down"]] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class ClassDetails:
+    """As a binary label's, for one class: its risk against the others, and its own logit."""
+
+    calibration: dict[str, dict[str, CalibrationBins]]
+    effects: list[Effect]
+
+
 @dataclass(frozen=True, kw_only=True)
 class SiteDetails:
     mitigation: str
@@ -130,6 +140,8 @@ class SiteDetails:
     # These two only in a private run, where each site has an encoding of its own.
     encoding: EncodingDetails | None = None
     spent: Spent | None = None
+    # With `classes`, in place of `calibration` and `effects`, which are then empty.
+    by_class: dict[str, ClassDetails] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -140,6 +152,7 @@ class LabelDetails:
     negative: Value
     positives: tuple[Value, ...] | None = None
     negatives: tuple[Value, ...] | None = None
+    classes: tuple[Value, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

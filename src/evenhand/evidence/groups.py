@@ -9,14 +9,14 @@ import numpy as np
 from evenhand.dataset.holdings import Grouping
 from evenhand.evidence.performance import share
 from evenhand.fairness.counts import part_and_whole
-from evenhand.fairness.definitions import RATES
+from evenhand.fairness.definitions import Rate
 from evenhand.fairness.tally import Tally, tally
 
 
 @dataclass(frozen=True, kw_only=True)
 class GroupCounts:
     rows: int
-    counts: list[list[int]]  # [label is favourable][selected]
+    counts: list[list[int]]  # [label is favourable][selected], or [label][decided] by class
     weighted: list[list[float]] | None = None  # with `weight`: the sums of those rows' weights
     # By rate's name, the effective sample size. Only with `unit` or `weight`.
     effective: dict[str, float] | None = None
@@ -43,12 +43,18 @@ def tally_groupings(
     favours_positive: bool,
     unit: np.ndarray | None,
     weight: np.ndarray | None = None,
+    classes: tuple[str, ...] = (),
 ) -> list[Tally]:
-    """`label` and `decided` are 1 for positive and -1 for unknown. Tallies count the favourable."""
+    """`label` and `decided` are 1 for positive and -1 for unknown. Tallies count the favourable.
+
+    With `classes` they are places among them, and `favours_positive` is true.
+    """
     if not favours_positive:
         label, decided = _flipped(label), _flipped(decided)
     return [
-        tally(one.name, one.shown, one.codes, label, decided, unit, weight, one.single_valued)
+        tally(
+            one.name, one.shown, one.codes, label, decided, unit, weight, one.single_valued, classes
+        )
         for one in groupings
         if one.name
     ]
@@ -75,14 +81,14 @@ def group_counts(tally: Tally) -> dict[str, GroupCounts]:
 
 def group_results(tally: Tally) -> dict[str, GroupResults]:
     return {
-        name: GroupResults(**vars(group), rates=_rates(group))
+        name: GroupResults(**vars(group), rates=_rates(group, tally.rates))
         for name, group in group_counts(tally).items()
     }
 
 
-def _rates(group: GroupCounts) -> dict[str, float | None]:
+def _rates(group: GroupCounts, rates: Sequence[Rate]) -> dict[str, float | None]:
     counts = group.weighted or group.counts
-    return {rate.name: share(*part_and_whole(rate, counts)) for rate in RATES}
+    return {rate.name: share(*part_and_whole(rate, counts)) for rate in rates}
 
 
 def omissions(tallies: Sequence[Tally]) -> dict[str, Omissions]:
@@ -107,17 +113,30 @@ def _as_array(table: Sequence[object] | None) -> np.ndarray | None:
 
 
 def as_tally(
-    grouping: str, groups: Mapping[str, GroupCounts], omitted: Omissions | None = None
+    grouping: str,
+    groups: Mapping[str, GroupCounts],
+    omitted: Omissions | None = None,
+    classes: tuple[str, ...] = (),
 ) -> Tally:
     """The inverse of `group_counts` and `omissions`."""
-    counts = np.array([group.counts for group in groups.values()], np.int64).reshape(-1, 2, 2)
+    width = len(classes) or 2
+    counts = np.array([group.counts for group in groups.values()], np.int64)
+    counts = counts.reshape(-1, width, width)
     sizes = [group.effective for group in groups.values() if group.effective is not None]
     effective = None
     if sizes:
         effective = {rate: np.array([by_rate[rate] for by_rate in sizes]) for rate in sizes[0]}
     omitted = omitted or Omissions()
     incomplete = _as_array(omitted.counts)
-    counted = Tally(grouping, tuple(groups), counts, effective, incomplete, omitted.single_valued)
+    counted = Tally(
+        grouping,
+        tuple(groups),
+        counts,
+        effective,
+        incomplete,
+        omitted.single_valued,
+        classes=classes,
+    )
     weighted = [group.weighted for group in groups.values() if group.weighted is not None]
     if not weighted:
         return counted

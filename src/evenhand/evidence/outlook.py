@@ -11,8 +11,8 @@ from evenhand.config.names import counted, listed, quoted
 from evenhand.dataset.holdings import SiteData
 from evenhand.dataset.reserving import expected_selected
 from evenhand.evidence.groups import tally_groupings
-from evenhand.fairness.definitions import DEFINITIONS, Definition
-from evenhand.fairness.reach import tightest_tolerance
+from evenhand.fairness.definitions import Definition
+from evenhand.fairness.reach import tightest_tolerance, tightest_with_classes
 
 # With more sites than this, each constraint gets one line for them all.
 _LISTED_SITES = 8
@@ -45,19 +45,23 @@ class Outlook(NamedTuple):
 
 
 def reaches(site: SiteData) -> list[Reach]:
-    train = site.train
+    definitions = [site.definitions[name] for name in site.settings.fairness]
+    return [Reach(site, definition, _tightest(site, definition)) for definition in definitions]
+
+
+def _tightest(site: SiteData, definition: Definition) -> float | None:
+    train, rows = site.train, site.judging(needs_label=definition.needs_label)
+    label = rows.label if site.classes else rows.label == site.favours_positive
+    everyone = np.ones(len(rows), bool)
+    tallies = tally_groupings(
+        rows.groupings, label, everyone, True, rows.unit, rows.weight, site.classes
+    )
+    if site.classes:
+        by_class = np.bincount(train.label, train.weight, len(site.classes))
+        return tightest_with_classes(definition, tallies, by_class / by_class.sum())
     favourable = float(np.average(train.label == site.favours_positive, weights=train.weight))
     selected = expected_selected(site.settings, train, site.favours_positive)
-    found = []
-    for definition in map(DEFINITIONS.__getitem__, site.settings.fairness):
-        rows = site.judging(needs_label=definition.needs_label)
-        is_favourable, everyone = rows.label == site.favours_positive, np.ones(len(rows), bool)
-        tallies = tally_groupings(
-            rows.groupings, is_favourable, everyone, True, rows.unit, rows.weight
-        )
-        tightest = tightest_tolerance(definition, tallies, favourable, selected)
-        found.append(Reach(site, definition, tightest))
-    return found
+    return tightest_tolerance(definition, tallies, favourable, selected)
 
 
 def outlook(sites: Sequence[SiteData]) -> Outlook:
@@ -112,7 +116,7 @@ def _warning(beyond: Sequence[Reach]) -> str:
     if len(names) > 1:
         where = f"{counted(len(names), 'site')} ({where})"
     remedies = ["holding out more rows (`holdout` or `test`)"]
-    if not definition.needs_label:
+    if not (definition.needs_label or beyond[0].site.classes):
         remedies.insert(0, "adding rows with no outcome (`unlabelled`)")
     groupings = [grouping for one in beyond for grouping in one.site.test.groupings]
     if any(len(grouping.groups) > 2 for grouping in groupings):

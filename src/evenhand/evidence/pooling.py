@@ -1,10 +1,13 @@
 """Federation-wide figures: every site's held-out rows, each decided by its own site's model."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
+from evenhand.across_sites.outcome import SharedBound
 from evenhand.config.names import name_key
-from evenhand.evidence.gaps import gap_of
+from evenhand.evidence.bounds import BoundResults, judge_bound
+from evenhand.evidence.gaps import Gap, gap_of, worst_gap
 from evenhand.evidence.groups import group_results
 from evenhand.evidence.performance import share
 from evenhand.evidence.results import FederationResults, RowCounts, SiteResults
@@ -21,22 +24,40 @@ class _Meaning(NamedTuple):
     group_rules: str
 
 
-def federation_results(sites: Collection[SiteResults]) -> FederationResults:
+def federation_results(
+    sites: Collection[SiteResults], bounds: Iterable[SharedBound] = ()
+) -> FederationResults:
     rows = sum(site.rows.test for site in sites)
     right = sum(site.accuracy * site.rows.test for site in sites if site.accuracy is not None)
-    tallies = _pooled_tallies(sites)
+    tallies = _pooled_tallies(sites, SiteResults.tallies)
+    definitions = next((site.definitions for site in sites), DEFINITIONS)
+    fairness: dict[str, BoundResults | Gap] = {
+        name: gap_of(estimate(definition, tallies)) for name, definition in definitions.items()
+    }
+    for bound in bounds:
+        without = _pooled_tallies(sites, _without_the_bounds)
+        fairness[bound.definition] = replace(
+            judge_bound(bound, tallies),
+            test_without=worst_gap(definitions[bound.definition], without),
+        )
     return FederationResults(
         rows=RowCounts(test=rows),
         accuracy=share(right, rows),
-        fairness={name: gap_of(estimate(DEFINITIONS[name], tallies)) for name in DEFINITIONS},
+        fairness=fairness,
         groups={tally.name: group_results(tally) for tally in tallies},
     )
 
 
-def _pooled_tallies(sites: Collection[SiteResults]) -> list[Tally]:
+def _without_the_bounds(site: SiteResults) -> list[Tally]:
+    return [] if site.shared_cost is None else site.shared_cost.tallies()
+
+
+def _pooled_tallies(
+    sites: Collection[SiteResults], tallies_of: Callable[[SiteResults], list[Tally]]
+) -> list[Tally]:
     by_meaning: dict[_Meaning, list[Tally]] = {}
     for site in sites:
-        for tally in site.tallies():
+        for tally in tallies_of(site):
             by_meaning.setdefault(_meaning(site, tally.name), []).append(tally)
     return [pool(alike, name_key) for alike in by_meaning.values() if len(alike) == len(sites)]
 

@@ -1,7 +1,7 @@
 """How well each site's scores rank its held-out rows and its risks match them, by group too."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from evenhand.evidence.auc import areas
 from evenhand.evidence.calibration import Calibration, calibrations
 from evenhand.evidence.gaps import none_if_nan
 from evenhand.evidence.net_benefit import NetBenefit, decision_curves, thresholds_around
+from evenhand.evidence.performance import Performance, log_odds_of_class
 from evenhand.fairness.intervals import SMALL_GROUP
 
 # Every site and group has a decision curve. So among very many, each has fewer points.
@@ -44,6 +45,18 @@ class Prediction(NamedTuple):
     calibration: Calibration
     net_benefit: tuple[NetBenefit, ...]
     by_group: dict[str, dict[str, GroupPerformance]]  # by grouping and group
+    by_class: tuple[Calibration, ...] = ()  # with `classes`, of each against the others
+
+    def added_to(self, measured: Performance) -> Performance:
+        if not (self.by_class and measured.by_class):
+            return measured
+        by_class = {
+            name: replace(one, brier=brier, calibration_slope=slope, calibration_intercept=level)
+            for (name, one), (brier, slope, level) in zip(
+                measured.by_class.items(), self.by_class, strict=True
+            )
+        }
+        return replace(measured, by_class=by_class)
 
 
 class _Parts(NamedTuple):
@@ -56,6 +69,8 @@ class _Parts(NamedTuple):
 
 def predictions(sites: Sequence[Scored]) -> list[Prediction]:
     """All sites' calibrations are fitted at once, since there may be thousands."""
+    if sites and sites[0].site.classes:
+        return _with_classes(sites)
     parts = [_parts(scored.site) for scored in sites]
     labels, risks, weights = [], [], []
     for (site, _, risk), (row, _, sizes) in zip(sites, parts, strict=True):
@@ -67,6 +82,22 @@ def predictions(sites: Sequence[Scored]) -> list[Prediction]:
     fitted = iter(calibrations(labels, risks, weights))
     points = _THRESHOLDS if len(labels) <= _MANY_CURVES else _THRESHOLDS_AMONG_MANY
     return [_prediction(*one, fitted, points) for one in zip(sites, parts, strict=True)]
+
+
+def _with_classes(sites: Sequence[Scored]) -> list[Prediction]:
+    """The Brier score is the sum of the classes' own, so it lies between 0 and 2."""
+    labels, risks, weights = [], [], []
+    for site, _, risk in sites:
+        for place in range(len(site.classes)):
+            labels.append(site.test.label == place)
+            risks.append(log_odds_of_class(risk, place))
+            weights.append(np.ones(len(risk)) if site.test.weight is None else site.test.weight)
+    fitted, found = iter(calibrations(labels, risks, weights)), []
+    for scored in sites:
+        by_class = tuple(next(fitted) for _ in scored.site.classes)
+        briers = [one.brier for one in by_class if one.brier is not None]
+        found.append(Prediction(Calibration(sum(briers) if briers else None), (), {}, by_class))
+    return found
 
 
 def _parts(site: SiteData) -> _Parts:

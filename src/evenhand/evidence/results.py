@@ -4,11 +4,12 @@ The fields are the JSON's keys, as `codec` explains. An undefined figure is None
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from evenhand.config import Value
+from evenhand.evidence.bounds import BoundResults
 from evenhand.evidence.cautions import CONSTANT_OPENING
 from evenhand.evidence.gaps import ConstraintResults, Gap
 from evenhand.evidence.groups import GroupResults, Omissions, as_tally
@@ -17,7 +18,8 @@ from evenhand.evidence.net_benefit import NetBenefit
 from evenhand.evidence.performance import Performance
 from evenhand.evidence.prediction import GroupPerformance
 from evenhand.evidence.selections import Selections
-from evenhand.fairness.definitions import Definition
+from evenhand.evidence.shared_cost import SharedCost
+from evenhand.fairness.definitions import Definition, definitions_for
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.verdicts import VERDICTS, Verdict
 from evenhand.federation.trained import Spent
@@ -55,7 +57,8 @@ class SiteResults(Performance, _WithRows):
     net_benefit: tuple[NetBenefit, ...] = ()
     weight: str | None = None  # the column by which every figure here is weighted
     # The decision that counts as selected, and every value of its class if that has several.
-    favourable: Value
+    # With `classes`, the only one that is compared, or None if they all are.
+    favourable: Value | None
     favourable_values: tuple[Value, ...] = ()
     fairness: dict[str, ConstraintResults]  # by definition's name
     group_rules: dict[str, GroupRule] | None = None  # by `name_key` of the column
@@ -66,6 +69,7 @@ class SiteResults(Performance, _WithRows):
     omitted: dict[str, Omissions] | None = None  # by grouping
     by_group: dict[str, dict[str, GroupPerformance]] = field(default_factory=dict)
     with_unlabelled: dict[str, Selections] | None = None  # by grouping
+    shared_cost: SharedCost | None = None  # with `federation_fairness`
 
     @model_serializer(mode="wrap")
     def _with_undefined_intervals(self, serialise: SerializerFunctionWrapHandler) -> Any:
@@ -80,6 +84,13 @@ class SiteResults(Performance, _WithRows):
     def is_audit(self) -> bool:
         """Whether the decisions came from a file, and so have no training rows behind them."""
         return self.rows.train is None
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        """What each name under `fairness` means at this site."""
+        if self.favourable is None or not self.classes:
+            return definitions_for(self.classes, None)
+        return definitions_for(self.classes, self.classes.index(str(self.favourable)))
 
     @property
     def is_constant(self) -> bool:
@@ -99,7 +110,10 @@ class SiteResults(Performance, _WithRows):
                 selected.as_tally(name, omitted.get(name, Omissions()).single_valued)
                 for name, selected in self.with_unlabelled.items()
             ]
-        return [as_tally(name, groups, omitted.get(name)) for name, groups in self.groups.items()]
+        return [
+            as_tally(name, groups, omitted.get(name), self.classes)
+            for name, groups in self.groups.items()
+        ]
 
     def with_first_warning(self, text: str) -> Self:
         return replace(self, warnings=(text, *self.warnings))
@@ -107,12 +121,16 @@ class SiteResults(Performance, _WithRows):
 
 @dataclass(frozen=True, kw_only=True)
 class FederationResults:
-    """All sites' rows together. Tolerances are the sites', so it has no verdict."""
+    """All sites' rows together. Only a gap under `federation_fairness` has a verdict."""
 
     rows: RowCounts
     accuracy: float | None
-    fairness: dict[str, Gap]
+    fairness: dict[str, Annotated[BoundResults | Gap, Field(union_mode="left_to_right")]]
     groups: dict[str, dict[str, GroupResults]]
+
+    @property
+    def bounds(self) -> dict[str, BoundResults]:
+        return {name: one for name, one in self.fairness.items() if isinstance(one, BoundResults)}
 
 
 @dataclass(frozen=True, kw_only=True)

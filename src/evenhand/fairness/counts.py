@@ -1,10 +1,12 @@
 """Rates and gaps from confusion tables. Whatever is undefined is NaN, never 0.
 
-Counts are shaped [..., group, label is favourable, selected]; any leading axes are kept.
+Counts are shaped [..., group, label is favourable, selected]; any leading axes are kept. With more
+than two classes they are [..., group, the label's class, the class that was decided].
 """
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -17,23 +19,25 @@ def confusion(
     favourable_label: np.ndarray,
     selected: np.ndarray,
     weight: np.ndarray | None = None,
+    classes: int = 2,
 ) -> np.ndarray:
     """Counts rows, or sums their weights, by group, label and decision. Group -1 is left out."""
-    # Each group has four entries in a flat table. The first four collect group -1, and are dropped.
-    entry = (codes.astype(np.int64) + 1) * 4 + favourable_label * 2 + selected
-    return np.bincount(entry, weight, 4 * (n_groups + 1))[4:].reshape(n_groups, 2, 2)
+    # The groups' tables lie end to end. The first collects group -1, and is dropped.
+    entry = ((codes.astype(np.int64) + 1) * classes + favourable_label) * classes + selected
+    tables = np.bincount(entry, weight, (n_groups + 1) * classes**2)
+    return tables.reshape(-1, classes, classes)[1:]
 
 
 @cache
-def _indicator(entries: frozenset[ConfusionEntry]) -> np.ndarray:
+def indicator(entries: frozenset[ConfusionEntry], classes: int) -> np.ndarray:
     """A flat confusion table that holds 1 at these entries and 0 at the others."""
-    flat = [(label, selected) for label in (False, True) for selected in (False, True)]
-    return np.array([float(entry in entries) for entry in flat])
+    return np.array([float(entry in entries) for entry in product(range(classes), repeat=2)])
 
 
 def rows_in(entries: frozenset[ConfusionEntry], counts: np.ndarray) -> np.ndarray:
     """Each group's rows in the given entries of its confusion table."""
-    rows: np.ndarray = counts.reshape(*counts.shape[:-2], 4) @ _indicator(entries)
+    classes = counts.shape[-1]
+    rows: np.ndarray = counts.reshape(*counts.shape[:-2], classes**2) @ indicator(entries, classes)
     return rows
 
 
@@ -53,6 +57,7 @@ def divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 
 def rates(rate: Rate, counts: np.ndarray) -> np.ndarray:
+    assert counts.shape[-1] == rate.classes, rate.name
     return divide(rows_in(rate.numerator, counts), rows_in(rate.denominator, counts))
 
 

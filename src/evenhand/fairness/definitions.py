@@ -131,3 +131,26 @@ def definitions_for(classes: tuple[str, ...], favourable: int | None) -> dict[st
         name: Definition(name, tuple(own))
         for name, own in zip(DEFINITIONS_FOR_CLASSES, rates, strict=True)
     }
+
+
+@cache
+def rates_for(classes: tuple[str, ...]) -> tuple[Rate, ...]:
+    """Every rate that is reported of a group: with these classes, or `RATES` with none."""
+    if not classes:
+        return RATES
+    definitions = definitions_for(classes, None)
+    given, recalls, cells = (definitions[name].rates for name in DEFINITIONS_FOR_CLASSES)
+    precisions = (
+        Rate(f"precision of {name}", recall.numerator, share.numerator, len(classes))
+        for name, recall, share in zip(classes, recalls, given, strict=True)
+    )
+    return (*given, *cells, accuracy_for(classes), *precisions)
+
+
+@cache
+def accuracy_for(classes: tuple[str, ...]) -> Rate:
+    if not classes:
+        return ACCURACY
+    every = range(len(classes))
+    right = frozenset(zip(every, every, strict=True))
+    return Rate(ACCURACY.name, right, frozenset(product(every, every)), len(classes))

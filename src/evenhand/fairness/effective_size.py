@@ -6,11 +6,12 @@ in the numerator. With weights, each is a sum of weights. The group has n = Σm 
 p = Σh / n.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.fairness.counts import confusion, divide, rates, rows_in
+from evenhand.fairness.counts import confusion, divide, indicator, rates, rows_in
 from evenhand.fairness.definitions import RATES, ConfusionEntry, Rate
 
 # How many typical units are added to each group's own in the borrowed size. More would steady a
@@ -22,9 +23,16 @@ _MISSED_ROW_REACH = 2
 
 
 class _Parts(NamedTuple):
-    counts: np.ndarray  # [part, label is favourable, selected]
-    unit: np.ndarray
+    unit: np.ndarray  # by part
     group: np.ndarray
+    of_row: np.ndarray
+    entry: np.ndarray  # by row, its place in a flat confusion table
+    weight: np.ndarray | None  # by row
+
+    def rows_in(self, entries: frozenset[ConfusionEntry], classes: int) -> np.ndarray:
+        """Each part's. A whole table for each part would be vast with many classes."""
+        is_in = indicator(entries, classes)[self.entry]
+        return np.bincount(self.of_row, is_in if self.weight is None else is_in * self.weight)
 
 
 def effective_sizes(
@@ -34,8 +42,10 @@ def effective_sizes(
     selected: np.ndarray,
     unit: np.ndarray | None,
     weight: np.ndarray | None = None,
+    wanted: Sequence[Rate] = RATES,
 ) -> dict[str, np.ndarray]:
     """By rate's name, each group's effective sample size. Every row must be in a group."""
+    classes = wanted[0].classes
     if weight is not None:
         # No rate changes, and a group that a survey drew more of is not taken for a lucky one.
         weight = weight / divide(np.bincount(codes, weight), np.bincount(codes))[codes]
@@ -46,12 +56,12 @@ def effective_sizes(
         keys, part_of_row = np.unique(unit.astype(np.int64) * n_groups + codes, return_inverse=True)
         _, unit_of_part = np.unique(keys // n_groups, return_inverse=True)
         group_of_part = keys % n_groups
-    counts = confusion(codes, n_groups, favourable_label, selected, weight)
-    part_counts = confusion(part_of_row, len(unit_of_part), favourable_label, selected, weight)
-    parts = _Parts(part_counts, unit_of_part, group_of_part)
-    missed = dict.fromkeys(RATES, np.zeros(n_groups))
+    counts = confusion(codes, n_groups, favourable_label, selected, weight, classes)
+    entry = favourable_label.astype(np.intp) * classes + selected
+    parts = _Parts(unit_of_part, group_of_part, part_of_row, entry, weight)
+    missed = dict.fromkeys(wanted, np.zeros(n_groups))
     if weight is not None:
-        rows = confusion(codes, n_groups, favourable_label, selected)
+        rows = confusion(codes, n_groups, favourable_label, selected, classes=classes)
         heaviest = np.zeros(counts.shape)
         np.maximum.at(heaviest, (codes, favourable_label * 1, selected * 1), weight)
         # What the rows of one label show of the weights' tail is taken to hold for the other too.
@@ -59,9 +69,9 @@ def effective_sizes(
         heaviest = np.nan_to_num(mean * np.fmax.reduce(heaviest / mean, axis=1, keepdims=True))
         rows_in_part = divide(rows.sum(axis=(1, 2)), np.bincount(group_of_part, None, n_groups))
         missed = {
-            rate: _missed_row(rate, rows, counts, heaviest) * rows_in_part**2 for rate in RATES
+            rate: _missed_row(rate, rows, counts, heaviest) * rows_in_part**2 for rate in wanted
         }
-    return {rate.name: _effective_size(rate, counts, parts, missed[rate]) for rate in RATES}
+    return {rate.name: _effective_size(rate, counts, parts, missed[rate]) for rate in wanted}
 
 
 def _missed_row(
@@ -97,8 +107,8 @@ def _effective_size(
     n / ((1 − p) H + p M), leans on what all groups show of how many hits (H) and misses (M) come
     to a unit.
     """
-    rows = rows_in(rate.denominator, parts.counts)
-    hits = rows_in(rate.numerator, parts.counts)
+    rows = parts.rows_in(rate.denominator, rate.classes)
+    hits = parts.rows_in(rate.numerator, rate.classes)
     share_of_unit = divide(rows, np.bincount(parts.unit, rows)[parts.unit])
 
     def sum_by_group(values: np.ndarray) -> np.ndarray:

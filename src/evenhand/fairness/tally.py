@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evenhand.fairness.counts import confusion, divide, rows_in
-from evenhand.fairness.definitions import RATES, Rate
+from evenhand.fairness.definitions import Rate, rates_for
 from evenhand.fairness.effective_size import effective_sizes
 
 
@@ -25,6 +25,12 @@ class Tally:
     single_valued: tuple[str, ...] = ()
     # With weights, the real numbers of rows behind `counts` and `incomplete`. Read `unweighted`.
     rows: "Tally | None" = None
+    # With more than two, their names. `counts` is then [group, label's class, decided class].
+    classes: tuple[str, ...] = ()
+
+    @property
+    def rates(self) -> tuple[Rate, ...]:
+        return rates_for(self.classes)
 
     @property
     def is_weighted(self) -> bool:
@@ -41,14 +47,15 @@ class Tally:
 
     def sizes(self, rate: Rate) -> np.ndarray:
         """How many independent observations each group's rate rests on."""
+        assert self.counts.shape[-1] == rate.classes, rate.name
         if self.effective is None:
             return rows_in(rate.denominator, self.counts)
         return self.effective[rate.name]
 
 
-def no_incomplete_rows(n_groups: int) -> np.ndarray:
+def no_incomplete_rows(n_groups: int, classes: int = 2) -> np.ndarray:
     """Zeros in the shape of `Tally.incomplete`."""
-    return np.zeros((n_groups + 1, 3, 3), np.int64)
+    return np.zeros((n_groups + 1, classes + 1, classes + 1), np.int64)
 
 
 def tally(
@@ -60,18 +67,24 @@ def tally(
     unit: np.ndarray | None = None,
     weight: np.ndarray | None = None,
     single_valued: tuple[str, ...] = (),
+    classes: tuple[str, ...] = (),
+    wanted: Sequence[Rate] = (),
 ) -> Tally:
     """`codes` indexes `groups`. There, and in the label and the decision, -1 is unknown.
 
     Rows that share a `unit` are one person. Each row counts by its `weight`, which is above 0.
+    With `classes`, a label or a decision is a place among them. If only some rates' sizes will be
+    read, `wanted` saves working out the others.
     """
+    width = len(classes) or 2
     known = (codes >= 0) & (favourable_label >= 0) & (selected >= 0)
     complete = codes[known], len(groups), favourable_label[known], selected[known]
 
     def incomplete(amounts: np.ndarray | None) -> np.ndarray | None:
         if known.all():
             return None
-        table = no_incomplete_rows(len(groups)).astype(np.int64 if amounts is None else np.float64)
+        table = no_incomplete_rows(len(groups), width)
+        table = table.astype(np.int64 if amounts is None else np.float64)
         # As an index, -1 is an axis's last place.
         places = (values[~known].astype(np.intp) for values in (codes, favourable_label, selected))
         np.add.at(table, tuple(places), 1 if amounts is None else amounts[~known])
@@ -79,13 +92,14 @@ def tally(
 
     effective = None
     if (unit is not None or weight is not None) and known.any():
-        design = (None if values is None else values[known] for values in (unit, weight))
-        effective = effective_sizes(*complete, *design)
-    counted = Tally(name, groups, confusion(*complete), effective, incomplete(None), single_valued)
+        units, weights = (None if values is None else values[known] for values in (unit, weight))
+        effective = effective_sizes(*complete, units, weights, wanted or rates_for(classes))
+    counts = confusion(*complete, classes=width)
+    counted = Tally(name, groups, counts, effective, incomplete(None), single_valued, None, classes)
     if weight is None:
         return counted
-    weights = confusion(*complete, weight[known]).astype(np.float64)
-    return counted.weighted(weights, incomplete(weight))
+    weighted = confusion(*complete, weight[known], width).astype(np.float64)
+    return counted.weighted(weighted, incomplete(weight))
 
 
 def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
@@ -94,7 +108,7 @@ def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
     _, first, codes = np.unique(list(map(key, names)), return_index=True, return_inverse=True)
     groups = tuple(names[index] for index in first)
     site_counts = np.concatenate([site.counts for site in tallies])
-    counts = np.zeros((len(groups), 2, 2), dtype=site_counts.dtype)
+    counts = np.zeros((len(groups), *site_counts.shape[1:]), dtype=site_counts.dtype)
     np.add.at(counts, codes, site_counts)
 
     def pooled_size(rate: Rate) -> np.ndarray:
@@ -107,12 +121,13 @@ def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
 
     effective = None
     if any(site.effective is not None for site in tallies):
-        effective = {rate.name: pooled_size(rate) for rate in RATES}
+        effective = {rate.name: pooled_size(rate) for rate in tallies[0].rates}
     incomplete = _pooled_incomplete(tallies, len(groups))
     rows = None
     if any(site.is_weighted for site in tallies):
         rows = pool([site.unweighted for site in tallies], key)
-    return Tally(tallies[0].name, groups, counts, effective, incomplete, rows=rows)
+    name, classes = tallies[0].name, tallies[0].classes
+    return Tally(name, groups, counts, effective, incomplete, rows=rows, classes=classes)
 
 
 def _pooled_incomplete(tallies: Sequence[Tally], n_groups: int) -> np.ndarray | None:
@@ -121,6 +136,6 @@ def _pooled_incomplete(tallies: Sequence[Tally], n_groups: int) -> np.ndarray | 
     if not by_site:
         return None
     ungrouped = np.sum(by_site, axis=0)
-    incomplete = no_incomplete_rows(n_groups).astype(ungrouped.dtype)
+    incomplete = no_incomplete_rows(n_groups, len(ungrouped) - 1).astype(ungrouped.dtype)
     incomplete[-1] = ungrouped
     return incomplete

@@ -7,17 +7,13 @@ incomplete rows could be hits and b could be misses:
 h / (n + b) ≤ rate ≤ (h + a) / (n + a)
 """
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.fairness.counts import divide, rows_in
+from evenhand.fairness.counts import divide, indicator, rows_in
 from evenhand.fairness.definitions import ConfusionEntry, Rate
 from evenhand.fairness.tally import Tally
-
-# What a label or a decision could be, by its position in `Tally.incomplete`.
-_POSSIBLE = ((False,), (True,), (False, True))
 
 
 class Extreme(NamedTuple):
@@ -57,9 +53,9 @@ def extremes(rate: Rate, tally: Tally, members: np.ndarray) -> tuple[Extreme, Ex
 
 def _could_be_in(entries: frozenset[ConfusionEntry], incomplete: np.ndarray) -> np.ndarray:
     """The rows of each group, and last those of no known group, that may lie in these entries."""
-    is_possible = [
-        [not entries.isdisjoint(product(labels, decisions)) for decisions in _POSSIBLE]
-        for labels in _POSSIBLE
-    ]
-    rows: np.ndarray = (incomplete * np.array(is_possible)).sum(axis=(1, 2))
+    classes = incomplete.shape[-1] - 1
+    # What a label or a decision could be, by its position in `Tally.incomplete`.
+    could_be = np.vstack([np.eye(classes), np.ones(classes)])
+    is_possible = could_be @ indicator(entries, classes).reshape(classes, classes) @ could_be.T > 0
+    rows: np.ndarray = (incomplete * is_possible).sum(axis=(1, 2))
     return rows

@@ -15,6 +15,7 @@ from evenhand.dataset.prepare import prepare
 from evenhand.dataset.site_rows import NONE_HELD_OUT, SET_ASIDE_OPENING
 from evenhand.encoding.design import Design
 from evenhand.evidence import cautions
+from evenhand.evidence.build_results import constant_decisions
 from evenhand.evidence.decisions import decide
 from evenhand.evidence.gaps import worst_gap
 from evenhand.federation.local import simulate
@@ -98,10 +99,11 @@ def _faults(trained: TrainedSite, design: Design) -> Iterator[str]:
             yield f"{name} {_UNDEFINED}"
         elif site.definitions[name].excess(gap, tolerance) > cautions.ROUNDING:
             yield _unmet(name, gap, tolerance)
-    decision = site.settings.decision
-    if constant := cautions.constant(train.decided, site.train.label, decision, "training rows"):
+    if constant := constant_decisions(site, train.decided, site.train.label, "training rows"):
         remedy = "Loosen a tolerance, or set" if site.settings.fairness else "Set"
-        yield f"{constant} {remedy} an operating point with `decision`."
+        yield (
+            constant if site.classes else f"{constant} {remedy} an operating point with `decision`."
+        )
     if trained.is_reversed:
         yield "Its labels seem to be reversed: they run against the other sites' model."
 

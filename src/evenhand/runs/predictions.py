@@ -114,7 +114,9 @@ def _picked(values: pl.Series, codes: np.ndarray) -> pl.Series:
 def _check_as_judged(run: FinishedRun, own: HeldOut) -> None:
     """A finished run that is resumed may be from a release that read or split rows otherwise."""
     judged, test = run.results.sites[own.site.name], own.site.test
-    now = performance(test.label, own.decided[own.is_labelled], weight=test.weight)
+    now = performance(
+        test.label, own.decided[own.is_labelled], weight=test.weight, classes=own.site.classes
+    )
     figures = (now.accuracy, judged.accuracy), (now.share_positive, judged.share_positive)
     if len(test) != judged.rows.test or not all(math.isclose(a or 0, b or 0) for a, b in figures):
         raise EvenhandError(

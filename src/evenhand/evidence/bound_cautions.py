@@ -1,0 +1,67 @@
+"""Warnings about the bounds under `federation_fairness`."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from evenhand.evidence.bounds import BoundResults
+from evenhand.evidence.cautions import ROUNDING, beside
+from evenhand.evidence.results import SiteResults
+from evenhand.fairness.definitions import DEFINITIONS
+
+# The sites are mixed differently in training and in judging if this share of rows would have to
+# move between sites to mix them alike.
+_UNLIKE_MIX = 0.05
+
+
+def about_bounds(bounds: Mapping[str, BoundResults]) -> Iterator[str]:
+    for name, bound in bounds.items():
+        subject = f"The federation's {name} = {bound.tolerance:g}"
+        yield from _about_training(subject, bound)
+        if bound.allowance:
+            yield (
+                f"{subject} was steered by noisy sums, so its gap on the training rows is known "
+                f"only to within {bound.allowance:.3f}."
+            )
+        if bound.is_after_join:
+            yield from _about_join(name, bound)
+
+
+def _about_training(subject: str, bound: BoundResults) -> Iterator[str]:
+    if bound.train is None:
+        yield f"{subject} is undefined on the training rows, which have no two groups to compare."
+    elif not bound.holds_in_training:
+        failure = "is not shown to hold" if bound.allowance else "does not hold"
+        gap = beside(bound.train, bound.tolerance, 4)
+        why = ""
+        if bound.is_blocked:
+            why = (
+                " The sites' own constraints stand in its way, and they win. Loosen theirs, or "
+                "the federation's."
+            )
+        yield f"{subject} {failure} on the training rows, where it is {gap}.{why}"
+
+
+def _about_join(name: str, bound: BoundResults) -> Iterator[str]:
+    before, after = bound.train_before_join, bound.train
+    if before is None or after is None:
+        return
+    is_worse = DEFINITIONS[name].excess(after, before) > ROUNDING
+    remedy = " Train again to bring it back." if is_worse and not bound.holds_in_training else ""
+    yield (
+        f"The latest join moved the federation's {name} from {before:.4f} to {after:.4f} on the "
+        f"training rows. The earlier sites' models are unchanged.{remedy}"
+    )
+
+
+def about_unlike_mix(sites: Collection[SiteResults]) -> Iterator[str]:
+    """A gap across sites depends on how much of each is in it."""
+    rows = np.array([(site.rows.train or 0, site.rows.test) for site in sites])
+    if rows.sum(axis=0).all():
+        train, test = (rows / rows.sum(axis=0)).T
+        if np.abs(train - test).sum() / 2 > _UNLIKE_MIX:
+            yield (
+                "The sites hold out very different shares of their rows, so the verdict on "
+                "`federation_fairness` is about another mix of sites than the one that was "
+                "bounded. Hold out the same share at each."
+            )
