@@ -7,7 +7,7 @@ import numpy as np
 
 from evenhand.dataset.holdings import Grouping, Rows, SiteData
 from evenhand.fairness.counts import confusion
-from evenhand.fairness.definitions import DEFINITIONS, Rate
+from evenhand.fairness.definitions import DEFINITIONS, ConfusionEntry, Definition, Rate
 from evenhand.fairness.guarantee import training_tolerance
 
 
@@ -29,14 +29,31 @@ class Rehearsal(SiteData):
     whole: Rows = field(kw_only=True)
 
 
-def bounds_of(fairness: dict[str, float]) -> list[Bound]:
+def bounds_of(
+    fairness: dict[str, float], definitions: dict[str, Definition] = DEFINITIONS
+) -> list[Bound]:
     """`fairness` gives each definition's tolerance."""
     bounds = []
     for name, tolerance in fairness.items():
-        definition = DEFINITIONS[name]
+        definition = definitions[name]
         scale, slack = (tolerance, 0.0) if definition.is_ratio else (1.0, tolerance)
         bounds += [Bound(rate, scale, slack) for rate in definition.rates]
     return bounds
+
+
+def as_entered(site: SiteData, values: np.ndarray) -> np.ndarray:
+    """Labels or decisions as a confusion table has them: whether favourable, or else the class."""
+    return (values if site.classes else values == site.favours_positive).astype(np.intp)
+
+
+def counted_in(entries: frozenset[ConfusionEntry], site: SiteData, label: np.ndarray) -> np.ndarray:
+    """(decisions, rows): 1 if the row is in these entries when decided negative and when decided
+    positive, or else when given each class."""
+    values = np.arange(len(site.classes) or 2)
+    table = np.zeros((len(values), len(values)))
+    table[tuple(zip(*[map(int, entry) for entry in entries], strict=True))] = 1
+    counted: np.ndarray = table.T[as_entered(site, values)][:, as_entered(site, label)]
+    return counted
 
 
 def tolerances(site: SiteData, grouping_name: str) -> dict[str, float]:

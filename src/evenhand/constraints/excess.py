@@ -5,6 +5,8 @@ apart. A family is one rate, such as the true positive rate, for each group of o
 excess is how far it is past its bound:
 
     excess = max(0, scale · largest rate − smallest rate − slack)
+
+With classes, such rows have a stratum for each class, whose positives are those given that class.
 """
 
 from dataclasses import dataclass, replace
@@ -60,7 +62,7 @@ class LinearCounts:
 
 @dataclass(frozen=True)
 class Constraints:
-    stratum: np.ndarray  # of each row
+    stratum: np.ndarray  # of each row; with classes, the first of its strata
     strata: int
     numerator: LinearCounts
     denominator: LinearCounts
@@ -71,14 +73,27 @@ class Constraints:
     slack: np.ndarray
     is_error_rate: np.ndarray  # the rate depends on the labels
     weight: np.ndarray | None = None  # of each row, with a mean of 1; None if all count alike
+    classes: int = 0
 
     @cached_property
     def is_linear(self) -> bool:
         """Whether no decision changes a denominator."""
         return not self.denominator.slope.any()
 
-    def positives(self, decided_positive: np.ndarray) -> np.ndarray:
-        return np.bincount(self.stratum, self.weighed(decided_positive), self.strata)
+    def positives(self, decided: np.ndarray) -> np.ndarray:
+        """By stratum, from whether each row is decided positive, or else from its class."""
+        if self.classes:
+            return np.bincount(self.stratum + decided, self.weight, self.strata).astype(float)
+        return np.bincount(self.stratum, self.weighed(decided), self.strata)
+
+    def between(self, given: int, otherwise: np.ndarray) -> "Constraints":
+        """On yes or no decisions: a row is `given` that class, or else its class in `otherwise`."""
+        rate, slope = self.numerator.rate, self.numerator.slope
+        if_given = slope[given :: self.classes].repeat(self.classes, axis=0)
+        numerator = LinearCounts(
+            rate, if_given - slope, self.numerator.at(self.positives(otherwise))
+        )
+        return replace(self, stratum=self.stratum + otherwise, numerator=numerator, classes=0)
 
     def weighed(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """`values` are those of `rows`."""

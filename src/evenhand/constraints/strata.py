@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.constraints.bounds import Bound, bounds_of, tolerances
+from evenhand.constraints.bounds import Bound, as_entered, bounds_of, counted_in, tolerances
 from evenhand.constraints.excess import Constraints, LinearCounts
 from evenhand.dataset.holdings import Grouping, Rows, SiteData
-from evenhand.fairness.definitions import SHARE_SELECTED, ConfusionEntry
+from evenhand.fairness.definitions import ConfusionEntry
 
 
 class _Family(NamedTuple):
@@ -22,36 +22,36 @@ def constraints_of(
     """Over the rates that rest on `least_rows` or more. None when there is nothing to compare."""
     if not site.settings.fairness or not rows.groupings:
         return None
-    strata, families = _Strata(rows, site.favours_positive), []
+    strata, families = _Strata(site, rows), []
     for grouping in rows.groupings:
         fairness = tolerances(site, grouping.name) if with_margin else site.settings.fairness
-        for bound in bounds_of(fairness):
+        for bound in bounds_of(fairness, site.definitions):
             if family := strata.family(grouping, bound, least_rows):
                 families.append(family)
     if not families:
         return None
 
     rates = np.array([len(family.numerator.intercept) for family in families])
-    first_rate = np.cumsum(rates) - rates
+    first_rate, each = np.cumsum(rates) - rates, len(site.classes) or 1
     return Constraints(
-        stratum=strata.of_row,
-        strata=len(strata.sizes),
+        stratum=strata.of_row * each,
+        strata=len(strata.sizes) * each,
         numerator=_side_by_side([family.numerator for family in families], first_rate),
         denominator=_side_by_side([family.denominator for family in families], first_rate),
         family=np.repeat(np.arange(len(families)), rates),
         first_rate=first_rate,
         scale=np.array([family.bound.scale for family in families], float),
         slack=np.array([family.bound.slack for family in families], float),
-        is_error_rate=np.array([family.bound.rate != SHARE_SELECTED for family in families]),
+        is_error_rate=np.array([family.bound.rate.needs_label for family in families]),
         weight=rows.weight,
+        classes=len(site.classes),
     )
 
 
 class _Strata:
-    def __init__(self, rows: Rows, favours_positive: bool) -> None:
-        is_favourable = rows.label == favours_positive
+    def __init__(self, site: SiteData, rows: Rows) -> None:
         has_label = np.ones(len(rows), bool) if rows.has_label is None else rows.has_label
-        stratum = np.where(has_label, is_favourable, 2)
+        stratum = np.where(has_label, as_entered(site, rows.label), 2)
         for grouping in rows.groupings:
             # Numbering afresh after each grouping leaves out the combinations that have no rows.
             refined = stratum * (len(grouping.groups) + 1) + grouping.codes + 1
@@ -61,15 +61,14 @@ class _Strata:
         self._rows = np.bincount(stratum)
         self._has_label = has_label[example_row]
         self._example_row = example_row
-        self._is_favourable = is_favourable[example_row]
-        self._favours_positive = favours_positive
+        self._site, self._label = site, rows.label[example_row]
 
     def family(self, grouping: Grouping, bound: Bound, least_rows: int) -> _Family | None:
         """None unless two groups have a rate."""
         group = grouping.codes[self._example_row]
         if bound.rate.needs_label:
             group = np.where(self._has_label, group, -1)
-        may_be_counted = self._rows * np.maximum(*self._is_counted(bound.rate.denominator))
+        may_be_counted = self._rows * self._is_counted(bound.rate.denominator).max(axis=0)
         most_rows = np.bincount(group + 1, may_be_counted, len(grouping.groups) + 1)[1:]
         has_rate = most_rows >= least_rows
         if has_rate.sum() < 2:
@@ -77,24 +76,22 @@ class _Strata:
         numerator = self._counts(bound.rate.numerator, group, has_rate)
         return _Family(bound, numerator, self._counts(bound.rate.denominator, group, has_rate))
 
-    def _is_counted(self, entries: frozenset[ConfusionEntry]) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each stratum's rows are in these entries if decided negative, and if positive."""
-
-        def if_decided(positive: bool) -> np.ndarray:
-            selected = positive == self._favours_positive
-            by_label = (True, selected) in entries, (False, selected) in entries
-            return np.where(self._is_favourable, *by_label).astype(float)
-
-        return if_decided(False), if_decided(True)
+    def _is_counted(self, entries: frozenset[ConfusionEntry]) -> np.ndarray:
+        return counted_in(entries, self._site, self._label)
 
     def _counts(
         self, entries: frozenset[ConfusionEntry], group: np.ndarray, has_rate: np.ndarray
     ) -> LinearCounts:
         is_in_a_rate = np.append(has_rate, False)[group]  # No group is -1.
-        if_negative, if_positive = self._is_counted(entries) * is_in_a_rate
+        counted = self._is_counted(entries) * is_in_a_rate
         rate = np.maximum(has_rate.cumsum()[group] - 1, 0)
-        intercept = np.bincount(rate, self.sizes * if_negative, has_rate.sum())
-        return LinearCounts(rate[:, None], (if_positive - if_negative)[:, None], intercept)
+        # With classes, no decision is the negative one. The intercept is what every class counts.
+        base, by_decision = (
+            (counted.min(axis=0), counted) if self._site.classes else (counted[0], counted[1:])
+        )
+        intercept = np.bincount(rate, self.sizes * base, has_rate.sum())
+        slope = (by_decision - base).T.reshape(-1, 1)
+        return LinearCounts(rate.repeat(len(by_decision))[:, None], slope, intercept)
 
 
 def _side_by_side(families: list[LinearCounts], first_rate: np.ndarray) -> LinearCounts:

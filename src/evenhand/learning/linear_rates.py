@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evenhand.constraints.bounds import Bound, bounds_of, judging_ratio, tolerances
+from evenhand.constraints.bounds import Bound, bounds_of, counted_in, judging_ratio, tolerances
 from evenhand.dataset.holdings import Grouping, Rows, SiteData
 from evenhand.dataset.weights import effective_rows
 from evenhand.fairness import aim
@@ -23,18 +23,18 @@ class Family:
     slopes: np.ndarray  # (groups, rows)
     intercept: np.ndarray
     rows: np.ndarray  # each group's effective size
+    given: int  # the decision that the slopes are of: 1 for positive, or else a class
 
 
 def families_of(site: SiteData, priced: Rows, grouping: Grouping) -> list[Family]:
     """`priced` are the first of the rows that `grouping` has."""
     families = []
     is_member = grouping.codes[: len(priced)] == np.arange(len(grouping.groups))[:, None]
-    by_label = (priced.label == site.favours_positive).astype(np.intp)
     for name, tolerance in tolerances(site, grouping.name).items():
         # A guarantee has already taken a wider margin.
         has_margin = site.settings.aim == "new-rows" and tolerance == site.settings.fairness[name]
-        for bound in bounds_of({name: tolerance}):
-            counted, if_negative, if_positive = _counting(bound, site.favours_positive)[:, by_label]
+        for bound in bounds_of({name: tolerance}, site.definitions):
+            given, (counted, if_not, if_given) = _counting(bound, site, priced.label)
             weight = priced.counted(needs_label=bound.rate.needs_label)
             weighed = is_member if weight is None else is_member * weight
             totals = weighed @ counted
@@ -51,23 +51,19 @@ def families_of(site: SiteData, priced: Rows, grouping: Grouping) -> list[Family
                     judging_ratio=judging_ratio(site, priced, bound.rate) * has_margin,
                     grouping=grouping,
                     groups=groups,
-                    slopes=shares * (if_positive - if_negative),
-                    intercept=shares @ if_negative,
+                    slopes=shares * (if_given - if_not),
+                    intercept=shares @ if_not,
                     rows=rows[groups],
+                    given=given,
                 )
             )
     return families
 
 
-def _counting(bound: Bound, favours_positive: bool) -> np.ndarray:
-    """By whether a row's label is favourable: if it is in the rate's denominator, and if it is in
-    the numerator when decided negative, and when decided positive."""
-    rate, labels = bound.rate, (False, True)
-    return np.array(
-        [
-            [(label, True) in rate.denominator for label in labels],
-            [(label, not favours_positive) in rate.numerator for label in labels],
-            [(label, favours_positive) in rate.numerator for label in labels],
-        ],
-        float,
-    )
+def _counting(bound: Bound, site: SiteData, label: np.ndarray) -> tuple[int, np.ndarray]:
+    """The one decision that the rate turns on. Then, by row: if it is in the rate's denominator,
+    and if it is in the numerator without that decision, and with it."""
+    given = min(bound.rate.numerator)[1] if site.classes else 1
+    hits = counted_in(bound.rate.numerator, site, label)
+    counted = counted_in(bound.rate.denominator, site, label)[given]
+    return given, np.array([counted, hits[given - 1], hits[given]])
