@@ -6,7 +6,7 @@
 Smoothed decisions make the rates differentiable, and less noisy than hard ones. The penalty is a
 squared number of standard errors, so a small group's luck is not paid for, and it turns linear at a
 highest price, so an aim out of reach does not wreck the model. It is solved by Gauss–Newton steps,
-for all the sites of one shape at once.
+for all the sites of one shape at once. With classes, a softmax takes the sigmoid's place.
 """
 
 from collections import defaultdict
@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
+from evenhand.constraints.smoothing import smoothing_of
 from evenhand.fairness.aim import HIGHEST_PRICE, margin_to_show, rate_variance
 
 _STEPS = 8
@@ -27,7 +27,10 @@ _STACKED_NUMBERS = 2**20  # keeps the stack in the processor's cache
 
 
 class PriceProblem(NamedTuple):
-    """One site's. Rates are linear in the decisions: intercept + slopes @ decisions."""
+    """One site's. Rates are linear in the decisions: intercept + slopes @ decisions.
+
+    With classes, the first three fields are (classes, rows), and each class has its own prices.
+    """
 
     margin: np.ndarray  # by row, like the next three: the logit less the threshold
     shift: np.ndarray  # what is added to it beside the prices
@@ -45,6 +48,7 @@ class PriceProblem(NamedTuple):
     judging_ratio: np.ndarray  # as in `margin_to_show`
     bandwidth: np.ndarray  # (1,)
     prices: np.ndarray  # where to start
+    given: np.ndarray = np.zeros(0)  # by rate, with classes: the class that it counts
 
 
 class Solution(NamedTuple):
@@ -88,10 +92,10 @@ class _Search:
 
     def __init__(self, stacked: PriceProblem) -> None:
         self._problem = p = stacked
+        self._smooth = smoothing_of(stacked)
         self._rows = np.count_nonzero(p.directions.any(axis=1), axis=1)[:, None]
         # Smoothing alone would move the threshold a little. This keeps the unpriced model optimal.
-        unpriced = expit(p.margin / p.bandwidth)
-        self._tilt = np.matvec(p.directions, self._steepness(unpriced) * p.regret)
+        self._tilt = self._smooth.of_regret(self._smooth.decisions(p.margin))
 
         rates = self._rates(self._decisions(p.prices))
         variance = p.doubt * rate_variance(rates, p.rows)
@@ -125,7 +129,7 @@ class _Search:
             tried_value = self._objective(tried, tried_decisions)
             is_better = (tried_value <= value)[:, None]
             prices = np.where(is_better, tried, prices)
-            decisions = np.where(is_better, tried_decisions, decisions)
+            decisions[is_better[:, 0]] = tried_decisions[is_better[:, 0]]
             value = np.minimum(value, tried_value)
             length = np.where(is_better, np.minimum(2 * length, 1), length / 3)
         return Solution(prices, self._is_too_tight)
@@ -136,17 +140,10 @@ class _Search:
 
     def _decisions(self, prices: np.ndarray) -> np.ndarray:
         p = self._problem
-        soft: np.ndarray = expit(
-            (p.margin + p.shift + np.vecmat(prices, p.directions)) / p.bandwidth
-        )
-        return soft
-
-    def _steepness(self, decisions: np.ndarray) -> np.ndarray:
-        steepness: np.ndarray = decisions * (1 - decisions) / self._problem.bandwidth
-        return steepness
+        return self._smooth.decisions(p.margin + p.shift + self._smooth.moves(prices))
 
     def _rates(self, decisions: np.ndarray) -> np.ndarray:
-        rates: np.ndarray = self._problem.intercept + np.matvec(self._problem.slopes, decisions)
+        rates: np.ndarray = self._problem.intercept + self._smooth.counted(decisions)
         return rates
 
     def _misses(self, decisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -159,29 +156,33 @@ class _Search:
     def _objective(self, prices: np.ndarray, decisions: np.ndarray) -> np.ndarray:
         miss, price = self._misses(decisions)
         penalty = self._share * price * (miss - price / self._stiffness / 2)  # Huber's
-        cost = np.vecdot(self._problem.regret, decisions) - np.vecdot(self._tilt, prices)
+        cost = _by_site(self._problem.regret, decisions) - np.vecdot(self._tilt, prices)
         total: np.ndarray = cost + penalty.sum(axis=(1, 2)) + _RIDGE / 2 * np.vecdot(prices, prices)
         return total
 
     def _step(self, prices: np.ndarray, decisions: np.ndarray) -> np.ndarray:
         p = self._problem
-        moving = p.directions * self._steepness(decisions)[:, None, :]
-        of_rates = p.slopes @ moving.mT  # (rates, prices)
+        of_regret, of_rates, curvature = self._smooth.derivatives(decisions)
         miss, price = self._misses(decisions)
         price = self._share * price
         by_rate = p.scale * price.sum(axis=2) - price.sum(axis=1)
-        gradient = np.matvec(moving, p.regret) - self._tilt + np.vecmat(by_rate, of_rates)
+        gradient = of_regret - self._tilt + np.vecmat(by_rate, of_rates)
 
         firmness = price / (miss + 1e-300)
         across = p.scale[:, :, None] * firmness
         own = p.scale * across.sum(axis=2) + firmness.sum(axis=1)
         among_rates = own[:, :, None] * np.eye(own.shape[1]) - across - across.mT
-        # Near the threshold, regret falls by a quarter for each logit.
-        curvature = moving @ p.directions.mT / (4 * self._rows[:, :, None])
+        curvature /= self._rows[:, :, None]
         curvature += of_rates.mT @ among_rates @ of_rates + _RIDGE * np.eye(prices.shape[1])
         step = -np.linalg.solve(curvature, (gradient + _RIDGE * prices)[:, :, None])[:, :, 0]
 
-        moved = np.vecmat(step, p.directions)
-        size = np.sqrt(np.vecdot(moved, moved)[:, None] / self._rows) / p.bandwidth
+        moved = self._smooth.moves(step)
+        size = np.sqrt(_by_site(moved, moved)[:, None] / self._rows) / p.bandwidth
         shortened: np.ndarray = step / np.maximum(size / _LONGEST_STEP, 1)
         return shortened
+
+
+def _by_site(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The sum of their products, over the rows and any classes."""
+    total: np.ndarray = np.vecdot(first.reshape(len(first), -1), second.reshape(len(first), -1))
+    return total

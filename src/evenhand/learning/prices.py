@@ -3,17 +3,19 @@
     fair weights = unconstrained weights + Σ price · model of a group + intercept
 
 That is the plug-in rule of Xian and Zhao (2024), kept linear so that the model stays a sum of
-terms. A few prices overfit far less than a constraint steered through every weight.
+terms. A few prices overfit far less than a constraint steered through every weight. With
+classes, each class's weights have prices and an intercept of their own.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from evenhand.constraints import operating_point, price_search
 from evenhand.constraints.bounds import bounds_of
 from evenhand.constraints.price_search import PriceProblem
+from evenhand.constraints.smoothing import smoothing_of
 from evenhand.dataset.holdings import Rows, SiteData
 from evenhand.dataset.weights import relative
 from evenhand.fairness import aim
@@ -46,7 +48,9 @@ def priced(
         operating_point.threshold(site, own, logits[span])
         for site, own, span in zip(sites.sites, sites.rows, sites.spans, strict=True)
     ]
-    closeness = site_fit.closeness(logits - np.repeat(thresholds, sites.sizes))
+    closeness = site_fit.closeness(
+        _lead(logits) if sites.classes else logits - np.repeat(thresholds, sites.sizes)
+    )
     if sites.weight is not None:
         closeness *= sites.weight
     scores = group_scores(rows, closeness, pretrained, positions)
@@ -60,7 +64,7 @@ def priced(
     pricing = {at: site for at, site in pricing.items() if site.families}
 
     def solved() -> np.ndarray:
-        change = np.zeros((len(sites), rows.basis.slots))
+        change = np.zeros((*weights.shape[:-2], rows.basis.slots))
         solutions = price_search.solve([site.problem for site in pricing.values()])
         for (at, site), solution in zip(pricing.items(), solutions, strict=True):
             change[at] = site.take(solution)
@@ -70,7 +74,7 @@ def priced(
     solved()
     for site in pricing.values():
         site.undo_smoothing()
-    if len(pretrained.groups):
+    if len(pretrained.gaps):
         shared, _ = site_fit.with_intercepts(sites, rows.shared_logits(pretrained.weights))
         for at, site in pricing.items():
             site.borrow(pretrained, shared[sites.spans[at]])
@@ -83,6 +87,21 @@ def priced(
     if rows.model.has_monotone:
         fair = risk.in_order(rows, fair)
     return Priced(fair, {at: site.warnings for at, site in pricing.items()})
+
+
+def _lead(logits: np.ndarray) -> np.ndarray:
+    """Of each row's highest logit over its next."""
+    lead: np.ndarray = np.diff(np.sort(logits)[:, -2:])[:, 0]
+    return lead
+
+
+def _spread(logits: np.ndarray) -> float:
+    """About their standard deviation. With classes, that of the difference of two."""
+    if logits.ndim > 1:
+        centred = logits - logits.mean(axis=1, keepdims=True)
+        return float(np.sqrt(2) * np.mean([_spread(of_class) for of_class in centred.T]))
+    ordered, rows = np.sort(logits), len(logits)
+    return float(max((ordered[rows * 5 // 6] - ordered[rows // 6]) / 2, _LEAST_SPREAD))
 
 
 class _Site:
@@ -98,7 +117,7 @@ class _Site:
         self.warnings: tuple[str, ...] = ()
         groups = sum(len(grouping.groups) for grouping in rows.groupings)
         self.rows = min(
-            len(rows), _MOST_NUMBERS // (groups * len(bounds_of(site.settings.fairness)))
+            len(rows), _MOST_NUMBERS // (groups * len(bounds_of(site.settings.fairness, site.definitions)))
         )
         self._priced = rows.take(np.arange(self.rows))
         self._favours_positive = site.favours_positive
@@ -119,15 +138,16 @@ class _Site:
         too_tight = self.problem.family[solution.is_too_tight].tolist()
         names = {self.families[family].definition for family in too_tight}
         self.warnings = (aim.too_tight(names),) if names else ()
-        change: np.ndarray = solution.prices[:-1] @ self._directions_by_slot
-        change[-1] += solution.prices[-1]
+        prices = solution.prices.reshape(*self.problem.margin.shape[:-1], -1)
+        change: np.ndarray = prices[..., :-1] @ self._directions_by_slot
+        change[..., -1] += prices[..., -1]
         return change
 
     def undo_smoothing(self) -> None:
         """Smoothing's bias grows with the bandwidth's square, so a wider one shows what it is."""
-        problem = self.problem
-        margin = (problem.margin + problem.prices @ problem.directions) / problem.bandwidth
-        bias = problem.slopes @ (expit(margin / np.sqrt(2)) - expit(margin))
+        problem, smooth = self.problem, smoothing_of(self.problem)
+        margin = problem.margin + smooth.moves(problem.prices)
+        bias = smooth.counted(smooth.decisions(margin / np.sqrt(2)) - smooth.decisions(margin))
         is_of_a_group = problem.family < len(self.families)
         self.problem = problem._replace(intercept=problem.intercept - bias * is_of_a_group)
 
@@ -157,7 +177,7 @@ class _Site:
         self.problem = problem._replace(intercept=intercept, doubt=doubt)
 
     def _problem(self, logits: np.ndarray, threshold: float, share: float | None) -> PriceProblem:
-        families, rows, margin = self.families, self.rows, logits - threshold
+        families, rows, margin = self.families, self.rows, logits.T - threshold
         by_row = np.array(
             [
                 (score.left_out if self._is_for_new_rows else score.fitted)[:rows]
@@ -167,10 +187,14 @@ class _Site:
         means = by_row.mean(axis=1)
         self._directions_by_slot = np.array([score.weights for score in self._scores])
         self._directions_by_slot[:, -1] -= means
-        ordered = np.sort(logits)
-        spread = max((ordered[rows * 5 // 6] - ordered[rows // 6]) / 2, _LEAST_SPREAD)
-        bandwidth = _BANDWIDTH * spread * rows**-0.2
-        cut = expit(np.clip(threshold, -8, 8))
+        bandwidth = _BANDWIDTH * _spread(logits) * rows**-0.2
+        if logits.ndim > 1:
+            # Halved, as a yes or no decision's is, so that the highest price means the same.
+            regret = -self._weight * softmax(margin, axis=0) / (2 * rows)
+        else:
+            cut = expit(np.clip(threshold, -8, 8))
+            # So scaled, a price shifts a logit alike at every operating point.
+            regret = self._weight * (cut - expit(logits)) / (4 * cut * (1 - cut) * rows)
 
         slopes = [family.slopes for family in families]
         intercept = [family.intercept for family in families]
@@ -196,9 +220,8 @@ class _Site:
         scale, slack, errors_inside, ratio = np.array(by_family)[family].T
         return PriceProblem(
             margin=margin,
-            shift=np.zeros(rows),
-            # So scaled, a price shifts a logit alike at every operating point.
-            regret=self._weight * (cut - expit(logits)) / (4 * cut * (1 - cut) * rows),
+            shift=np.zeros(margin.shape),
+            regret=regret,
             directions=np.vstack([by_row - means[:, None], np.ones(rows)]),
             slopes=np.vstack(slopes),
             intercept=np.concatenate(intercept),
@@ -211,5 +234,6 @@ class _Site:
             errors_inside=errors_inside,
             judging_ratio=ratio,
             bandwidth=np.array([bandwidth]),
-            prices=np.zeros(len(by_row) + 1),
+            prices=np.zeros((len(by_row) + 1) * (margin.size // rows)),
+            given=np.array([each.given for each in families for _ in each.groups]),
         )
