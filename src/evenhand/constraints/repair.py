@@ -1,9 +1,7 @@
 """Moves a model the least that makes its hard decisions meet the constraints exactly.
 
 Prices get close, but a gap is a step function of the weights. Most often a few flips close it,
-and `repair_rows` makes just those. Where that fails there is a local search with random restarts.
-Each of its moves takes a direction from `repair_directions`, and an exact line search along it from
-`repair_line`.
+and `repair_rows` makes just those. Where that fails there is the local search of `repair_search`.
 """
 
 from dataclasses import dataclass, replace
@@ -12,18 +10,13 @@ import numpy as np
 
 from evenhand.constraints.excess import Constraints
 from evenhand.constraints.operating_point import error_costs
-from evenhand.constraints.repair_directions import propose
+from evenhand.constraints.repair_classes import ClassRepair
 from evenhand.constraints.repair_line import SearchPoint
 from evenhand.constraints.repair_monotone import MonotoneMoves, without_rounding
 from evenhand.constraints.repair_rows import flip_chosen_rows
+from evenhand.constraints.repair_search import best_search
 from evenhand.encoding.design import Design
 from evenhand.models.fitted import FittedModel
-
-# These three bound the time spent on constraints that cannot be met.
-_MOST_MOVES = 400
-_PATIENCE = 60  # tries in a row that gain nothing
-_RESTARTS = 3
-_CHEAP = 0.5  # of the budget; a dearer repair is worth another try
 
 
 @dataclass(frozen=True)
@@ -44,13 +37,21 @@ class RepairProblem:
         return fitted.logits(self.design, self.group)
 
     def holds(self, fitted: FittedModel) -> bool:
-        positives = self.constraints.positives(self.logits(fitted) > fitted.threshold)
+        positives = self.constraints.positives(fitted.decide(self.logits(fitted)))
         return not self.constraints.excess(positives).any()
 
     def cost(self, fitted: FittedModel) -> float:
-        """Of the model's errors, less that of deciding every row negative."""
-        flagged = self.logits(fitted) > fitted.threshold
-        return float(error_costs(self.label, fitted.threshold, self.weight) @ flagged)
+        """Of the model's errors, less a part that is the same for every model."""
+        decided = fitted.decide(self.logits(fitted))
+        if self.constraints.classes:
+            return float(self.errors()[np.arange(len(decided)), decided].sum())
+        return float(error_costs(self.label, fitted.threshold, self.weight) @ decided)
+
+    def errors(self) -> np.ndarray:
+        """With classes, the cost of giving each row each one."""
+        is_wrong = self.label[:, None] != np.arange(self.constraints.classes)
+        costs: np.ndarray = is_wrong * (1.0 if self.weight is None else self.weight[:, None])
+        return costs
 
 
 def repair(fitted: FittedModel, problem: RepairProblem, random: np.random.Generator) -> FittedModel:
@@ -60,6 +61,8 @@ def repair(fitted: FittedModel, problem: RepairProblem, random: np.random.Genera
     """
     model = fitted.model
     design = model.design(problem.design)
+    if model.classes:
+        return _with_classes(fitted, replace(problem, design=design), random)
     start = SearchPoint(
         design=design,
         slots=model.slots,
@@ -75,27 +78,17 @@ def repair(fitted: FittedModel, problem: RepairProblem, random: np.random.Genera
     best = start.fork()
     flip_chosen_rows(best)
     if best.excess:
-        best = _best_search(start, random)
+        best = best_search(start, random)
     parameters = fitted.parameters.moved(best.change[:-1], bias_change=best.change[-1])
     return without_rounding(replace(fitted, parameters=parameters))
 
 
-def _best_search(start: SearchPoint, random: np.random.Generator) -> SearchPoint:
-    best = _search(start.fork(), random, is_restart=False)
-    for _ in range(_RESTARTS):
-        if best.excess == 0 and best.spent < _CHEAP * best.budget:
-            break
-        again = _search(start.fork(), random, is_restart=True)
-        best = min(best, again, key=lambda point: (point.excess, point.spent))
-    return best
-
-
-def _search(point: SearchPoint, random: np.random.Generator, *, is_restart: bool) -> SearchPoint:
-    failures = 0
-    for _ in range(_MOST_MOVES):
-        if point.excess == 0 or failures > _PATIENCE:
-            break
-        # The first direction is not random, so a restart must skip it to find anything new.
-        direction, flips = propose(point, random, failures + is_restart)
-        failures = 0 if point.move_along(direction, flips) else failures + 1
-    return point
+def _with_classes(
+    fitted: FittedModel, problem: RepairProblem, random: np.random.Generator
+) -> FittedModel:
+    if problem.holds(fitted):
+        return fitted
+    logits, slots = problem.logits(fitted), fitted.model.slots
+    search = ClassRepair(problem.design, slots, logits, problem.errors(), problem.constraints)
+    change = search.change(random)
+    return replace(fitted, parameters=fitted.parameters.moved(change[:-1].T, change[-1]))

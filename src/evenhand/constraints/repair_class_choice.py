@@ -1,8 +1,8 @@
-"""Chooses the rows whose change of class would meet the constraints, before any weight moves.
+"""Chooses the few changes of class that would meet the constraints, before any weight moves.
 
 A row that leaves one class joins another, so families cannot be mended one at a time, as they are
-in `repair_choice`. This is an integer programme, with a yes or no for each move of a row, and a
-floor for each family: all its rates must lie between the floor and the tolerance above it.
+in `repair_choice`. This is an integer programme. It has a yes or no for each move of a row to a
+class, and a floor for each family, whose rates must all lie within the tolerance above that floor.
 """
 
 import numpy as np
@@ -10,52 +10,82 @@ from scipy import sparse
 
 from evenhand.constraints.excess import Constraints
 
-_MOST_NODES = 200  # bounds the solver's work, and unlike a time limit is the same on any machine
+# Moves are of a kind if they take rows of one stratum from one class to one other.
+_MOST_OF_A_KIND = 12
+_MOST_MOVES = 1024
+_MOST_NODES = 100  # bounds the solver's work, and unlike a time limit is the same on any machine
 _NEAR_ENOUGH = 0.2  # of the least effort
 _ROUNDING = 1e-5  # more than the solver's own
 
 
 def choose_classes(
-    constraints: Constraints, decided: np.ndarray, effort: np.ndarray, of_a_kind: int
+    constraints: Constraints, decided: np.ndarray, effort: np.ndarray, leader: np.ndarray
 ) -> np.ndarray | None:
+    """Classes near `decided` that meet the constraints, or None if none are found.
+
+    `effort` (rows, classes) is the cost of each move. Rows that no model can tell apart have the
+    same `leader`, which is one of them, and move together.
+    """
     from scipy.optimize import Bounds, LinearConstraint, milp
 
-    row, to = _cheapest_moves(constraints, decided, effort, of_a_kind)
-    sizes, families = constraints.denominator.intercept, len(constraints.slack)
-    stratum, rate, slope = constraints.numerator.nonzero_slopes()
-    counts = sparse.csc_array((slope, (rate, stratum)), (len(sizes), constraints.strata))
-    first = constraints.stratum[row]
-    by_move = (counts[:, first + to] - counts[:, first + decided[row]]) * constraints.weighed(
-        np.ones(len(row)), row
-    )
-    floors = sparse.csc_array((-sizes, (np.arange(len(sizes)), constraints.family)))
+    row, to = _cheapest_moves(constraints, decided, effort, leader)
+    sizes, family = constraints.denominator.intercept, constraints.family
+    moves, families = len(row), len(constraints.slack)
+    floors = sparse.csc_array((-sizes, (np.arange(len(sizes)), family)))
+    added = sparse.hstack([_hits_added(constraints, decided, leader, row, to), floors])
     hits = constraints.numerator.at(constraints.positives(decided))
-    room = np.maximum(constraints.slack - _ROUNDING, 0)[constraints.family] * sizes
-    once = sparse.csc_array(
-        (np.ones(len(row)), (row, np.arange(len(row)))), (len(decided), len(row) + families)
+    room = np.maximum(constraints.slack - _ROUNDING, 0)[family] * sizes
+    rows, place = np.unique(row, return_inverse=True)
+    of_row = sparse.csc_array(
+        (np.ones(moves), (place, np.arange(moves))), (len(rows), moves + families)
     )
-    cost = effort[row, to]
     found = milp(
-        np.append(cost / np.median(cost), np.zeros(families)),
-        integrality=np.append(np.ones(len(row)), np.zeros(families)),
+        np.append(effort[row, to] / np.median(effort[row, to]), np.zeros(families)),
+        integrality=np.arange(moves + families) < moves,
         bounds=Bounds(0, 1),
-        constraints=[
-            LinearConstraint(sparse.hstack([by_move, floors]), -hits, room - hits),
-            LinearConstraint(once.tocsr()[np.unique(row)], ub=1),
-        ],
+        constraints=[LinearConstraint(added, -hits, room - hits), LinearConstraint(of_row, ub=1)],
         options={"node_limit": _MOST_NODES, "mip_rel_gap": _NEAR_ENOUGH},
     )
     if found.x is None:
         return None
-    chosen, is_made = decided.copy(), found.x[: len(row)] > 0.5
+    chosen, is_made = decided.copy(), found.x[:moves] > 0.5
     chosen[row[is_made]] = to[is_made]
-    return None if constraints.excess(constraints.positives(chosen)).any() else chosen
+    return (
+        None if constraints.excess(constraints.positives(chosen[leader])).any() else chosen[leader]
+    )
 
 
-def _cheapest_moves(constraints, decided, effort, of_a_kind):
-    row, to = np.nonzero(decided[:, None] != np.arange(constraints.classes))
+def _cheapest_moves(
+    constraints: Constraints, decided: np.ndarray, effort: np.ndarray, leader: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each one's leader and new class."""
+    leads = leader == np.arange(len(leader))
+    row, to = np.nonzero(leads[:, None] & (decided[:, None] != np.arange(constraints.classes)))
+    cost = effort[row, to]
     kind = (constraints.stratum[row] + decided[row]) * constraints.classes + to
-    order = np.lexsort((effort[row, to], kind))
+    order = np.lexsort((cost, kind))
     place = np.arange(len(order)) - np.searchsorted(kind[order], kind[order])
-    kept = order[place < of_a_kind]
+    order, place = order[place < _MOST_OF_A_KIND], place[place < _MOST_OF_A_KIND]
+    # A kind's later moves are of use only together with its earlier ones.
+    kept = order[np.argsort(cost[order] * (place + 1), kind="stable")[:_MOST_MOVES]]
     return row[kept], to[kept]
+
+
+def _hits_added(
+    constraints: Constraints,
+    decided: np.ndarray,
+    leader: np.ndarray,
+    row: np.ndarray,
+    to: np.ndarray,
+) -> sparse.csc_array:
+    """(rates, moves): what each move adds to each numerator."""
+    rows = len(leader)
+    weight = constraints.weighed(np.ones(rows))
+    followers = sparse.csr_array((weight, (leader, np.arange(rows))), (rows, rows))[row].tocoo()
+    move, follower = followers.coords
+    first, shape = constraints.stratum[follower], (constraints.strata, len(row))
+    arriving = sparse.csc_array((followers.data, (first + to[move], move)), shape)
+    leaving = sparse.csc_array((followers.data, (first + decided[follower], move)), shape)
+    stratum, rate, slope = constraints.numerator.nonzero_slopes()
+    counts = sparse.csc_array((slope, (rate, stratum)), (len(constraints.family), shape[0]))
+    return counts @ (arriving - leaving)

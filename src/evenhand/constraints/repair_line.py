@@ -66,7 +66,7 @@ class SearchPoint:
         self.excess = float(constraints.excess(self.positives).sum())
 
         lead = min(0, cost.sum()) - cost @ (margin > 0)
-        self.budget = max(_SPARE_LEAD * lead, _SPARE_ROWS * np.abs(cost).sum())
+        self.budget = budget_of(lead, np.abs(cost).sum())
         self.spent = 0.0
 
     def fork(self) -> "SearchPoint":
@@ -144,6 +144,11 @@ class SearchPoint:
             return int(holds.argmax())
         for_flipping = np.arange(len(excess)) * _LEAST_GAIN / len(self.margin)
         return int((excess + for_flipping).argmin())
+
+
+def budget_of(lead: float, all_wrong: float) -> float:
+    """What a repair may add to the cost of errors. `lead` is the model's over the best constant."""
+    return max(_SPARE_LEAD * lead, _SPARE_ROWS * all_wrong)
 
 
 def smallest(values: np.ndarray, count: int) -> np.ndarray:

@@ -117,7 +117,8 @@ class _Site:
         self.warnings: tuple[str, ...] = ()
         groups = sum(len(grouping.groups) for grouping in rows.groupings)
         self.rows = min(
-            len(rows), _MOST_NUMBERS // (groups * len(bounds_of(site.settings.fairness, site.definitions)))
+            len(rows),
+            _MOST_NUMBERS // (groups * len(bounds_of(site.settings.fairness, site.definitions))),
         )
         self._priced = rows.take(np.arange(self.rows))
         self._favours_positive = site.favours_positive

@@ -1,0 +1,131 @@
+"""The repair of a model with classes, which has the same two tries as that of any other.
+
+The first changes the class of a few chosen rows. The second gives each class a turn: with the
+others' weights held, a row is given that class or else its best other one. That is a yes or no
+decision, so the line searches of `repair_search` serve as they are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from evenhand.constraints import repair_search
+from evenhand.constraints.excess import Constraints
+from evenhand.constraints.repair_class_choice import choose_classes
+from evenhand.constraints.repair_class_rows import LEAD, smallest_change
+from evenhand.constraints.repair_line import SearchPoint, budget_of
+from evenhand.encoding.design import Design
+
+_MOST_ROUNDS = 6  # in which every class has a turn
+_RESTARTS = 2
+
+
+class _Point(NamedTuple):
+    change: np.ndarray  # (slots and then the bias, classes)
+    logits: np.ndarray
+    excess: float
+    spent: float  # in errors
+
+
+class ClassRepair:
+    def __init__(
+        self,
+        design: Design,
+        slots: int,
+        logits: np.ndarray,
+        errors: np.ndarray,
+        constraints: Constraints,
+    ) -> None:
+        """`errors` (rows, classes) is the cost of giving each row each class."""
+        self._design, self._slots, self._logits = design, slots, logits
+        self._errors, self._constraints = errors, constraints
+        self._errors_at_start = _of_each_row(errors, logits.argmax(axis=1)).sum()
+        lead = errors.sum(axis=0).min() - self._errors_at_start
+        self._budget = budget_of(lead, errors.max(axis=1).sum())
+
+        any_turn = self._turn(logits, 0)
+        index, value, self._mobility = any_turn.index, any_turn.value, any_turn.mobility
+        starts = np.arange(len(index) + 1) * index.shape[1]
+        self._matrix = sparse.csr_array(
+            (value.ravel(), index.ravel(), starts), (len(index), slots + 1)
+        )
+        # How far a change of unit size can move each row.
+        self._leverage = np.einsum("ij,ij->i", self._mobility.take(index), value**2)
+        fingerprint = self._matrix @ np.random.default_rng(0).random(slots + 1)
+        _, first, alike = np.unique(fingerprint, return_index=True, return_inverse=True)
+        self._leader = first[alike]
+
+    def change(self, random: np.random.Generator) -> np.ndarray:
+        """To the closest useful model that is found."""
+        start = self._at(np.zeros((self._slots + 1, self._constraints.classes)))
+        found = [start]
+        for restart in range(_RESTARTS + 1):
+            point = start
+            for round_ in range(_MOST_ROUNDS):
+                if (round_ or not restart) and (chosen := self._with_chosen_rows(point)):
+                    if self._is_gentle(point, chosen):
+                        return chosen.change
+                    found.append(chosen)
+                before, point = point, self._after_turns(point, random, is_restart=restart > 0)
+                if not 0 < point.excess < before.excess:
+                    break
+            found.append(point)
+            if not point.excess:
+                break
+        return min(found, key=lambda each: (each.excess, each.spent)).change
+
+    def _at(self, change: np.ndarray) -> _Point:
+        logits = self._logits + self._matrix @ change
+        decided = logits.argmax(axis=1)
+        excess = self._constraints.excess(self._constraints.positives(decided)).sum()
+        spent = _of_each_row(self._errors, decided).sum() - self._errors_at_start
+        return _Point(change, logits, float(excess), float(spent))
+
+    def _with_chosen_rows(self, point: _Point) -> _Point | None:
+        behind = point.logits.max(axis=1, keepdims=True) - point.logits
+        effort = (behind + LEAD) ** 2 / self._leverage[:, None]
+        chosen = choose_classes(self._constraints, behind.argmin(axis=1), effort, self._leader)
+        if chosen is None:
+            return None
+        step = smallest_change(self._matrix, self._mobility, point.logits, chosen)
+        if step is None:
+            return None
+        moved = self._at(point.change + step)
+        return moved if moved.spent <= self._budget else None
+
+    @staticmethod
+    def _is_gentle(before: _Point, after: _Point) -> bool:
+        """With few weights, picking out single rows takes a wilder change than shifting groups."""
+        fetched = _of_each_row(before.logits, after.logits.argmax(axis=1))
+        furthest = (before.logits.max(axis=1) - fetched).max()
+        return bool(np.abs(after.logits - before.logits).mean() <= furthest + LEAD)
+
+    def _after_turns(
+        self, point: _Point, random: np.random.Generator, *, is_restart: bool
+    ) -> _Point:
+        for given in random.permutation(self._constraints.classes).tolist():
+            turn = self._turn(point.logits, given)
+            turn.budget = self._budget - point.spent
+            change = point.change.copy()
+            change[:, given] += repair_search.search(turn, random, is_restart=is_restart).change
+            point = self._at(change)
+            if not point.excess:
+                break
+        return point
+
+    def _turn(self, logits: np.ndarray, given: int) -> SearchPoint:
+        others = np.where(np.arange(logits.shape[1]) == given, -np.inf, logits)
+        otherwise = others.argmax(axis=1)
+        return SearchPoint(
+            design=self._design,
+            slots=self._slots,
+            margin=logits[:, given] - others.max(axis=1),
+            cost=self._errors[:, given] - _of_each_row(self._errors, otherwise),
+            constraints=self._constraints.between(given, otherwise),
+            share=None,
+        )
+
+
+def _of_each_row(by_class: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(by_class, classes[:, None], axis=1)[:, 0]
