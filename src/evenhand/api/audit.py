@@ -18,6 +18,7 @@ def audit(
     fairness: Mapping[str, float],
     label: str | None = None,
     positive: Values | None = None,
+    classes: Sequence[Value] | None = None,
     favourable: Value | None = None,
     site_column: str | None = None,
     unit: str | None = None,
@@ -35,7 +36,9 @@ def audit(
         fairness: Each definition to judge, with its tolerance.
         label: The column of true labels. Definitions that compare selection rates need none.
         positive: The value, or values, of the positive class, unless it is 1, true or yes.
-        favourable: The value that is good for the person. By default, the positive class.
+        classes: In place of `positive`, the three or more values of the decisions and the label.
+        favourable: The value that is good for the person. By default, the positive class. With
+            `classes`, the only class to compare; by default they all are.
         site_column: A column whose values are each judged on their own. Without it there is one
             site, named "all".
         unit: A column whose rows are one person where they share a value.
@@ -57,6 +60,7 @@ def audit(
         "label": label,
         "site_column": site_column,
         "positive": positive,
+        "classes": classes,
         "sensitive": sensitive,
         "fairness": fairness,
         "favourable": favourable,

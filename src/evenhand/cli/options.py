@@ -43,6 +43,10 @@ ColumnNames = Annotated[
 DecimalMark = Annotated[
     str | None, typer.Option(metavar="MARK", help="The decimal mark, where 1,234 is ambiguous.")
 ]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option(metavar="A,B,C", help="The label's three or more values, in order."),
+]
 Unit = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Rows that share it are one person.")
 ]
@@ -82,6 +86,14 @@ def keys_as_options(*other_keys: str) -> Iterator[None]:
 
 def parse_columns(given: str | None) -> list[str] | None:
     return [name.strip() for name in given.split(",")] if given else None
+
+
+def parse_classes(given: list[str]) -> list[int | str] | None:
+    """Repeating the option allows for a name with a comma in it."""
+    names = given if len(given) != 1 else parse_columns(given[0]) or []
+    return [
+        int(name) if re.fullmatch(r"0|-?[1-9][0-9]{0,8}", name) else name for name in names
+    ] or None
 
 
 def parse_fairness(given: list[str]) -> dict[str, float]:

@@ -18,20 +18,17 @@ def about_bounds(bounds: Mapping[str, BoundResults]) -> Iterator[str]:
     for name, bound in bounds.items():
         subject = f"The federation's {name} = {bound.tolerance:g}"
         yield from _about_training(subject, bound)
-        if bound.allowance:
-            yield (
-                f"{subject} was steered by noisy sums, so its gap on the training rows is known "
-                f"only to within {bound.allowance:.3f}."
-            )
+        yield from _about_noise(subject, bound)
         if bound.is_after_join:
             yield from _about_join(name, bound)
 
 
 def _about_training(subject: str, bound: BoundResults) -> Iterator[str]:
-    if bound.train is None:
+    if bound.why_unmeasured:
+        yield f"{subject} is not known to hold on the training rows. {bound.why_unmeasured}"
+    elif bound.train is None:
         yield f"{subject} is undefined on the training rows, which have no two groups to compare."
     elif not bound.holds_in_training:
-        failure = "is not shown to hold" if bound.allowance else "does not hold"
         gap = beside(bound.train, bound.tolerance, 4)
         why = ""
         if bound.is_blocked:
@@ -39,7 +36,24 @@ def _about_training(subject: str, bound: BoundResults) -> Iterator[str]:
                 " The sites' own constraints stand in its way, and they win. Loosen theirs, or "
                 "the federation's."
             )
-        yield f"{subject} {failure} on the training rows, where it is {gap}.{why}"
+        yield f"{subject} does not hold on the training rows, where it is {gap}.{why}"
+
+
+def _about_noise(subject: str, bound: BoundResults) -> Iterator[str]:
+    if bound.allowance >= 1:
+        yield (
+            f"{subject} is not promised: the privacy noise hid a group. Raise `epsilon`, or merge "
+            "small groups with `groups`."
+        )
+    elif bound.allowance:
+        text = (
+            f"{subject} was steered by noisy sums, which may leave it up to {bound.allowance:.4f} "
+            "past its tolerance on the training rows, with 95% confidence."
+        )
+        if bound.train is not None and not bound.holds_in_training:
+            excess = abs(bound.train - bound.tolerance)
+            text += f" It is {'within' if excess <= bound.allowance else 'beyond'} that allowance."
+        yield text
 
 
 def _about_join(name: str, bound: BoundResults) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """The verdict on a bound under `federation_fairness`, from all sites' held-out rows together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evenhand.across_sites.outcome import SharedBound
+from evenhand.config.names import name_key
 from evenhand.evidence.gaps import ConstraintResults, judge
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.tally import Tally
@@ -12,11 +13,12 @@ from evenhand.fairness.verdicts import estimate
 
 @dataclass(frozen=True, kw_only=True)
 class BoundResults(ConstraintResults):
-    """`train` and the next three are what training found, as `SharedBound` explains."""
+    """`train` and the next four are what training found, as `SharedBound` explains."""
 
     holds_in_training: bool
     is_blocked: bool = False
     allowance: float = 0.0
+    why_unmeasured: str = ""
     # The held-out gap had each site kept to its own constraints alone, if that is known.
     test_without: float | None = None
     # The gaps before the latest join, if there was one.
@@ -33,6 +35,7 @@ class BoundResults(ConstraintResults):
             holds=self.holds_in_training,
             is_blocked=self.is_blocked,
             allowance=self.allowance,
+            why_unmeasured=self.why_unmeasured,
             is_after_join=self.is_after_join,
             gap_before_join=self.train_before_join,
         )
@@ -40,12 +43,23 @@ class BoundResults(ConstraintResults):
 
 def judge_bound(outcome: SharedBound, pooled: Sequence[Tally]) -> BoundResults:
     """`pooled` counts every site's held-out rows, under each grouping that they all share."""
-    found = estimate(DEFINITIONS[outcome.definition], pooled)
+    found = estimate(DEFINITIONS[outcome.definition], list(map(_with_single_valued, pooled)))
     return BoundResults(
         **vars(judge(found, outcome.tolerance, train=outcome.gap)),
         holds_in_training=outcome.holds,
         is_blocked=outcome.is_blocked,
         allowance=outcome.allowance,
+        why_unmeasured=outcome.why_unmeasured,
         is_after_join=outcome.is_after_join,
         train_before_join=outcome.gap_before_join,
     )
+
+
+def _with_single_valued(pooled: Tally) -> Tally:
+    """A column of an intersection goes unjudged only if it has the same value at every site."""
+    columns = pooled.name.split(" & ")
+    if len(columns) == 1:
+        return pooled
+    by_column = zip(*(name_key(group).split(" & ") for group in pooled.groups), strict=False)
+    single = (name for name, own in zip(columns, by_column, strict=False) if len(set(own)) == 1)
+    return replace(pooled, single_valued=tuple(single))

@@ -8,6 +8,7 @@ import typer
 
 from evenhand.cli.console import note
 from evenhand.cli.options import (
+    Classes,
     DecimalMark,
     FailOnViolation,
     FailUnlessMet,
@@ -18,6 +19,7 @@ from evenhand.cli.options import (
     Unit,
     Weight,
     keys_as_options,
+    parse_classes,
     parse_fairness,
 )
 from evenhand.errors import EvenhandError
@@ -41,6 +43,7 @@ def audit(
         list[str] | None,
         typer.Option(metavar="VALUE", help="The positive class, unless it is 1, true or yes."),
     ] = None,
+    classes: Classes = None,
     favourable: Annotated[
         str | None, typer.Option(metavar="VALUE", help="The value that is good for the person.")
     ] = None,
@@ -78,12 +81,13 @@ def audit(
 
     reading = {"missing": missing, "encoding": encoding, "sheet": sheet, "decimal": decimal}
     reading = {key: value for key, value in reading.items() if value is not None}
-    with keys_as_options("missing", "positive"):
+    with keys_as_options("missing", "positive", "classes"):
         arguments = {
             "prediction": prediction,
             "label": label,
             "site_column": site_column,
             "positive": positive,
+            "classes": parse_classes(classes or []),
             "sensitive": sensitive,
             "fairness": parse_fairness(fairness or []),
             "favourable": favourable,

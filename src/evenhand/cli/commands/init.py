@@ -1,6 +1,5 @@
 """evenhand init"""
 
-import re
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 
 from evenhand.cli.console import say, visible, warn
 from evenhand.cli.options import (
+    Classes,
     ColumnNames,
     DecimalMark,
     Fairness,
@@ -18,6 +18,7 @@ from evenhand.cli.options import (
     Unit,
     Weight,
     keys_as_options,
+    parse_classes,
     parse_columns,
     parse_fairness,
 )
@@ -40,10 +41,7 @@ def init(
         list[str] | None,
         typer.Option(metavar="VALUE", help="A positive label value. Repeat it for several."),
     ] = None,
-    classes: Annotated[
-        list[str] | None,
-        typer.Option(metavar="A,B,C", help="The label's three or more values, in order."),
-    ] = None,
+    classes: Classes = None,
     site_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Splits one table into sites.")
     ] = None,
@@ -78,7 +76,7 @@ def init(
             label=label,
             sensitive=sensitive,
             positive=positive or None,
-            classes=_parse_classes(classes or []),
+            classes=parse_classes(classes or []),
             site_column=site_column,
             fairness=parse_fairness(fairness or []),
             favourable=favourable,
@@ -102,11 +100,3 @@ def init(
     warn(drafted.out_of_reach)
     say(f"Wrote {visible(out)}. Check its `fairness`, then run:")
     say(f"  evenhand train {visible(shlex.quote(str(out)))} --out run")
-
-
-def _parse_classes(given: list[str]) -> list[int | str] | None:
-    """Repeating the option allows for a name with a comma in it."""
-    names = given if len(given) != 1 else parse_columns(given[0]) or []
-    return [
-        int(name) if re.fullmatch(r"0|-?[1-9][0-9]{0,8}", name) else name for name in names
-    ] or None

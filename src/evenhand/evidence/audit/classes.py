@@ -1,6 +1,7 @@
 """Reads the columns of labels and of decisions, each as a positive and a negative class.
 
-The two need not be written alike: labels of 0/1 may stand beside decisions of approve/deny.
+The two need not be written alike: labels of 0/1 may stand beside decisions of approve/deny. With
+`classes`, both hold those.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ import polars as pl
 
 from evenhand.config import Value
 from evenhand.config.names import listed, quoted
+from evenhand.dataset.class_labels import read_classes
 from evenhand.dataset.labels import Labels, read_labels
 from evenhand.errors import EvenhandError
 from evenhand.evidence.audit.settings import AuditSettings
@@ -23,11 +25,14 @@ _SCORES_QUOTED = 3
 class ClassReader:
     def __init__(self, settings: AuditSettings, where: str, warn: Callable[[str], None]) -> None:
         self._positive = settings.keys.positive
+        self._listed = settings.keys.classes
         self._favourable = settings.site.favourable
         self._where, self._warn = where, warn
 
     def labels(self, column: pl.Series, decisions: pl.Series) -> Labels:
         """Beside a label such as 0/1, `positive` may name the decisions' values alone."""
+        if self._listed:
+            return read_classes(column, self._listed, self._where)
         try:
             return self._classes(column)
         except EvenhandError:
@@ -44,12 +49,16 @@ class ClassReader:
         if not values:
             raise EvenhandError(f"{self._place(column)} holds no decisions. Check --prediction.")
         not_labels = values - (set(labels.found.keys) if labels else set())
+        not_labels -= set(cells.value_keys(self._listed or ()))
         if len(not_labels) > 2 and (cells.numbers(categories.keys) % 1 > 0).any():
+            decide = "take each row's class" if self._listed else "cut the scores at your threshold"
             raise EvenhandError(
                 f"{self._place(column)} holds scores, such as "
                 f"{listed(categories.spellings[:_SCORES_QUOTED])}. Fairness is judged on "
-                "decisions: cut the scores at your threshold, and name that column in --prediction."
+                f"decisions: {decide}, and name that column in --prediction."
             )
+        if self._listed:
+            return read_classes(column, self._listed, self._where)
         if labels is None:
             return self._classes(column)
         if not not_labels:

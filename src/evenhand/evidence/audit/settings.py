@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand.config import Reading, SiteSettings, validated
+from evenhand.config.classes import Classes, site_refusal
 from evenhand.config.names import name_key, quoted, suggestion
 from evenhand.config.values import Table, Values
 from evenhand.errors import EvenhandError
@@ -18,6 +19,7 @@ class AuditKeys(Table):
     label: str | None
     site_column: str | None
     positive: Values | None
+    classes: Classes | None
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class AuditSettings:
 
 def audit_settings(arguments: Mapping[str, Any], reading: Mapping[str, Any]) -> AuditSettings:
     """`arguments` are the named ones of `evenhand.audit`, and `reading` its other keywords."""
-    audit_keys = {name: arguments[name] for name in AuditKeys.model_fields}
+    audit_keys = {name: arguments.get(name) for name in AuditKeys.model_fields}
     site_keys = {name: value for name, value in arguments.items() if name not in audit_keys}
     settings = AuditSettings(
         validated(AuditKeys, audit_keys, "audit"),
@@ -46,9 +48,18 @@ def audit_settings(arguments: Mapping[str, Any], reading: Mapping[str, Any]) -> 
             raise EvenhandError(
                 f"audit: `{key}` is a setting of training, and has no meaning here."
             )
+    if settings.keys.classes:
+        _check_classes(settings)
     _check_constraints(settings.site.fairness, has_label=settings.keys.label is not None)
     _check_groups(settings.site)
     return settings
+
+
+def _check_classes(settings: AuditSettings) -> None:
+    if settings.keys.positive is not None:
+        raise EvenhandError("audit: `classes` stands in place of `positive`. Give one of them.")
+    if reason := site_refusal(settings.site):
+        raise EvenhandError(f"audit: {reason}.")
 
 
 def _check_constraints(fairness: Mapping[str, float], has_label: bool) -> None:

@@ -8,12 +8,12 @@ import numpy as np
 from evenhand.config import Decision, Value
 from evenhand.config.names import counted
 from evenhand.dataset.holdings import Grouping
-from evenhand.evidence import cautions
+from evenhand.evidence import cautions, class_cautions
 from evenhand.evidence.gaps import judge
 from evenhand.evidence.groups import GroupResults, group_results, tally_groupings
-from evenhand.evidence.performance import performance, share
+from evenhand.evidence.performance import Performance, performance, share
 from evenhand.evidence.results import RowCounts, SiteResults
-from evenhand.fairness.definitions import DEFINITIONS, SHARE_SELECTED
+from evenhand.fairness.definitions import definitions_for
 from evenhand.fairness.tally import Tally, no_incomplete_rows
 from evenhand.fairness.verdicts import estimate
 
@@ -23,13 +23,16 @@ class Favourable:
     """The class that counts as selected."""
 
     is_positive: bool
-    value: Value
+    value: Value | None
     values: tuple[Value, ...]  # all of the class, if it has several
+    # With `classes`: their names, and the place of the one that is compared, unless they all are.
+    classes: tuple[str, ...] = ()
+    place: int | None = None
 
 
 @dataclass(frozen=True)
 class AuditRows:
-    decided: np.ndarray  # 1 positive, 0 negative, -1 not known
+    decided: np.ndarray  # 1 positive, 0 negative, or else its class; -1 not known
     label: np.ndarray | None  # likewise
     unit: np.ndarray | None
     weight: np.ndarray | None
@@ -44,7 +47,13 @@ class AuditRows:
 
     def tallies(self, label: np.ndarray) -> list[Tally]:
         tallies = tally_groupings(
-            self.groupings, label, self.decided, self.favourable.is_positive, self.unit, self.weight
+            self.groupings,
+            label,
+            self.decided,
+            self.favourable.is_positive,
+            self.unit,
+            self.weight,
+            self.favourable.classes,
         )
         return [self._with_siteless(tally) for tally in tallies]
 
@@ -60,7 +69,8 @@ class AuditRows:
 
 def _more_incomplete(tally: Tally, siteless: Tally) -> np.ndarray:
     assert siteless.incomplete is not None
-    incomplete = no_incomplete_rows(len(tally.groups)).astype(siteless.incomplete.dtype)
+    incomplete = no_incomplete_rows(len(tally.groups), tally.counts.shape[-1])
+    incomplete = incomplete.astype(siteless.incomplete.dtype)
     incomplete[-1] = siteless.incomplete[-1]
     return incomplete if tally.incomplete is None else np.asarray(incomplete + tally.incomplete)
 
@@ -73,34 +83,39 @@ def count_siteless(rows: AuditRows) -> Tally:
 
 
 def audit_site(rows: AuditRows, constraints: Mapping[str, float]) -> SiteResults:
-    has_decision = rows.decided >= 0
-    decided = rows.decided[has_decision] == 1
+    classes, place = rows.favourable.classes, rows.favourable.place
+    definitions = definitions_for(classes, place)
+    has_decision, kind = rows.decided >= 0, np.int8 if classes else bool
+    decided = rows.decided[has_decision].astype(kind)
     label_codes = rows.label_or_unknown[has_decision]
     has_label = label_codes >= 0
-    label = label_codes[has_label] == 1
+    label = label_codes[has_label].astype(kind)
 
     # A selection rate needs no label, so it also counts the rows that lack one.
     labelled = every_row = rows.tallies(rows.label_or_unknown)
     if not has_label.all():
         every_row = rows.tallies(label=np.zeros_like(rows.decided))
     estimates = {
-        name: estimate(DEFINITIONS[name], labelled if DEFINITIONS[name].needs_label else every_row)
+        name: estimate(definitions[name], labelled if definitions[name].needs_label else every_row)
         for name in constraints
     }
     weight = np.ones(len(decided)) if rows.weight is None else rows.weight[has_decision]
     is_judged = np.flatnonzero(has_decision)[has_label]
-    measured = replace(
-        performance(
-            label,
-            decided[has_label],
-            weight=None if rows.weight is None else rows.weight[is_judged],
-            unit=None if rows.unit is None else rows.unit[is_judged],
-        ),
-        share_positive=share(weight[decided].sum(), weight.sum()),
+    measured = performance(
+        label,
+        decided[has_label],
+        weight=None if rows.weight is None else rows.weight[is_judged],
+        unit=None if rows.unit is None else rows.unit[is_judged],
+        classes=classes,
     )
-    constant = cautions.constant(decided, label if len(label) else None, Decision(), "rows")
+    measured, known = _with_shares_of(measured, decided, weight), label if len(label) else None
+    if classes:
+        constant = class_cautions.constant(decided, known, classes, place, "rows")
+    else:
+        constant = cautions.constant(decided, known, Decision(), "rows")
     warnings = [
         *([constant] if constant else []),
+        *class_cautions.about_classes_never_given(measured, "rows"),
         *cautions.about_accuracy(measured, Decision()),
         *cautions.about_groups(estimates, every_row, "rows"),
         *cautions.about_ungrouped([rows.groupings]),
@@ -118,6 +133,17 @@ def audit_site(rows: AuditRows, constraints: Mapping[str, float]) -> SiteResults
             for tally, with_unlabelled in zip(labelled, every_row, strict=True)
         },
     )
+
+
+def _with_shares_of(measured: Performance, decided: np.ndarray, weight: np.ndarray) -> Performance:
+    """The shares decided each way are of these rows, some of which may have no label."""
+    if not measured.by_class:
+        return replace(measured, share_positive=share(weight[decided].sum(), weight.sum()))
+    by_class = {
+        name: replace(one, share_given=share(weight[decided == place].sum(), weight.sum()))
+        for place, (name, one) in enumerate(measured.by_class.items())
+    }
+    return replace(measured, by_class=by_class)
 
 
 def _about_blanks(rows: AuditRows) -> Iterator[str]:
@@ -138,8 +164,8 @@ def _groups(labelled: Tally, every_row: Tally) -> dict[str, GroupResults]:
     """`counts` are of the labelled rows; `rows` and the share selected are of them all."""
     groups = group_results(labelled)
     if every_row is not labelled:
+        shares = [rate.name for rate in every_row.rates if not rate.needs_label]
         for name, whole in group_results(every_row).items():
-            selected = {SHARE_SELECTED.name: whole.rates[SHARE_SELECTED.name]}
-            rates = groups[name].rates | selected
+            rates = groups[name].rates | {rate: whole.rates[rate] for rate in shares}
             groups[name] = replace(groups[name], rows=whole.rows, rates=rates)
     return groups

@@ -113,6 +113,10 @@ def _weighed(
 
 def _favourable(classes: Labels, named: Value | None) -> Favourable:
     is_positive, values = classes.favours_positive(named), classes.values
+    if values.classes:
+        place = classes.favourable_class(named)
+        value = None if place is None else values.classes[place]
+        return Favourable(is_positive, value, (), values.class_names, place)
     return Favourable(
         is_positive,
         value=values.positive if named is None else named,
