@@ -29,6 +29,8 @@ PARTS = [
     "latency",
     "estimator",
     "coverage",
+    "class_coverage",
+    "federation_coverage",
     "guarantee",
     "private",
     "planted",

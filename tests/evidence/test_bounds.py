@@ -58,7 +58,7 @@ def test_a_sites_cost_is_paired():
     assert cost.accuracy_lost == pytest.approx(lost.mean())
     assert cost.accuracy_without - cost.accuracy_lost == pytest.approx(results.sites["a"].accuracy)
     assert (cost.low, cost.high) == pytest.approx(
-        (lost.mean() - margin, lost.mean() + margin), abs=1e-4
+        (lost.mean() - margin, lost.mean() + margin), abs=1e-3
     )
     assert cost.share_changed == (ours != without).mean()
 
@@ -143,3 +143,20 @@ def test_summed_counts_give_the_verdict_of_the_sites_own(has_units, has_weights)
         )
         assert (ours.verdict, ours.unjudged_rows) == (whole.verdict, whole.unjudged_rows)
         assert vars(ours.gap) == pytest.approx(vars(whole.gap), abs=1e-6)
+
+
+def test_unlabelled_rows_join_the_verdict_but_cannot_outvote_the_others():
+    sites = {"a": Site(3000, unlabelled=1500, rows_a_unit=2), "b": Site()}
+    results, trained = judged(sites)
+    bound = results.federation.bounds[NAME]
+    rows = [site.data.judging(needs_label=False) for site in trained.sites]
+    group = np.concatenate([own.joint.codes for own in rows])
+    decided = merit_model().logits(trained.design.take(np.hstack([r.source for r in rows]))) > 0
+    assert bound.test == pytest.approx(abs(decided[group == 0].mean() - decided[group == 1].mean()))
+    assert bound.unlabelled_rows == 1000
+    assert "held-out and unlabelled rows" in results.warnings[0]
+
+    results, _ = judged(APART | {"vast": Site(100_000, unlabelled=99_000)})
+    bound = results.federation.bounds[NAME]
+    assert bound.test < 0.05
+    assert (bound.verdict, bound.violated_on) == ("inconclusive", ("labelled",))

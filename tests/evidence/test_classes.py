@@ -14,7 +14,7 @@ from evenhand.dataset.prepare import prepare
 from evenhand.evidence.outlook import outlook, reaches
 from evenhand.fairness.definitions import DEFINITIONS_FOR_CLASSES
 from evenhand.runs.stored import StoredRun
-from tests.support import GRADES, cli, graded_federation, graded_people, refusal
+from tests.support import GRADES, cli, graded_federation, graded_people
 
 EVERY = dict.fromkeys(DEFINITIONS_FOR_CLASSES, 0.2)
 PARITY = {"demographic_parity": 0.2}
@@ -148,7 +148,8 @@ def test_a_class_that_nobody_is_given_is_pointed_out():
     ],
 )
 def test_what_an_audit_cannot_judge_is_refused(keys, reason):
-    assert reason in refusal(lambda: audit(decisions(100), **keys))
+    with pytest.raises(evenhand.EvenhandError, match=reason):
+        audit(decisions(100), **keys)
 
 
 def test_the_command_takes_classes(tmp_path):
@@ -169,7 +170,7 @@ def test_a_runs_figures_are_those_of_its_predictions(tmp_path):
     run = evenhand.train(settings, out=tmp_path / "run")
     stored, logs = StoredRun(tmp_path / "run"), []
     for name, table in test.items():
-        predicted = run.predict(table, site=name)
+        predicted = evenhand.predict(run, table, site=name)
         logs.append(table.with_columns(p=predicted["prediction"]))
         site, audited = stored.results_json["sites"][name], audit(logs[-1])
         for definition, judged in site["fairness"].items():
@@ -179,12 +180,18 @@ def test_a_runs_figures_are_those_of_its_predictions(tmp_path):
         assert pooled[definition] == {key: judged[key] for key in ("test", "low", "high")}
 
     site, y = stored.results.sites["a"], test["a"]["y"].to_numpy()
-    scores = run.predict(test["a"], site="a").select(f"score_{name}" for name in GRADES).to_numpy()
+    scores = (
+        evenhand.predict(run, test["a"], site="a")
+        .select(f"score_{name}" for name in GRADES)
+        .to_numpy()
+    )
     aucs = [metrics.roc_auc_score(y == name, scores[:, at]) for at, name in enumerate(GRADES)]
     assert [one.auc for one in site.by_class.values()] == pytest.approx(aucs, abs=1e-4)
     places = [GRADES.index(label) for label in y]
     assert site.brier == pytest.approx(metrics.brier_score_loss(places, scores), abs=1e-4)
-    trained_on = tables["a"].with_columns(p=run.predict(tables["a"], site="a")["prediction"])
+    trained_on = tables["a"].with_columns(
+        p=evenhand.predict(run, tables["a"], site="a")["prediction"]
+    )
     for definition, judged in audit(trained_on)["fairness"].items():
         assert site.fairness[definition].train == pytest.approx(judged["test"])
     assert stored.results.sites["b"].by_class["merit"].auc is None

@@ -11,9 +11,9 @@ from fairlearn.metrics import (
 from scipy import stats
 
 from evenhand.dataset.holdings import Grouping, Rows
-from evenhand.evidence.paired import Counted, difference_interval, fairness_interval
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.studies.alternative_rows import with_marks
+from evenhand.studies.paired import Counted, difference_interval, fairness_interval
 
 TAIL = 0.025
 
@@ -56,7 +56,7 @@ def test_a_difference_of_shares_has_the_paired_t_interval():
 def test_with_no_margin_the_interval_closes_on_fairlearns_difference(
     name, oracle, sign, monkeypatch
 ):
-    monkeypatch.setattr("evenhand.evidence.paired.ndtri", lambda tail: 0.0)
+    monkeypatch.setattr("evenhand.studies.paired.ndtri", lambda tail: 0.0)
     rows, selected = drawn(np.random.default_rng(1), 600, [0, 0.8, 0], [0.3, 0, 0], weighted=True)
     options = {"sensitive_features": rows.joint.codes, "sample_weight": rows.weight}
     first, second = (oracle(rows.label, one, **options) for one in selected)

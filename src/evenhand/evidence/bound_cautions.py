@@ -7,6 +7,7 @@ import numpy as np
 from evenhand.evidence.bounds import BoundResults
 from evenhand.evidence.cautions import ROUNDING, beside
 from evenhand.evidence.results import SiteResults
+from evenhand.fairness.counts import divide
 from evenhand.fairness.definitions import DEFINITIONS
 
 # The sites are mixed differently in training and in judging if this share of rows would have to
@@ -68,14 +69,18 @@ def _about_join(name: str, bound: BoundResults) -> Iterator[str]:
     )
 
 
-def about_unlike_mix(sites: Collection[SiteResults]) -> Iterator[str]:
+def about_unlike_mix(
+    bounds: Mapping[str, BoundResults], sites: Collection[SiteResults]
+) -> Iterator[str]:
     """A gap across sites depends on how much of each is in it."""
-    rows = np.array([(site.rows.train or 0, site.rows.test) for site in sites])
-    if rows.sum(axis=0).all():
-        train, test = (rows / rows.sum(axis=0)).T
+    labelled = np.array([(site.rows.train or 0, site.rows.test) for site in sites])
+    others = np.array([(site.rows.steering or 0, site.rows.unlabelled or 0) for site in sites])
+    for name, bound in bounds.items():
+        rows = labelled + others if bound.unlabelled_rows else labelled
+        train, test = divide(rows, rows.sum(axis=0)).T
         if np.abs(train - test).sum() / 2 > _UNLIKE_MIX:
+            kinds = "held-out and unlabelled" if bound.unlabelled_rows else "held-out"
             yield (
-                "The sites hold out very different shares of their rows, so the verdict on "
-                "`federation_fairness` is about another mix of sites than the one that was "
-                "bounded. Hold out the same share at each."
+                f"The verdict on the federation's {name} is about another mix of sites than the "
+                f"one that was bounded, since sites differ in their shares of {kinds} rows."
             )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from evenhand.across_sites.outcome import SharedBound
 from evenhand.config.names import name_key
+from evenhand.evidence.decisions import LABELLED
 from evenhand.evidence.gaps import ConstraintResults, judge
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.tally import Tally
@@ -41,9 +42,17 @@ class BoundResults(ConstraintResults):
         )
 
 
-def judge_bound(outcome: SharedBound, pooled: Sequence[Tally]) -> BoundResults:
-    """`pooled` counts every site's held-out rows, under each grouping that they all share."""
-    found = estimate(DEFINITIONS[outcome.definition], list(map(_with_single_valued, pooled)))
+def judge_bound(
+    outcome: SharedBound, pooled: Sequence[Tally], labelled: Sequence[Tally] = ()
+) -> BoundResults:
+    """`pooled` counts every site's judging rows, under each grouping that they all share.
+
+    If unlabelled rows are among them, `labelled` counts the others, which cannot be outvoted.
+    """
+    definition = DEFINITIONS[outcome.definition]
+    found = estimate(definition, list(map(_with_single_valued, pooled)))
+    if labelled:
+        found = found.heeding({LABELLED: estimate(definition, labelled)}, outcome.tolerance)
     return BoundResults(
         **vars(judge(found, outcome.tolerance, train=outcome.gap)),
         holds_in_training=outcome.holds,

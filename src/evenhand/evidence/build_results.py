@@ -83,7 +83,7 @@ def _with_cautions_about_bounds(results: Results) -> Results:
 def _about_bounds(results: Results) -> Iterator[str]:
     if bounds := results.federation.bounds:
         yield from about_bounds(bounds)
-        yield from about_unlike_mix(results.sites.values())
+        yield from about_unlike_mix(bounds, results.sites.values())
 
 
 def _prediction_by_site(

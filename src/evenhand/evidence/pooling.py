@@ -35,17 +35,26 @@ def federation_results(
         name: gap_of(estimate(definition, tallies)) for name, definition in definitions.items()
     }
     for bound in bounds:
-        without = _pooled_tallies(sites, _without_the_bounds)
-        fairness[bound.definition] = replace(
-            judge_bound(bound, tallies),
-            test_without=worst_gap(definitions[bound.definition], without),
-        )
+        fairness[bound.definition] = _judged(bound, sites, tallies)
     return FederationResults(
         rows=RowCounts(test=rows),
         accuracy=share(right, rows),
         fairness=fairness,
         groups={tally.name: group_results(tally) for tally in tallies},
     )
+
+
+def _judged(
+    bound: SharedBound, sites: Collection[SiteResults], labelled: list[Tally]
+) -> BoundResults:
+    """Unlabelled rows count where they counted in training."""
+    definition = DEFINITIONS[bound.definition]
+    unlabelled = sum(site.rows.unlabelled or 0 for site in sites)
+    if unlabelled and not definition.needs_label:
+        together = _pooled_tallies(sites, lambda site: site.tallies(definition))
+        return replace(judge_bound(bound, together, labelled), unlabelled_rows=unlabelled)
+    without = worst_gap(definition, _pooled_tallies(sites, _without_the_bounds))
+    return replace(judge_bound(bound, labelled), test_without=without)
 
 
 def _without_the_bounds(site: SiteResults) -> list[Tally]:

@@ -32,6 +32,10 @@ class Tally:
     def rates(self) -> tuple[Rate, ...]:
         return rates_for(self.classes)
 
+    def has_sizes(self, rate: Rate) -> bool:
+        """A stored tally of rows with no label has them only for the share selected."""
+        return self.effective is None or rate.name in self.effective
+
     @property
     def is_weighted(self) -> bool:
         return self.rows is not None
@@ -121,7 +125,8 @@ def pool(tallies: Sequence[Tally], key: Callable[[str], str]) -> Tally:
 
     effective = None
     if any(site.effective is not None for site in tallies):
-        effective = {rate.name: pooled_size(rate) for rate in tallies[0].rates}
+        known = (r for r in tallies[0].rates if all(site.has_sizes(r) for site in tallies))
+        effective = {rate.name: pooled_size(rate) for rate in known}
     incomplete = _pooled_incomplete(tallies, len(groups))
     rows = None
     if any(site.is_weighted for site in tallies):

@@ -22,8 +22,10 @@ def to_sums(tally: Tally) -> np.ndarray:
         sums[:-1, columns] = counted.counts.reshape(-1, 4)
         if counted.incomplete is not None:
             sums[-1, columns] = counted.incomplete[-1, :2, :2].ravel()
-    squares = [divide(rows_in(r.denominator, tally.counts) ** 2, tally.sizes(r)) for r in RATES]
-    sums[:-1, _SQUARES] = np.nan_to_num(np.column_stack(squares))
+    for rate, squares in zip(RATES, sums[:-1, _SQUARES].T, strict=True):
+        whole = rows_in(rate.denominator, tally.counts)
+        sizes = tally.sizes(rate) if tally.has_sizes(rate) else whole
+        squares[:] = np.nan_to_num(divide(whole**2, sizes))
     return sums
 
 

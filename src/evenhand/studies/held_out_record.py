@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from evenhand.evidence.decisions import logits_of
-from evenhand.evidence.paired import difference_interval, fairness_interval
 from evenhand.fairness.definitions import DEFINITIONS, Definition
 from evenhand.fairness.verdicts import TAIL
 from evenhand.federation.trained import TrainedFederation, TrainedSite
 from evenhand.studies.alternative_rows import FIGURES, MODEL, alternative_rows, with_marks
 from evenhand.studies.alternatives import CHOSEN, Alternative, Trainer
 from evenhand.studies.operating_figures import decided_positive, losses, objective_of
+from evenhand.studies.paired import difference_interval, fairness_interval
 from evenhand.studies.stand_ins import Strengths
 
 _INTERVALS = ("fairer_low", "fairer_high", "better_low", "better_high")

@@ -6,9 +6,9 @@ import numpy as np
 
 from evenhand.dataset.holdings import SiteData
 from evenhand.evidence.decisions import logits_of
-from evenhand.evidence.paired import Counted
 from evenhand.evidence.performance import share
 from evenhand.federation.trained import TrainedFederation, TrainedSite
+from evenhand.studies.paired import Counted
 
 Objective = Literal["accuracy", "bad_rate", "error_cost"]
 
