@@ -13,6 +13,8 @@ from evenhand.dataset.prepare import prepare
 from evenhand.federation.local import simulate
 from evenhand.privacy.accountant import NoisyRequest
 from evenhand.privacy.noise import PERSON
+from evenhand.private_fit.columns import SharedColumns, group_tag
+from evenhand.private_fit.messages import AskNoisyLevels
 from evenhand.private_fit.sums import BoundedSums
 from evenhand.protocol.messages import Message
 from tests.support import federation, people
@@ -36,8 +38,14 @@ def table(seed):
 @pytest.fixture(
     scope="module",
     params=[
-        {"drop": ["person"]},
-        {"unit": "person", "model": "logistic", "sensitive": ["sex", "race"], "intersect": False},
+        {"drop": ["person"], "federation_fairness": {"demographic_parity": 0.05}},
+        {
+            "unit": "person",
+            "model": "logistic",
+            "sensitive": ["sex", "race"],
+            "intersect": False,
+            "federation_fairness": {"equalized_odds": 0.1, "accuracy_parity": 0.1},
+        },
     ],
     ids=["rows", "units"],
 )
@@ -99,6 +107,34 @@ def test_no_request_can_make_a_person_count_for_more(case, seed, scale):
     }
     row = random.choice([0, *range(HEAVY, HEAVY + 8)])
     assert moved(case, replace(request, **made_up), row) <= 1
+
+
+@pytest.mark.parametrize("rows_of_person", [1, 4])
+def test_the_worst_person_for_a_sites_level_uses_all_of_its_bound(case, rows_of_person):
+    """The site's only hit, and the only one of a group, raises the level of everyone else."""
+    asked = next(request for request in case[1] if isinstance(request, AskNoisyLevels))
+    is_person = pl.int_range(pl.len()) < rows_of_person
+    rows = people(400).with_columns(
+        sex=pl.when(is_person).then(pl.lit("female")).otherwise(pl.lit("male")),
+        income=pl.when(is_person).then(70.0).otherwise(30.0),
+        person=pl.when(is_person).then(0).otherwise(pl.int_range(pl.len())),
+    )
+    held_out = {"a": {"test": rows[-20:]}}
+    settings = federation({"a": rows[:-20]}, sites=held_out, unit="person")
+    holdings = prepare(load_federation(settings), 0)
+    encoding = SharedColumns.from_json(asked.columns).encoding
+    income = next(feature for feature in encoding.features if feature.name == "income")
+    weights = np.zeros_like(asked.weights)
+    weights[income.start : income.start + income.slots - 1] = np.linspace(1, -1, income.slots - 1)[
+        ::-1
+    ]
+    request = replace(
+        asked,
+        weights=weights,
+        groupings=[[group_tag("sex", "female"), group_tag("sex", "male")]],
+        definitions=["demographic_parity"],
+    )
+    assert 0.98 < moved((holdings, [], BoundedSums(holdings)), request, 0) <= 1
 
 
 def test_a_stray_word_among_coded_groups_moves_nobody_else(case):

@@ -31,9 +31,14 @@ from evenhand.models.fitted import FittedModel
 from evenhand.models.model import Model
 from evenhand.private_fit.borrowing import Borrowed, borrowed
 from evenhand.private_fit.columns import SharedColumns
+from evenhand.private_fit.group_counts import GroupCounts
+from evenhand.private_fit.keeping import Keeping, Kept
 from evenhand.private_fit.own_encoding import alone_in, own_encoding
 from evenhand.private_fit.own_model import blended, near_shared
+from evenhand.private_fit.own_quota import OwnQuotas
+from evenhand.private_fit.quotas import Quota, quotas_of
 from evenhand.private_fit.shared_model import Learned
+from evenhand.private_fit.standing import SiteStanding
 
 _NO_ROUNDS = Curve(*np.zeros((4, 0)))
 # As many as the odds in `run_backward` allow for. A site cannot tell how many there are at a join.
@@ -48,13 +53,20 @@ _ALL_HIDDEN = (
 class Finish:
     plan: Plan
     learned: Learned
+    counts: GroupCounts
     baselines: bool
 
     @cached_property
     def columns(self) -> SharedColumns:
         return SharedColumns.from_json(self.learned.columns)
 
-    def at(self, holdings: Holdings, site: SiteData, earlier: FittedModel | None) -> TrainedSite:
+    @cached_property
+    def quotas(self) -> list[Quota]:
+        return quotas_of(self.counts, self.plan.federation_fairness)
+
+    def at(
+        self, holdings: Holdings, site: SiteData, earlier: FittedModel | None
+    ) -> tuple[TrainedSite, SiteStanding | None]:
         """`earlier` is the model that the site is to stay near, in a retraining."""
         plan, own = self.plan, alone_in(holdings, site)
         encoding = own_encoding(plan, own, self.columns)
@@ -73,7 +85,18 @@ class Finish:
             shared = borrowed(encoding, self.columns, self.learned.weights)
         free, alone, is_reversed = self._unconstrained(learner, shared)
         lent = self._lent(learner, shared)
-        repaired, risk_weights = self._constrained(learner, free, lent, earlier)
+        mitigated = _Mitigated(learner, free, lent, earlier)
+        repaired, standing = mitigated.own_only, None
+        if plan.federation_fairness:
+            kept = self._kept(own, mitigated)
+            fitted, warnings = kept.model
+            logits = fitted.logits(design.take(site.train.source), site.train.joint.codes)
+            standing = SiteStanding(site, fitted.decide(logits), kept)
+            more = standing.warnings(plan.federation_fairness, self.quotas)
+            repaired = Repaired(fitted, (*warnings, *more))
+        risk_weights = (
+            free if is_constrained(plan, site) else mitigated.staying_near(mitigated.weights)
+        )
         finishes = METHODS[plan.method].exact
         is_all_hidden = METHODS[plan.method].federates and shared is None
         trained = TrainedSite(
@@ -93,17 +116,26 @@ class Finish:
             risk=as_models(learner, risk_weights if finishes else alone)[0],
             is_reversed=is_reversed,
             own=OwnRows(own.features, design),
+            own_only=mitigated.own_only.fitted if standing else None,
         )
         if not self.baselines:
-            return trained
+            return trained, standing
         unconstrained = as_models(learner, risk_weights)
         if site.reserved:
             plain = learner_of(unconstrained_site(site))
             unconstrained = as_models(plain, self._unconstrained(plain, shared)[0])
-        by_itself = repaired
-        if free is not alone:
-            by_itself, _ = self._constrained(learner, alone, Pretrained(), None)
-        return replace(trained, alone=by_itself.fitted, unconstrained=unconstrained[0])
+        by_itself = mitigated if free is alone else _Mitigated(learner, alone, Pretrained(), None)
+        compared = replace(trained, alone=by_itself.own_only.fitted, unconstrained=unconstrained[0])
+        return compared, standing
+
+    def _kept(self, own: Holdings, mitigated: "_Mitigated") -> Kept:
+        if not self.quotas:
+            return Kept(mitigated.own_only)
+        request = self.counts.request(self.learned.columns, self.learned.weights[0])
+        keeping = Keeping(mitigated.learner, OwnQuotas(own, request, self.quotas), mitigated.lent)
+        return keeping.kept(
+            mitigated.free, mitigated.weights, mitigated.own_only, mitigated.finished
+        )
 
     def _unconstrained(
         self, learner: Learner, shared: Borrowed | None
@@ -127,24 +159,33 @@ class Finish:
 
     def _lent(self, learner: Learner, shared: Borrowed | None) -> Pretrained:
         (site,), model = learner.sites.sites, learner.model
-        if shared is None or not site.settings.fairness:
+        if shared is None or not (site.settings.fairness or self.quotas):
             return Pretrained()
         weights = moved(np.zeros(model.weights_shape), shared.weights[0])
         logits = learner.built(local.site_rows).shared_logits(weights)
         _, (intercept,) = site_fit.with_intercepts(learner.sites, logits)
         return self.learned.lent_to(site, shared, weights, intercept)
 
-    def _constrained(
+
+class _Mitigated:
+    """One site under its own mitigation, from its weights with no constraint."""
+
+    def __init__(
         self, learner: Learner, free: np.ndarray, lent: Pretrained, earlier: FittedModel | None
-    ) -> tuple[Repaired, np.ndarray]:
-        """The final model, and the weights of its risk."""
+    ) -> None:
         (site,) = learner.sites.sites
-        weights, warnings = constrained(learner, learner.built(site_rows), free, lent)
-        staying = Staying(learner, {site.name: earlier}, free) if earlier else None
-        if staying:
-            weights = staying.before_repair(weights)
-        fitted, shortfalls = learner.repaired(0, weights[0], may_move_weights=True)
-        if staying:
-            fitted = staying.after_repair(0, fitted)
-        repaired = Repaired(fitted, shortfalls + warnings.get(0, ()))
-        return repaired, free if is_constrained(self.plan, site) else weights
+        self.learner, self.free, self.lent = learner, free, lent
+        self.weights, warnings = constrained(learner, learner.built(site_rows), free, lent)
+        self._warnings = warnings.get(0, ())
+        self._staying = Staying(learner, {site.name: earlier}, free) if earlier else None
+        self.own_only = self.finished(self.weights)
+
+    def staying_near(self, weights: np.ndarray) -> np.ndarray:
+        return self._staying.before_repair(weights) if self._staying else weights
+
+    def finished(self, weights: np.ndarray) -> Repaired:
+        (near,) = self.staying_near(weights)
+        fitted, shortfalls = self.learner.repaired(0, near, may_move_weights=True)
+        if self._staying:
+            fitted = self._staying.after_repair(0, fitted)
+        return Repaired(fitted, shortfalls + self._warnings)

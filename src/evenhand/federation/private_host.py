@@ -7,6 +7,7 @@ accountant lets out. Any other request is refused, so no unaccounted message can
 from collections.abc import MutableMapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +23,10 @@ from evenhand.methods import check_honoured
 from evenhand.privacy import noise
 from evenhand.privacy.accountant import Accountant, NoisyRequest, NoisySum, Released, Unaccounted
 from evenhand.private_fit.columns import SharedColumns
+from evenhand.private_fit.group_counts import GroupCounts
 from evenhand.private_fit.messages import AskSchema, Schema, budget_of
 from evenhand.private_fit.shared_model import Learned
+from evenhand.private_fit.standing import bounds_at_host
 from evenhand.private_fit.sums import BoundedSums
 from evenhand.protocol.messages import Done, Message
 from evenhand.runtime import stages
@@ -34,6 +37,14 @@ from evenhand.tables.row_index import POSSIBLE_INDEX
 @dataclass(frozen=True)
 class SharedModel(ClosingStep, Learned):
     """What the federation has learned, from which each site makes its own model."""
+
+
+@dataclass(frozen=True)
+class SharedModelAndCounts(SharedModel):
+    """With the noisy counts from which each site works out its quotas of `federation_fairness`."""
+
+    counts: dict[str, Any]  # `GroupCounts`
+    is_join: bool
 
 
 class PrivateHost:
@@ -53,6 +64,7 @@ class PrivateHost:
         self._accountant = Accountant(self._budget, released)
         self._sums = BoundedSums(holdings)
         self._shared: SharedModel | None = None
+        self._site_count = 0
 
     def handle(self, request: Message, sites_in_sum: int | None = None) -> Message:
         """`sites_in_sum` all add their share of the noise. By default they are this host's."""
@@ -64,7 +76,9 @@ class PrivateHost:
             return self._schema()
         if isinstance(request, SharedModel):
             self._shared = request
-        elif not isinstance(request, Begin):
+        elif isinstance(request, Begin):
+            self._site_count = request.sites
+        else:
             raise Unaccounted(f"{type(request).__name__} is no part of a private run.")
         return Done()
 
@@ -77,15 +91,26 @@ class PrivateHost:
         assert self._shared is not None, "the run has not ended"
         stages.begin("Finishing each site's model")
         plan, columns = self._plan, SharedColumns.from_json(self._shared.columns)
-        finish = private_finish.Finish(plan, self._shared, baselines)
+        counts, is_join = GroupCounts(), False
+        if isinstance(self._shared, SharedModelAndCounts):
+            counts, is_join = GroupCounts(**self._shared.counts), self._shared.is_join
+        finish = private_finish.Finish(plan, self._shared, counts, baselines)
         earlier, sent = self._earlier.models if self._earlier else {}, self._disclosures().of(0)
         spent = Spent(self.epsilon_spent, plan.privacy.delta)
-        sites = tuple(
-            replace(finish.at(self._holdings, site, earlier.get(site.name)), sent=sent, spent=spent)
+        finished = [
+            finish.at(self._holdings, site, earlier.get(site.name))
             for site in stages.counting(self._holdings.sites, "sites")
+        ]
+        sites = tuple(replace(site, sent=sent, spent=spent) for site, _ in finished)
+        bounds = bounds_at_host(
+            plan.federation_fairness,
+            finish.quotas,
+            [standing for _, standing in finished if standing],
+            has_every_site=len(sites) == self._site_count,
+            is_join=is_join,
         )
         no_rows = Design(np.zeros((0, 0), np.int32), np.zeros((0, 0), np.float32))
-        return TrainedFederation(columns.encoding, no_rows, sites)
+        return TrainedFederation(columns.encoding, no_rows, sites, shared_bounds=bounds)
 
     def _disclosures(self) -> Disclosures:
         disclosures, site = Disclosures(1), np.zeros(1, int)

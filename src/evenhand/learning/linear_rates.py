@@ -1,5 +1,6 @@
 """A site's bounded rates as linear functions of its rows' decisions, for the search for prices."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,14 @@ class Family:
     intercept: np.ndarray
     rows: np.ndarray  # each group's effective size
     given: int  # the decision that the slopes are of: 1 for positive, or else a class
+
+
+# What a site prices, from the rows that it is to price.
+Families = Callable[[SiteData, Rows], list[Family]]
+
+
+def own_families(site: SiteData, priced: Rows) -> list[Family]:
+    return [family for each in priced.groupings for family in families_of(site, priced, each)]
 
 
 def families_of(site: SiteData, priced: Rows, grouping: Grouping) -> list[Family]:

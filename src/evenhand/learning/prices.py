@@ -21,7 +21,7 @@ from evenhand.dataset.weights import relative
 from evenhand.fairness import aim
 from evenhand.learning import borrowing, risk, site_fit
 from evenhand.learning.group_scores import GroupScore, group_scores
-from evenhand.learning.linear_rates import families_of
+from evenhand.learning.linear_rates import Families, own_families
 from evenhand.learning.pretrained import Pretrained
 from evenhand.learning.site_rows import SiteRows
 from evenhand.models.basis import moved
@@ -40,7 +40,11 @@ class Priced(NamedTuple):
 
 
 def priced(
-    rows: SiteRows, weights: np.ndarray, pretrained: Pretrained, positions: list[int]
+    rows: SiteRows,
+    weights: np.ndarray,
+    pretrained: Pretrained,
+    positions: list[int],
+    families: Families = own_families,
 ) -> Priced:
     """`weights` are every stacked site's. Only those at `positions` change."""
     sites, logits = rows.sites, rows.logits(weights)
@@ -56,10 +60,17 @@ def priced(
     scores = group_scores(rows, closeness, pretrained, positions)
     pricing = {
         at: _Site(
-            sites.sites[at], sites.rows[at], scores[at], logits[sites.spans[at]], thresholds[at]
+            sites.sites[at],
+            sites.rows[at],
+            scores[at],
+            logits[sites.spans[at]],
+            thresholds[at],
+            families,
+            rows.basis.slots,
         )
         for at in positions
-        if scores[at]
+        # With no group to price, only the intercept can move, which is no use to an own bound.
+        if scores[at] or families is not own_families
     }
     pricing = {at: site for at, site in pricing.items() if site.families}
 
@@ -112,22 +123,21 @@ class _Site:
         scores: list[GroupScore],
         logits: np.ndarray,
         threshold: float,
+        families: Families,
+        slots: int,
     ) -> None:
+        self._slots = slots
         self._scores, self._is_for_new_rows = scores, site.settings.aim == "new-rows"
         self.warnings: tuple[str, ...] = ()
         groups = sum(len(grouping.groups) for grouping in rows.groupings)
-        self.rows = min(
-            len(rows),
-            _MOST_NUMBERS // (groups * len(bounds_of(site.settings.fairness, site.definitions))),
-        )
+        rates = groups * len(bounds_of(site.settings.fairness, site.definitions))
+        self.rows = min(len(rows), _MOST_NUMBERS // max(rates, 1))
         self._priced = rows.take(np.arange(self.rows))
         self._favours_positive = site.favours_positive
         self._weight = relative(
             np.ones(self.rows) if rows.weight is None else rows.weight[: self.rows]
         )
-        self.families = [
-            family for each in rows.groupings for family in families_of(site, self._priced, each)
-        ]
+        self.families = families(site, self._priced)
         if self.families:
             self.problem = self._problem(
                 logits[: self.rows], threshold, site.settings.decision.share
@@ -184,9 +194,9 @@ class _Site:
                 (score.left_out if self._is_for_new_rows else score.fitted)[:rows]
                 for score in self._scores
             ]
-        )
+        ).reshape(-1, rows)
         means = by_row.mean(axis=1)
-        self._directions_by_slot = np.array([score.weights for score in self._scores])
+        self._directions_by_slot = np.reshape([s.weights for s in self._scores], (-1, self._slots))
         self._directions_by_slot[:, -1] -= means
         bandwidth = _BANDWIDTH * _spread(logits) * rows**-0.2
         if logits.ndim > 1:

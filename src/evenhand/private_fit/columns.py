@@ -23,6 +23,16 @@ def group_bucket(grouping: str, group: str) -> int:
     return run * GROUPS_IN_A_GROUPING + key(0, name_key(grouping), group) % GROUPS_IN_A_GROUPING
 
 
+# `federation_fairness` tells groups apart by a longer hash, since two that collide count as one.
+TAGS_IN_A_GROUPING, TAGGED_GROUPINGS = 1024, 32
+
+
+def group_tag(grouping: str, group: str) -> int:
+    """Like `group_bucket`."""
+    run = key(0, "tag", name_key(grouping)) % TAGGED_GROUPINGS
+    return run * TAGS_IN_A_GROUPING + key(0, "tag", name_key(grouping), group) % TAGS_IN_A_GROUPING
+
+
 def bucket_name(bucket: int) -> str:
     return f"bucket {bucket}"
 

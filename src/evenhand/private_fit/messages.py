@@ -3,13 +3,14 @@
 The first line of a reply's docstring is shown to users, as what that message discloses.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from evenhand.config.plan import Plan
-from evenhand.errors import EvenhandError
+from evenhand.fairness.definitions import DEFINITIONS, RATES, Rate
 from evenhand.methods import METHODS
 from evenhand.privacy.accountant import Budget, NoisyRequest
 from evenhand.protocol.messages import Message
@@ -18,6 +19,7 @@ ROUNDS = 40
 # Of the budget. The rest goes to the rounds. Halving or doubling these moves accuracy very little.
 _SHARES_OF_COUNTS = (0.02, 0.04, 0.06)
 _SHARES_OF_GAPS = {"scores": 0.06, "scatter": 0.02}
+_SHARES_OF_QUOTAS = {"groups": 0.03, "levels": 0.15}  # only with `federation_fairness`
 # The first gradients are large and bear more noise, so shares rise over this part of the rounds.
 WARM_UP = 0.4
 
@@ -113,6 +115,46 @@ class AskNoisyScatter(AboutShared):
         return "scatter"
 
 
+# The next two name no round, so a deployment adds them up over every site, or else waits.
+
+
+@dataclass(frozen=True)
+class AskNoisyGroups(NoisyRequest):
+    """Asks for counts of people by the hash of their group."""
+
+    @property
+    def release(self) -> str:
+        return "groups"
+
+
+@dataclass(frozen=True)
+class AskNoisyLevels(NoisyRequest):
+    """Asks for each group's people, split into hits and misses at their own site's rate.
+
+    That is the rate that the shared model gives all of the site's groups together.
+    """
+
+    columns: dict[str, Any]  # `SharedColumns`
+    weights: np.ndarray  # by slot, with the bias last
+    spread: np.ndarray  # (1,): the standard deviation of its logits, roughly
+    groupings: list[list[int]]  # each one's groups, by `group_tag`
+    definitions: list[str]
+
+    @property
+    def rates(self) -> list[Rate]:
+        return rates_in(self.definitions)
+
+    @property
+    def release(self) -> str:
+        return "levels"
+
+
+def rates_in(definitions: Iterable[str]) -> list[Rate]:
+    """Each once, in a fixed order."""
+    named = [DEFINITIONS[name] for name in definitions if name in DEFINITIONS]
+    return [rate for rate in RATES if rate.is_linear and any(rate in d.rates for d in named)]
+
+
 def rounds_of(plan: Plan) -> int:
     return (plan.training.rounds or ROUNDS) if METHODS[plan.method].federates else 0
 
@@ -124,15 +166,13 @@ def lends_groups(plan: Plan) -> bool:
 
 def budget_of(plan: Plan) -> Budget:
     """It follows from the plan alone, so the coordinator and each site work it out alike."""
-    if plan.federation_fairness:
-        raise EvenhandError(
-            "`federation_fairness` cannot yet be honoured under `[privacy] epsilon`. Remove either."
-        )
     if not (rounds := rounds_of(plan)):
         return Budget(plan.privacy, {})
     shares = {f"counts {step}": share for step, share in enumerate(_SHARES_OF_COUNTS, 1)}
     if lends_groups(plan):
         shares |= _SHARES_OF_GAPS
+    if plan.federation_fairness:
+        shares |= _SHARES_OF_QUOTAS
     by_round = np.minimum(np.arange(1, rounds + 1) / rounds, WARM_UP)
     by_round *= (1 - sum(shares.values())) / by_round.sum()
     shares |= {f"gradient {done}": share for done, share in enumerate(by_round.tolist(), 1)}

@@ -2,7 +2,8 @@
 
 Adding or removing one person moves each of these vectors by at most `PERSON` steps in length,
 whatever the request. A person is a row, or a `unit`. Differential privacy rests on that, so keep it
-true: no site's intercept, mean or count may enter a person's term.
+true: no site's intercept, mean or count may enter a person's term, unless the bound covers what
+that person does to all the others' terms, as that of `_levels` does.
 """
 
 import numpy as np
@@ -10,12 +11,19 @@ from scipy import sparse
 
 from evenhand.dataset.holdings import Holdings
 from evenhand.encoding.features import CategoryFeature
+from evenhand.fairness.definitions import ACCURACY, Rate
 from evenhand.learning.site_fit import closeness, sigmoid
 from evenhand.privacy.accountant import NoisyRequest, Unaccounted
 from evenhand.privacy.noise import PERSON
 from evenhand.private_fit import messages
-from evenhand.private_fit.columns import GROUP_BUCKETS, SharedColumns, in_buckets
-from evenhand.private_fit.host_rows import HostRows
+from evenhand.private_fit.columns import (
+    GROUP_BUCKETS,
+    TAGGED_GROUPINGS,
+    TAGS_IN_A_GROUPING,
+    SharedColumns,
+    in_buckets,
+)
+from evenhand.private_fit.host_rows import HostRows, places_among
 from evenhand.tables import cells
 
 # Terms are cut to multiples of this, so that floating point adds them exactly.
@@ -37,7 +45,7 @@ class BoundedSums:
     def __init__(self, holdings: Holdings) -> None:
         self._rows = HostRows(holdings)
         self._person = self._rows.person
-        self._share_of_person = 1 / np.bincount(self._person)[self._person]
+        self._share_of_person = self._rows.share_of_person
 
     def exact(self, request: NoisyRequest) -> np.ndarray:
         """In whole steps."""
@@ -52,14 +60,16 @@ class BoundedSums:
                 parts, emphasis = self._scores(request), np.ones(len(request.groups))
             case messages.AskNoisyScatter():
                 parts, emphasis = self._scatter(request), np.ones(len(request.groups))
+            case messages.AskNoisyGroups():
+                parts, emphasis = [self._tags()], np.ones(1)
+            case messages.AskNoisyLevels():
+                parts, emphasis = self._levels(request), np.ones(len(request.groupings))
             case _:
                 raise Unaccounted(f"No bound is known for {type(request).__name__}.")
         # A person moves each part by at most 1, and the squares of the scales add up to 1.
         scaled = [part * scale for part, scale in zip(parts, unit_length(emphasis), strict=True)]
         joined = np.concatenate(scaled)
-        # Rounding can move each number by up to 1 more.
-        reach = max(_FLOAT_MARGIN * PERSON - np.sqrt(len(joined)), 0)
-        steps: np.ndarray = np.rint(joined * reach).astype(np.int64)
+        steps: np.ndarray = np.rint(joined * steps_in_a_person(len(joined))).astype(np.int64)
         return steps
 
     def _counts(self, request: messages.AskNoisyCounts) -> list[np.ndarray]:
@@ -150,6 +160,42 @@ class BoundedSums:
             parts.append(np.array(excess) * STRATUM_EMPHASIS / SCATTER_REACH)
         return parts
 
+    def _tags(self) -> np.ndarray:
+        """People by tag. A row is shared out among its own groups."""
+        tags, size = self._rows.tags, TAGGED_GROUPINGS * TAGS_IN_A_GROUPING
+        share = 1 / np.maximum((tags >= 0).sum(axis=1), 1)
+        by_grouping = (self._people_in(np.maximum(t, 0), share * (t >= 0), size) for t in tags.T)
+        return sum(by_grouping, np.zeros(size))
+
+    def _levels(self, request: messages.AskNoisyLevels) -> list[np.ndarray]:
+        """By grouping: [rate, group, (hits, misses)]."""
+        parts = []
+        for tags in request.groupings:
+            by_rate = [self.at_sites(request, tags, rate) for rate in request.rates]
+            split = [np.c_[h.sum(axis=0), (people - h).sum(axis=0)] for people, h in by_rate]
+            parts.append(np.ravel(split) / levels_reach(request.rates))
+        return parts
+
+    def at_sites(
+        self, request: messages.AskNoisyLevels, tags: list[int], rate: Rate
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(sites, groups): people, and their hits were all of a site's groups to share its rate.
+
+        Accuracy is left to each group, since no site can raise a group's to another's.
+        """
+        rows, columns = self._rows, SharedColumns.from_json(request.columns)
+        counted, hit = rows.levels(columns, request.weights, request.spread[0], rate)
+        place, shape = places_among(tags, rows.tags), (rows.site.max() + 1, len(tags))
+        cell, size = rows.site * len(tags) + np.maximum(place, 0), int(np.prod(shape))
+        people, hits = (
+            self._people_in(cell, each * counted * (place >= 0), size).reshape(shape)
+            for each in (1, hit)
+        )
+        if rate == ACCURACY:
+            return people, hits
+        level = hits.sum(axis=1) / np.maximum(people.sum(axis=1), _FINEST)
+        return people, people * level[:, None]
+
     def _predictions(self, request: messages.AboutShared) -> np.ndarray:
         matrix = self._rows.matrix(SharedColumns.from_json(request.columns))
         by_model: np.ndarray = (matrix @ request.weights.T).T
@@ -158,6 +204,23 @@ class BoundedSums:
     def _people_in(self, cell: np.ndarray, counted: np.ndarray, size: int) -> np.ndarray:
         """A person's rows add up to at most 1."""
         return _exact_sums(cell, counted * self._share_of_person, size)
+
+
+def levels_reach(rates: list[Rate]) -> float:
+    """The most that a person moves the hits and misses of these rates, in one grouping.
+
+    At a site whose rate is r, and whose groups have the shares p, a row of group k that is x of a
+    hit moves the hits by (x − r) p + r eₖ and the misses by (r − x) p + (1 − r) eₖ, for each unit
+    of its weight. That has a squared length that is convex in x, in r and in p, and at most 3 at
+    the corners.
+    """
+    by_label = (sum((label, True) in rate.denominator for rate in rates) for label in (0, 1))
+    return float(np.sqrt(3 * max(*by_label, 1)))
+
+
+def steps_in_a_person(numbers: int) -> float:
+    """In a sum of that length. Rounding can move each of its numbers by up to 1 more."""
+    return float(max(_FLOAT_MARGIN * PERSON - np.sqrt(numbers), 0))
 
 
 def unit_length(emphasis: np.ndarray) -> np.ndarray:
