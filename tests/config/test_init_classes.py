@@ -65,9 +65,7 @@ def test_marks_for_unknown_are_pointed_out_and_the_lines_offered_work(tmp_path):
     )
     assert classes_of(file) == ([0, 1, 2, 3, 9], 600)
     text = file.read_text()
-    assert not re.search(
-        "decision =|monotone|unlabelled =|federation_fairness|selection_ratio", text
-    )
+    assert not re.search("decision =|monotone|unlabelled|federation_fairness|selection_ratio", text)
     file.write_text(re.sub(r"(?m)^classes = .*\n# |^# (?=missing =|favourable =)", "", text))
     assert classes_of(file) == ([1, 2, 3], 596)
 

@@ -9,6 +9,7 @@ import pytest
 
 import evenhand
 from evenhand.api.run import finished_run
+from evenhand.fairness.definitions import RATES, SHARE_SELECTED
 from evenhand.fairness.tally import Tally
 from evenhand.report.cost_view import levelling_down, moves
 from evenhand.report.html import render
@@ -27,12 +28,12 @@ def selecting(name, *selected):
 
 
 def test_nobody_is_said_to_be_better_off_only_if_no_column_shows_a_gain():
-    by_sex = moves(selecting("sex", 60, 40), selecting("sex", 50, 40))
-    by_race = moves(selecting("race", 70, 30), selecting("race", 55, 35))
-    assert "none better off" in levelling_down(by_sex, ["demographic_parity"], WORDS)
-    both = levelling_down(by_sex + by_race, ["demographic_parity"], WORDS)
+    by_sex = moves(selecting("sex", 60, 40), selecting("sex", 50, 40), RATES[:2])
+    by_race = moves(selecting("race", 70, 30), selecting("race", 55, 35), RATES[:2])
+    assert "none better off" in levelling_down(by_sex, [SHARE_SELECTED], WORDS)
+    both = levelling_down(by_sex + by_race, [SHARE_SELECTED], WORDS)
     assert "share decided “yes” by “sex”" in both and "none better off" not in both
-    assert levelling_down(by_race, ["demographic_parity"], WORDS) == ""
+    assert levelling_down(by_race, [SHARE_SELECTED], WORDS) == ""
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ from rich.text import Text
 from evenhand.cli.console import out, say, visible
 from evenhand.config.names import counted
 from evenhand.evidence.gaps import ConstraintResults
-from evenhand.evidence.results import Results, SiteResults
-from evenhand.fairness.definitions import DEFINITIONS, RATES
-from evenhand.report import settling_wording, site_wording, verdict_wording
+from evenhand.evidence.results import FederationResults, Results, SiteResults
+from evenhand.fairness.definitions import DEFINITIONS, rates_for
+from evenhand.report import bound_wording, settling_wording, site_wording, verdict_wording
 from evenhand.report.attention import by_attention
-from evenhand.report.formatting import ends, figure, gap, heading, in_order
+from evenhand.report.formatting import ends, figure, gap, heading, in_order, series
 from evenhand.report.vocabulary import vocabulary
 
 # About a screen of the table, and a screen of explanations. The JSON and the report have all.
@@ -33,7 +33,7 @@ def show(results: Results, *, with_groups: bool = False) -> None:
     sites = results.sites
     urgent_first = by_attention(sites)
     listed = list(sites) if len(sites) <= _SITES_LISTED else urgent_first[:_SITES_LISTED]
-    _print(_verdicts_table({name: sites[name] for name in listed}))
+    _print(_verdicts_table({name: sites[name] for name in listed}, results.federation))
     if len(sites) > 1 and (pooled := _pooled_figures(results)):
         say(f"\nAll sites together: {visible(', '.join(pooled))}")
     if len(sites) > _SITES_EXPLAINED:
@@ -42,6 +42,7 @@ def show(results: Results, *, with_groups: bool = False) -> None:
         say("")
         _print(_groups_table(sites))
     _explain(sites, urgent_first)
+    _explain_bounds(results)
     if spent := results.privacy:
         say(
             f"\nWhat left each site is differentially private at epsilon {spent.epsilon:.3g}, "
@@ -67,8 +68,8 @@ def _table_by_site() -> Table:
     return table
 
 
-def _verdicts_table(sites: _Sites) -> Table:
-    constrained = [site for site in sites.values() if site.fairness]
+def _verdicts_table(sites: _Sites, federation: FederationResults) -> Table:
+    constrained = [site for site in sites.values() if site.fairness or federation.bounds]
     has_training = any(not site.is_audit for site in constrained)
     # Where the sites all favour one decision, the heading names it. Otherwise each verdict does.
     favourable = {vocabulary(site).favourable for site in constrained}
@@ -86,11 +87,13 @@ def _verdicts_table(sites: _Sites) -> Table:
     for title in (*figure_headings, "Accuracy"):
         table.add_column(title, justify="right", no_wrap=True)
 
-    for name, site in sites.items():
-        title, accuracy = visible(name), figure(site.accuracy)
-        if not site.fairness:
-            table.add_row(title, "none", "", "", *[""] * len(figure_headings), accuracy)
-        for definition, constraint in site.fairness.items():
+    def add_rows(
+        title: str,
+        constraints: Mapping[str, ConstraintResults],
+        remarks: Mapping[str, str],
+        accuracy: str,
+    ) -> None:
+        for definition, constraint in constraints.items():
             sign = ">=" if DEFINITIONS[definition].is_ratio else "<="
             gaps = [constraint.train, constraint.test] if has_training else [constraint.test]
             interval = "-".join(ends(constraint.low, constraint.high, constraint.tolerance))
@@ -98,22 +101,31 @@ def _verdicts_table(sites: _Sites) -> Table:
                 title,
                 f"{definition} {sign}{constraint.tolerance:g}",
                 verdict_wording.ruled_out(definition, constraint),
-                _verdict(site, constraint, names_favourable=len(favourable) > 1),
+                Text(constraint.verdict, _COLOURS[constraint.verdict]).append(remarks[definition]),
                 *(gap(value, constraint.tolerance) for value in gaps),
                 *[interval] * len(interval_headings),
                 accuracy,
             )
             title = accuracy = ""
+
+    for name, site in sites.items():
+        title, accuracy = visible(name), figure(site.accuracy)
+        if not site.fairness:
+            table.add_row(title, "none", "", "", *[""] * len(figure_headings), accuracy)
+        on = f" on {visible(vocabulary(site).favourable)}" if len(favourable) > 1 else ""
+        remarks = {
+            definition: on + _in_brackets(verdict_wording.notes(site, constraint))
+            for definition, constraint in site.fairness.items()
+        }
+        add_rows(title, site.fairness, remarks, accuracy)
+    bounds = federation.bounds
+    remarks = {name: _in_brackets(bound_wording.notes(bound)) for name, bound in bounds.items()}
+    add_rows("(all sites)", bounds, remarks, figure(federation.accuracy) if len(sites) > 1 else "")
     return table
 
 
-def _verdict(site: SiteResults, constraint: ConstraintResults, names_favourable: bool) -> Text:
-    text = Text(constraint.verdict, _COLOURS[constraint.verdict])
-    if names_favourable:
-        text.append(f" on {visible(vocabulary(site).favourable)}")
-    if notes := verdict_wording.notes(site, constraint):
-        text.append(f" ({', '.join(notes)})")
-    return text
+def _in_brackets(notes: list[str]) -> str:
+    return f" ({', '.join(notes)})" if notes else ""
 
 
 def _chosen_definitions(sites: _Sites) -> set[str]:
@@ -122,12 +134,16 @@ def _chosen_definitions(sites: _Sites) -> set[str]:
 
 def _groups_table(sites: _Sites) -> Table:
     """The rates that the constraints compare."""
-    constrained = {rate for name in _chosen_definitions(sites) for rate in DEFINITIONS[name].rates}
-    rates = [rate.name for rate in RATES if rate in constrained]
+    # Only an audit shows this table, and its sites all favour one decision.
+    first = next(iter(sites.values()))
+    words, chosen = vocabulary(first), _chosen_definitions(sites)
+    if words.compares_every_class and "equalized_odds" in chosen:
+        # Every cell of the confusion table would not fit, so its diagonal stands for it.
+        chosen = chosen - {"equalized_odds"} | {"equal_opportunity"}
+    constrained = {rate for name in chosen for rate in first.definitions[name].rates}
+    rates = [rate.name for rate in rates_for(first.classes) if rate in constrained]
     table = _table_by_site()
     table.add_column("Group", overflow="fold")
-    # Only an audit shows this table, and its sites all favour one decision.
-    words = vocabulary(next(iter(sites.values())))
     for title in ("rows", *map(words.rate, rates)):
         table.add_column(visible(heading(title)), justify="right")
     for site_name, site in sites.items():
@@ -144,7 +160,7 @@ def _pooled_figures(results: Results) -> list[str]:
     federation, chosen = results.federation, _chosen_definitions(results.sites)
     figures = [] if federation.accuracy is None else [f"accuracy {figure(federation.accuracy)}"]
     for name, pooled in federation.fairness.items():
-        if name in chosen and pooled.test is not None:
+        if name in chosen - federation.bounds.keys() and pooled.test is not None:
             interval = "-".join(ends(pooled.low, pooled.high))
             figures.append(f"{name} {figure(pooled.test)} ({interval})")
     return figures
@@ -167,6 +183,27 @@ def _explain(sites: _Sites, urgent_first: list[str]) -> None:
                 say(f"  {visible(line)}")
     if unexplained := sum(bool(sites[name].warnings) for name in others):
         say(f"\nThe JSON results hold the warnings of {counted(unexplained, 'more site')}.")
+
+
+def _explain_bounds(results: Results) -> None:
+    if not results.federation.bounds:
+        return
+    say("\nfederation_fairness")
+    for name, bound in results.federation.bounds.items():
+        sentences = [
+            verdict_wording.shown(name, bound),
+            f"{name} is {bound.verdict}.",
+            verdict_wording.not_carried_over(name, bound),
+            bound_wording.without(bound),
+        ]
+        say(f"  {' '.join(filter(None, sentences))}")
+    costs = {name: site.shared_cost for name, site in results.sites.items()}
+    lost = {
+        name: cost.accuracy_lost or 0 for name, cost in costs.items() if cost and cost.share_changed
+    }
+    if dearest_first := sorted(lost, key=lambda name: -lost[name]):
+        by_site = (f"{bound_wording.points(lost[name])} at {name}" for name in dearest_first)
+        say(f"  Points of accuracy lost to it: {visible(series(by_site, 'more sites'))}.")
 
 
 def _explanation(site: SiteResults) -> Iterator[str]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from evenhand.config import SiteSettings, Value
 from evenhand.config.dictionary import ColumnEntry
+from evenhand.config.names import quoted
 from evenhand.fairness.definitions import Definition, definitions_for
 from evenhand.tables.cells import look_up
 
@@ -199,6 +200,11 @@ class LabelValues:
     @property
     def class_names(self) -> tuple[str, ...]:
         return tuple(map(str, self.classes))
+
+    @property
+    def in_words(self) -> str:
+        *others, last = map(quoted, self.classes or (self.positive, self.negative))
+        return f"{', '.join(others)} and {last}"
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value != ()}

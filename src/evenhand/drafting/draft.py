@@ -82,8 +82,9 @@ def _keys_to_offer(
         key, value = str(note.key), note.value
         # The label and the features may each have marks, and a key can be written only once.
         earlier = offered.get(key, settings.get(key))
-        are_tables = isinstance(earlier, dict) and isinstance(value, dict)
-        offered |= {key: earlier | value if are_tables else value, **(note.also or {})}
+        if isinstance(earlier, dict) and isinstance(value, dict):
+            value = earlier | value
+        offered |= {key: value, **(note.also or {})}
     classes = offered.get("classes", labels.classes)
     if classes:
         offered["positive"] = [classes[-1]]

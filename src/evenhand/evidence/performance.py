@@ -70,6 +70,21 @@ class Performance:
         """Their names, in order. A binary label has none."""
         return tuple(self.by_class or ())
 
+    def of_class(self, name: str) -> "Performance":
+        """As if that class were the positive one. Accuracy is of all classes, so it is left out."""
+        one = (self.by_class or {})[name]
+        labelled = one.share_labelled
+        return Performance(
+            accuracy=None,
+            majority_accuracy=None if labelled is None else max(labelled, 1 - labelled),
+            recall=one.recall,
+            precision=one.precision,
+            auc=one.auc,
+            auc_low=one.auc_low,
+            auc_high=one.auc_high,
+            share_positive=one.share_given,
+        )
+
 
 def performance(
     label: np.ndarray,

@@ -1,10 +1,9 @@
 """Whose decisions another run would change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evenhand.config.names import quoted
 from evenhand.dataset.groups import GroupFinder
 from evenhand.errors import EvenhandError
 from evenhand.evidence.performance import share
@@ -26,13 +25,14 @@ class OtherRun:
 
 
 def compare(watch: Watch, reader: GroupReader, other: OtherRun, source: Source) -> Against:
-    rows, favours_positive = watch.rows, watch.subject.favours_positive
+    rows, favourable = watch.rows, watch.subject.favourable_code
     decided = _decisions(watch, other, source)
-    selected, by_other = rows.decided == favours_positive, decided == favours_positive
+    selected, by_other = rows.decided == favourable, decided == favourable
     changed, is_known = decided != rows.decided, rows.label >= 0
     marks = np.column_stack(
         [
             np.ones(len(decided), bool),
+            changed,
             by_other & ~selected,
             selected & ~by_other,
             changed & is_known & (decided == rows.label),
@@ -43,10 +43,12 @@ def compare(watch: Watch, reader: GroupReader, other: OtherRun, source: Source) 
 
     def by_name(codes: np.ndarray, names: tuple[str, ...]) -> dict[str, Changes]:
         sums = np.array([np.bincount(codes % len(names), mark, len(names)) for mark in marks.T]).T
-        return {name: _changes(one) for name, one in zip(names, sums, strict=True) if one[0]}
+        return {
+            name: _changes(one, favourable) for name, one in zip(names, sums, strict=True) if one[0]
+        }
 
     return Against(
-        **vars(_changes(marks.sum(axis=0))),
+        **vars(_changes(marks.sum(axis=0), favourable)),
         run=other.path,
         site=other.model.name,
         groups={
@@ -59,12 +61,12 @@ def compare(watch: Watch, reader: GroupReader, other: OtherRun, source: Source) 
     )
 
 
-def _changes(sums: np.ndarray) -> Changes:
-    rows, gained, lost, put_right, put_wrong, selected = map(int, sums)
-    return Changes(
+def _changes(sums: np.ndarray, favourable: int | None) -> Changes:
+    rows, changed, gained, lost, put_right, put_wrong, selected = map(int, sums)
+    changes = Changes(
         rows=rows,
-        changed=gained + lost,
-        share_changed=share(gained + lost, rows),
+        changed=changed,
+        share_changed=share(changed, rows),
         to_favourable=gained,
         to_unfavourable=lost,
         put_right=put_right,
@@ -72,12 +74,17 @@ def _changes(sums: np.ndarray) -> Changes:
         selected=share(selected, rows),
         selected_by_other=share(selected + gained - lost, rows),
     )
+    if favourable is not None:
+        return changes
+    return replace(
+        changes, to_favourable=None, to_unfavourable=None, selected=None, selected_by_other=None
+    )
 
 
 def _decisions(watch: Watch, other: OtherRun, source: Source) -> np.ndarray:
-    """Whether the other run gives each row this run's positive class."""
+    """The other run's, in this run's codes."""
     model, where = other.model, source.where
-    is_reversed = _is_reversed(watch.subject, other)
+    codes = _own_codes(watch.subject, other)
     try:
         # Read again, since the other run may have other columns, marks and mappings.
         table = source.read(model, [], [], warn=lambda _: None)
@@ -91,21 +98,20 @@ def _decisions(watch: Watch, other: OtherRun, source: Source) -> np.ndarray:
     frame = table[watch.rows.position]
     groups = model.groups(GroupFinder(frame, where))
     logits = model.fitted.logits(model.encoding.transform(frame, where), groups)
-    return np.asarray((logits > model.fitted.threshold) != is_reversed)
+    return np.asarray(codes[model.fitted.decide(logits).astype(np.intp)])
 
 
-def _is_reversed(subject: Subject, other: OtherRun) -> bool:
-    """Whether the other run calls positive what this one calls negative."""
+def _own_codes(subject: Subject, other: OtherRun) -> np.ndarray:
+    """For each decision of the other run. It may list the classes, or its two values, otherwise."""
     labels, ours = other.model.labels, subject.model.labels
-    synonyms = cells.synonyms(subject.positive_keys | subject.negative_keys)
-    keys = cells.value_keys([labels.positive, labels.negative])
-    positive, negative = (synonyms.get(key, key) for key in keys)
-    if positive in subject.positive_keys:
-        return False
-    if positive in subject.negative_keys and negative in subject.positive_keys:
-        return True
-    raise EvenhandError(
-        f"--against: the other run decides between {quoted(labels.positive)} and "
-        f"{quoted(labels.negative)}, and this one between {quoted(ours.positive)} and "
-        f"{quoted(ours.negative)}, so their decisions cannot be compared."
-    )
+    synonyms = {} if subject.classes else cells.synonyms(subject.codes)
+    keys = cells.value_keys(labels.by_decision)
+    codes = [subject.codes.get(synonyms.get(key, key), -1) for key in keys]
+    if not (labels.classes or ours.classes) and codes[1] == 1:
+        codes[0] = 0  # Whatever is not positive is negative.
+    if sorted(codes) != list(range(len(ours.by_decision))):
+        raise EvenhandError(
+            f"--against: the other run decides between {labels.in_words}, and this one between "
+            f"{ours.in_words}, so their decisions cannot be compared."
+        )
+    return np.array(codes, np.int8)

@@ -7,15 +7,13 @@ import numpy as np
 from evenhand.config.names import listed, quoted
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.monitoring.against import OtherRun, compare
-from evenhand.monitoring.calibration import judge_calibration, risk_bands
 from evenhand.monitoring.columns import judge_columns
 from evenhand.monitoring.constraints import judge_constraints
 from evenhand.monitoring.findings import Watch
 from evenhand.monitoring.groups import GroupReader
-from evenhand.monitoring.performance import judge_performance
-from evenhand.monitoring.results import FORMAT, HeldOut, Monitoring, Period
+from evenhand.monitoring.outcomes import judge_outcomes
+from evenhand.monitoring.results import FORMAT, Monitoring, Period
 from evenhand.monitoring.rows import NewRows, Source, read_rows
-from evenhand.monitoring.scores import judge_scores
 from evenhand.monitoring.subject import Subject
 from evenhand.monitoring.windows import Windows
 from evenhand.tables.columns import column_named
@@ -37,8 +35,7 @@ def monitor_table(
     watch.unjudged += _lacking_rows(watch, labelled)
 
     constraints = judge_constraints(watch, groups)
-    performance, calibration = judge_performance(watch), judge_calibration(watch)
-    score, share_positive = judge_scores(watch)
+    outcome, by_class = judge_outcomes(watch)
     columns = judge_columns(watch, groups, period_column)
     periods = [
         Period(
@@ -47,10 +44,7 @@ def monitor_table(
             labelled=labelled[at],
             drifted=[name for name, column in columns.items() if column.periods[at].alarm],
             columns={name: column.periods[at] for name, column in columns.items()},
-            score=score.periods[at],
-            share_positive=share_positive[at],
-            performance=performance[at],
-            calibration=calibration[at],
+            **vars(outcome.periods[at]),
             fairness={name: constraint.periods[at] for name, constraint in constraints.items()},
         )
         for at, size in enumerate(np.bincount(rows.period).tolist())
@@ -66,25 +60,19 @@ def monitor_table(
         alarms=watch.alarms,
         fairness={name: constraint.overall for name, constraint in constraints.items()},
         unjudged=watch.unjudged,
-        warnings=[*warnings, *groups.warnings, *_about_arrival(rows)],
+        warnings=[*warnings, *groups.warnings, *_about_arrival(watch)],
         label=subject.label,
-        positive=subject.model.labels.positive,
+        positive=None if subject.classes else subject.model.labels.positive,
         favourable=results.favourable,
         weight=None if rows.weight is None else subject.model.settings.weight,
         min_psi=min_psi,
-        held_out=HeldOut(
-            rows=results.rows.test,
-            share_positive=results.share_positive,
-            accuracy=results.accuracy,
-            auc=results.auc,
-            recall=results.recall,
-            precision=results.precision,
-        ),
+        held_out=outcome.held_out,
         columns={name: column.overall for name, column in columns.items()},
-        score=score.overall,
-        risk_bands=risk_bands(watch),
+        score=outcome.score,
+        risk_bands=outcome.risk_bands,
         periods=periods,
         against=None if other is None else compare(watch, groups, other, source),
+        by_class=by_class,
     )
 
 
@@ -104,8 +92,13 @@ def _lacking_rows(watch: Watch, labelled: list[int]) -> Iterator[str]:
         yield "Changes in the score, performance and gaps, since the run held out no rows."
 
 
-def _about_arrival(rows: NewRows) -> Iterator[str]:
-    """A lender learns the outcome only of those it accepted."""
+def _about_arrival(watch: Watch) -> list[str]:
+    """A lender learns the outcome only of those it accepted. One class is enough to say so."""
+    scored = [watch.of_class(place) for place in range(len(watch.subject.classes))] or [watch]
+    return [text for one in scored for text in _uneven_arrival(one.rows, one.outcome)][:1]
+
+
+def _uneven_arrival(rows: NewRows, outcome: str) -> Iterator[str]:
     known = rows.label >= 0
     in_question = (np.bincount(rows.period, known) > 0)[rows.period]
     positive, negative = known[in_question & rows.decided], known[in_question & ~rows.decided]
@@ -113,7 +106,7 @@ def _about_arrival(rows: NewRows) -> Iterator[str]:
         return
     if abs(positive.mean() - negative.mean()) > _UNEVEN_ARRIVAL:
         yield (
-            f"Outcomes are known for {positive.mean():.0%} of the rows decided positive, and "
+            f"Outcomes are known for {positive.mean():.0%} of the rows decided {outcome}, and "
             f"{negative.mean():.0%} of the others. Accuracy and AUC on such a selection differ "
             "from the held-out ones even if the model is as good as it was."
         )

@@ -12,7 +12,7 @@ from scipy.special import expit
 from evenhand.evidence.calibration import calibrations
 from evenhand.evidence.gaps import none_if_nan
 from evenhand.fairness.counts import divide
-from evenhand.monitoring.findings import FALSE_ALARMS, Watch, either
+from evenhand.monitoring.findings import Watch, either
 from evenhand.monitoring.performance import rate_and_size
 from evenhand.monitoring.residuals import RESIDUAL, ROWS, SQUARED, VARIANCE, residual_terms
 from evenhand.monitoring.results import PeriodCalibration, RiskBand
@@ -88,21 +88,22 @@ def risk_bands(watch: Watch) -> list[RiskBand]:
 def _alarms(
     watch: Watch, logits: np.ndarray, observed: np.ndarray, expected: np.ndarray, size: np.ndarray
 ) -> list[np.ndarray]:
-    subject, label = watch.subject, watch.rows.label
+    label = watch.rows.label
 
     def sums(centre: float | None = None) -> np.ndarray:
         return watch.windows.sums(residual_terms(label, logits, centre) * (label >= 0)[:, None])
 
     def about_level(at: int) -> str:
         return (
-            f"{observed[at]:.1%} of outcomes are positive, where the risks say {expected[at]:.1%}."
+            f"{observed[at]:.1%} of outcomes are {watch.outcome}, where the risks say "
+            f"{expected[at]:.1%}."
         )
 
     shown = []
     if before := _level_before(watch, logits):
         shown.append(_compare(watch, sums(), size, before))
         watch.raise_if_shown("calibration", "intercept", shown[-1], about_level)
-    reference = subject.reference and subject.reference.scores[0]
+    reference = watch.score_reference
     if reference is not None and reference.slope_sums[ROWS]:
         slopes = sums(reference.slope_centre)
         shown.append(_compare(watch, slopes, size, _before(watch, reference.slope_sums)))
@@ -123,8 +124,8 @@ def _alarms(
 
 def _level_before(watch: Watch, logits: np.ndarray) -> _Before | None:
     subject, known = watch.subject, watch.rows.label >= 0
-    if subject.reference is not None:
-        return _before(watch, subject.reference.scores[0].intercept_sums)
+    if watch.score_reference is not None:
+        return _before(watch, watch.score_reference.intercept_sums)
     intercept, brier = subject.results.calibration_intercept, subject.results.brier
     if not isinstance(intercept, float) or not isinstance(brier, float):
         return None
@@ -152,4 +153,4 @@ def _compare(watch: Watch, sums: np.ndarray, size: np.ndarray, before: _Before) 
     is_wrong = np.abs(residual) > _LEAST_ERROR * means[:, VARIANCE]
     is_worse = residual * (residual - before.mean) > 0
     matters = is_wrong & is_worse & windows.in_last_period(is_wrong)
-    return windows.alarms(evidence, FALSE_ALARMS["calibration"] / 2, matters)
+    return windows.alarms(evidence, watch.error("calibration") / 2, matters)

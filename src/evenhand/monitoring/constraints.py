@@ -12,7 +12,7 @@ import numpy as np
 from evenhand.config.names import listed, quoted
 from evenhand.evidence.gaps import none_if_nan, worst_gap
 from evenhand.fairness import counts
-from evenhand.fairness.definitions import DEFINITIONS, Definition
+from evenhand.fairness.definitions import Definition
 from evenhand.fairness.verdicts import Comparison, Estimate, estimate
 from evenhand.monitoring.findings import FALSE_ALARMS, INTERVAL_ERROR, Watch
 from evenhand.monitoring.groups import GroupReader, Groups
@@ -21,6 +21,7 @@ from evenhand.monitoring.sequential import joint_rows, log_evidence, mean_eviden
 from evenhand.monitoring.tallies import Tallies
 
 _UNDEFINED = JudgedGap(gap=None, low=None, high=None, verdict="undefined")
+_NO_PAIR: tuple[None, list[str], None] = None, [], None
 # Agresti and Coull's: hits and misses added to each rate, so that a small group has a variance.
 _ADDED_ROWS = 2
 
@@ -36,15 +37,19 @@ def judge_constraints(watch: Watch, reader: GroupReader) -> dict[str, JudgedCons
         what = "Fairness by, and drift in," if fairness else "Drift in"
         watch.unjudged.append(f"{what} {listed(reader.absent)}, which the table lacks.")
     tallies = Tallies(watch, reader, watch.rows.decided)
-    return {name: _judge(watch, DEFINITIONS[name], tallies) for name in fairness}
+    return {one.name: _judge(watch, one, tallies) for one in _definitions(watch)}
 
 
 def gaps_over_all_rows(
     watch: Watch, reader: GroupReader, decided: np.ndarray
 ) -> dict[str, float | None]:
     tallies, every_row = Tallies(watch, reader, decided), watch.windows.to_date[-1]
-    definitions = (DEFINITIONS[name] for name in watch.subject.model.settings.fairness)
-    return {one.name: worst_gap(one, tallies.of(every_row, one)) for one in definitions}
+    return {one.name: worst_gap(one, tallies.of(every_row, one)) for one in _definitions(watch)}
+
+
+def _definitions(watch: Watch) -> list[Definition]:
+    subject = watch.subject
+    return [subject.results.definitions[name] for name in subject.model.settings.fairness]
 
 
 def _judge(watch: Watch, definition: Definition, tallies: Tallies) -> JudgedConstraint:
@@ -61,7 +66,7 @@ def _judge(watch: Watch, definition: Definition, tallies: Tallies) -> JudgedCons
 
     def message(window: int) -> str:
         shown = estimates[window]
-        grouping, (higher, lower) = _furthest_apart(shown)
+        grouping, (higher, lower), _ = _furthest_apart(shown)
         return (
             f"{'Ratio' if definition.is_ratio else 'Gap'} {shown.gap:.3f} between {quoted(higher)} "
             f"and {quoted(lower)} in {quoted(grouping)}, against {held_out.test:.3f} held out and "
@@ -88,7 +93,7 @@ def _judge(watch: Watch, definition: Definition, tallies: Tallies) -> JudgedCons
     so_far = [window for window in windows.to_date.tolist() if judged(window).gap is not None]
     window = _clearest(watch, violated) if violated else so_far[-1] if so_far else -1
     since, through = watch.span(window) if window >= 0 else (None, None)
-    grouping, between = _furthest_apart(estimates[window]) if window >= 0 else (None, [])
+    grouping, between, rate = _furthest_apart(estimates[window]) if window >= 0 else _NO_PAIR
     overall = Constraint(
         **vars(judged(window)),
         tolerance=tolerance,
@@ -97,6 +102,7 @@ def _judge(watch: Watch, definition: Definition, tallies: Tallies) -> JudgedCons
         through=through,
         between=between,
         grouping=grouping,
+        rate=rate if watch.subject.classes else None,
     )
     return JudgedConstraint(overall, periods)
 
@@ -130,12 +136,16 @@ def _clearest(watch: Watch, violated: dict[int, Estimate]) -> int:
     return max(violated, key=rank)
 
 
-def _furthest_apart(shown: Estimate) -> tuple[str, list[str]]:
-    """The grouping, with its group that has the higher rate and then the one with the lower."""
+def _furthest_apart(shown: Estimate) -> tuple[str, list[str], str]:
+    """The grouping, its group with the higher rate and the one with the lower, and the rate."""
     spreads = [counts.spread(one.rates, shown.definition.is_ratio) for one in shown.comparisons]
     compared = shown.comparisons[int(np.abs(np.array(spreads) - shown.gap).argmin())]
     lowest, *_, highest = np.argsort(compared.rates, kind="stable").tolist()
-    return compared.tally.name, [compared.group(highest), compared.group(lowest)]
+    return (
+        compared.tally.name,
+        [compared.group(highest), compared.group(lowest)],
+        compared.rate.name,
+    )
 
 
 def _widening(shown: Estimate, tolerance: float, groupings: Sequence[Groups]) -> float:

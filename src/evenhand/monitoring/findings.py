@@ -1,12 +1,15 @@
 """What every check shares: its part of the error, and how its evidence becomes an alarm."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from evenhand.config.names import quoted
 from evenhand.evidence.gaps import none_if_nan
+from evenhand.evidence.performance import Performance
 from evenhand.fairness.intervals import rate_bounds
+from evenhand.monitoring.reference import ScoreReference
 from evenhand.monitoring.results import Alarm, AlarmKind, Figure, Interval
 from evenhand.monitoring.rows import NewRows
 from evenhand.monitoring.sequential import tail_at_any_time
@@ -35,6 +38,34 @@ class Watch:
     min_psi: float
     alarms: list[Alarm] = field(default_factory=list)
     unjudged: list[str] = field(default_factory=list)
+    place: int | None = None  # of the one class that `rows` set against all the others
+
+    def of_class(self, place: int) -> "Watch":
+        """It adds its alarms to this one's."""
+        return replace(self, rows=self.rows.of_class(place), place=place)
+
+    @property
+    def class_name(self) -> str | None:
+        return None if self.place is None else self.subject.classes[self.place]
+
+    @property
+    def outcome(self) -> str:
+        """What a label or a decision of 1 is, for a sentence."""
+        return "positive" if self.class_name is None else quoted(self.class_name)
+
+    @property
+    def held_out(self) -> Performance:
+        results = self.subject.results
+        return results if self.class_name is None else results.of_class(self.class_name)
+
+    @property
+    def score_reference(self) -> ScoreReference | None:
+        reference = self.subject.reference
+        return None if reference is None else reference.scores[self.place or 0]
+
+    def error(self, kind: AlarmKind) -> float:
+        """The classes share what a binary label has."""
+        return FALSE_ALARMS[kind] / (1 if self.place is None else len(self.subject.classes))
 
     def raise_if_shown(
         self, kind: AlarmKind, name: str, shown_by: np.ndarray, message: Callable[[int], str]
@@ -48,7 +79,13 @@ class Watch:
         raised = self.rows.periods[alarmed[0]]
         self.alarms.append(
             Alarm(
-                kind=kind, name=name, raised=raised, since=since, last=last, message=message(window)
+                kind=kind,
+                name=name,
+                raised=raised,
+                since=since,
+                last=last,
+                message=message(window),
+                of_class=self.class_name,
             )
         )
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from evenhand.evidence.auc import area
 from evenhand.fairness.counts import divide
-from evenhand.monitoring.findings import FALSE_ALARMS, Watch, either
+from evenhand.monitoring.findings import Watch, either
 from evenhand.monitoring.reference import Counts
-from evenhand.monitoring.results import PeriodPerformance
+from evenhand.monitoring.results import Figure, PeriodPerformance
 from evenhand.monitoring.sequential import rate_evidence
 
 # A smaller fall in accuracy or AUC raises no alarm, however sure it is.
@@ -16,7 +16,7 @@ _TRUE_NEGATIVE, _FALSE_POSITIVE, _FALSE_NEGATIVE, _TRUE_POSITIVE = range(4)
 
 
 def judge_performance(watch: Watch) -> list[PeriodPerformance]:
-    rows, results, windows = watch.rows, watch.subject.results, watch.windows
+    rows, results, windows = watch.rows, watch.held_out, watch.windows
     counts = windows.counts(np.where(rows.label < 0, -1, 2 * rows.label + rows.decided), 4)
     accuracy = rate_and_size(
         counts, [_TRUE_POSITIVE, _TRUE_NEGATIVE], [_FALSE_POSITIVE, _FALSE_NEGATIVE]
@@ -29,13 +29,17 @@ def judge_performance(watch: Watch) -> list[PeriodPerformance]:
     auc = areas, np.nan_to_num(auc_size(areas, positives, negatives) / design_effect)
 
     shown_by = []
-    held_out = results.rows.test / watch.subject.held_out_design_effect
+    held_out = _held_out_size(watch)
     if results.accuracy is not None:
         shown_by.append(_judge_fall(watch, "accuracy", *accuracy, results.accuracy, held_out))
     if results.auc is not None and results.majority_accuracy is not None:
         classes = held_out * results.majority_accuracy, held_out * (1 - results.majority_accuracy)
         size = float(auc_size(np.array(results.auc), *map(np.array, classes)))
-        if results.weight and results.auc_low is not None and results.auc_high is not None:
+        if (
+            watch.subject.results.weight
+            and results.auc_low is not None
+            and results.auc_high is not None
+        ):
             # One class may hold most of the heavy rows, which only the stored interval shows.
             error = (results.auc_high - results.auc_low) / _ERRORS_IN_INTERVAL
             size = min(size, max(results.auc * (1 - results.auc) / error**2, 1))
@@ -54,6 +58,23 @@ def judge_performance(watch: Watch) -> list[PeriodPerformance]:
             *figures, alarmed, strict=True
         )
     ]
+
+
+def judge_accuracy(watch: Watch) -> tuple[list[Figure], list[bool | None]]:
+    """Of all the classes together: by period, the figure and its alarm."""
+    rows, before = watch.rows, watch.held_out.accuracy
+    counts = watch.windows.counts(np.where(rows.label < 0, -1, rows.label == rows.decided), 2)
+    accuracy = rate_and_size(counts, [1], [0])
+    figures = watch.figures(*accuracy)
+    if before is None:
+        return figures, [None] * len(figures)
+    alarmed = _judge_fall(watch, "accuracy", *accuracy, before, _held_out_size(watch)) >= 0
+    by_period = zip(figures, alarmed.tolist(), strict=True)
+    return figures, [None if figure.value is None else alarm for figure, alarm in by_period]
+
+
+def _held_out_size(watch: Watch) -> float:
+    return watch.subject.results.rows.test / watch.subject.held_out_design_effect
 
 
 def rate_and_size(
@@ -91,7 +112,7 @@ def _judge_fall(
     has_fallen = before - rate >= _LEAST_FALL
     matters = has_fallen & windows.in_last_period(has_fallen)
     # The evidence is of a change either way, so the falls of two figures fit in one error.
-    shown_by = windows.alarms(evidence, FALSE_ALARMS["performance"], matters)
+    shown_by = windows.alarms(evidence, watch.error("performance"), matters)
     watch.raise_if_shown(
         "performance", name, shown_by, lambda at: f"{rate[at]:.3f}, against {before:.3f} held out."
     )

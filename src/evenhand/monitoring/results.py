@@ -1,6 +1,6 @@
 """monitor.json. The fields are its keys, as `evidence.codec` explains. Undefined is None."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from evenhand.config import Value
@@ -19,6 +19,7 @@ class Alarm:
     since: str  # the period in which the change most likely began
     last: str  # the last period with enough evidence
     message: str
+    of_class: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +103,7 @@ class Constraint(JudgedGap):
     # The two groups that are furthest apart, the higher rate first, and their sensitive columns.
     between: list[str]
     grouping: str | None
+    rate: str | None = None  # with `classes`: the one in which they are
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,14 +140,35 @@ class RiskBand:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OutcomePeriod:
+    """The fields of `Period` that are about one scored outcome."""
+
+    score: Drift
+    share_positive: Figure
+    performance: PeriodPerformance
+    calibration: PeriodCalibration
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """The fields of `Monitoring` that are about `positive`, or about one class against the rest."""
+
+    held_out: HeldOut
+    score: Distribution
+    risk_bands: list[RiskBand]
+    periods: list[OutcomePeriod]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Changes:
     """What another run would decide differently for some rows."""
 
     rows: int
     changed: int
     share_changed: float | None
-    to_favourable: int
-    to_unfavourable: int
+    # With `classes` and no `favourable`, these two and the shares selected are None.
+    to_favourable: int | None
+    to_unfavourable: int | None
     # Of the changed decisions whose outcome is known.
     put_right: int
     put_wrong: int
@@ -178,8 +201,8 @@ class Monitoring:
     unjudged: list[str]
     warnings: list[str]
     label: str
-    positive: Value
-    favourable: Value
+    positive: Value | None  # None with `classes`
+    favourable: Value | None
     weight: str | None = None  # the column that the figures are weighted by
     min_psi: float
     held_out: HeldOut
@@ -188,3 +211,4 @@ class Monitoring:
     risk_bands: list[RiskBand]
     periods: list[Period]
     against: Against | None
+    by_class: dict[str, Outcome] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """Reads the table to monitor: the site's rows in the order of their periods, decided."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,7 @@ from evenhand.dataset.splits import unit_codes
 from evenhand.dataset.weights import read_weights
 from evenhand.encoding.design import Design
 from evenhand.errors import EvenhandError
+from evenhand.evidence.performance import log_odds_of_class
 from evenhand.limits import check_limit, check_size
 from evenhand.monitoring.subject import ServedModel, Subject
 from evenhand.tables import cells
@@ -71,11 +72,22 @@ class NewRows:
     period: np.ndarray
     unit: np.ndarray | None
     weight: np.ndarray | None
-    label: np.ndarray  # 1 positive, 0 negative, -1 not known yet
+    label: np.ndarray  # 1 positive and 0 negative, or the class; -1 if not known yet
     design: Design
     logits: np.ndarray
-    decided: np.ndarray  # bool: decided positive
+    decided: np.ndarray  # bool: decided positive; or else the class
     risk_logits: np.ndarray | None
+
+    def of_class(self, place: int) -> "NewRows":
+        """As if the label were whether a row is of this class."""
+        risk = self.risk_logits
+        return replace(
+            self,
+            label=np.where(self.label < 0, -1, self.label == place).astype(np.int8),
+            logits=log_odds_of_class(self.logits, place),
+            decided=self.decided == place,
+            risk_logits=None if risk is None else log_odds_of_class(risk, place),
+        )
 
 
 def read_rows(subject: Subject, source: Source, by: str | None, warn: Warn) -> NewRows:
@@ -111,7 +123,7 @@ def read_rows(subject: Subject, source: Source, by: str | None, warn: Warn) -> N
         label=_labels(subject, frame, where, warn),
         design=design,
         logits=logits,
-        decided=logits > model.fitted.threshold,
+        decided=model.fitted.decide(logits),
         risk_logits=None if model.risk is None else model.risk.logits(design),
     )
 
@@ -199,8 +211,9 @@ def _labels(subject: Subject, frame: pl.DataFrame, where: str, warn: Warn) -> np
     column = column_named(frame, subject.label)
     if column is None:
         return np.full(frame.height, -1, np.int8)
-    classes = dict.fromkeys(subject.negative_keys, 0) | dict.fromkeys(subject.positive_keys, 1)
-    classes = {way: classes[key] for way, key in cells.synonyms(classes).items()} | classes
+    classes = subject.codes
+    if not subject.classes:
+        classes = {way: classes[key] for way, key in cells.synonyms(classes).items()} | classes
     classes = {key.strip(cells.PUNCTUATION): code for key, code in classes.items()} | classes
     found = cells.categories(column).without_keys(set(cells.MISSING_NUMBER) - set(classes))
     codes = np.array(
@@ -212,7 +225,7 @@ def _labels(subject: Subject, frame: pl.DataFrame, where: str, warn: Warn) -> np
         if is_strange.all() and len(codes) > 1:
             raise EvenhandError(
                 f"{where}, column {quoted(column.name)} holds {strange}, but the run's outcomes "
-                f"are {quoted(labels.positive)} and {quoted(labels.negative)}. Write them that way."
+                f"are {labels.in_words}. Write them that way."
             )
         rows = counted(int(found.for_rows(is_strange, missing=False).sum()), "row")
         warn(

@@ -4,7 +4,8 @@ A class is watched as a yes or no outcome, against all the others, so one method
 """
 
 import numpy as np
-from scipy.special import logsumexp
+
+from evenhand.evidence.performance import log_odds_of_class
 
 
 def scored_codes(classes: int) -> list[int]:
@@ -17,9 +18,4 @@ def log_odds(logits: np.ndarray) -> np.ndarray:
     if logits.ndim == 1:
         return logits[None]
     with np.errstate(under="ignore"):
-        return np.stack(
-            [
-                own - logsumexp(np.delete(logits, place, axis=1), axis=1)
-                for place, own in enumerate(logits.T)
-            ]
-        )
+        return np.stack([log_odds_of_class(logits, place) for place in range(logits.shape[1])])

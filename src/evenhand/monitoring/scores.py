@@ -6,7 +6,7 @@ from scipy.special import expit
 from evenhand.monitoring import bins
 from evenhand.monitoring.distributions import Judged, Sign, judge_bins, judge_signs, rate_size
 from evenhand.monitoring.drift import Expected
-from evenhand.monitoring.findings import FALSE_ALARMS, Watch
+from evenhand.monitoring.findings import Watch
 from evenhand.monitoring.performance import rate_and_size
 from evenhand.monitoring.reference import Counts
 from evenhand.monitoring.results import Figure
@@ -23,15 +23,17 @@ def judge_scores(watch: Watch) -> tuple[Judged, list[Figure]]:
     share, size = counts.rows[:, 1] / rows, rows / counts.design_effect
     if watch.rows.weight is not None:
         share, size = rate_and_size(counts, [1], [0])
-    error, results = FALSE_ALARMS["score"], watch.subject.results
-    figures, before = watch.figures(share, size), results.share_positive
+    error, results = watch.error("score"), watch.subject.results
+    figures, before = watch.figures(share, size), watch.held_out.share_positive
     if before is None:
         return judge_signs(watch, "score", _NAME, [], error), figures
     held_out = results.rows.test / watch.subject.held_out_design_effect
     decisions = Sign(
         rate_evidence(share, size, before, held_out),
         rate_size(share, before),
-        lambda at: f"{share[at]:.1%} of rows are decided positive, against {before:.1%} held out.",
+        lambda at: (
+            f"{share[at]:.1%} of rows are decided {watch.outcome}, against {before:.1%} held out."
+        ),
     )
     if binned := _ranges(watch) or _tenths(watch):
         return judge_bins(watch, "score", _NAME, *binned, error, [decisions]), figures
@@ -40,9 +42,9 @@ def judge_scores(watch: Watch) -> tuple[Judged, list[Figure]]:
 
 
 def _ranges(watch: Watch) -> tuple[Expected, np.ndarray] | None:
-    if watch.subject.reference is None:
+    if watch.score_reference is None:
         return None
-    counts, cuts, *_ = watch.subject.reference.scores[0]
+    counts, cuts, *_ = watch.score_reference
     names, tails = bins.range_names(expit(cuts), _SCORE), bins.tails(expit(cuts), _SCORE)
     return Expected(names, counts, bins.RANGES, tails), bins.ranges_of(watch.rows.logits, cuts)
 

@@ -13,7 +13,7 @@ from evenhand.encoding.features import Encoding
 from evenhand.evidence.details import SiteDetails
 from evenhand.evidence.results import SiteResults
 from evenhand.fairness.counts import divide
-from evenhand.fairness.definitions import ACCURACY, SHARE_SELECTED, Rate
+from evenhand.fairness.definitions import Rate, accuracy_for
 from evenhand.fairness.tally import Tally
 from evenhand.models.fitted import FittedModel
 from evenhand.monitoring.reference import Reference
@@ -66,21 +66,41 @@ class Subject:
         labels = self.model.labels
         return set(cells.value_keys([labels.negative, *labels.negatives]))
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.model.labels.class_names
+
     @cached_property
+    def favourable_code(self) -> int | None:
+        """As a label or a decision. With classes, a site may favour none."""
+        if self.results.favourable is None:
+            return None
+        return self.codes[cells.value_keys([self.results.favourable])[0]]
+
+    @cached_property
+    def codes(self) -> dict[str, int]:
+        """By the key of each value of the label."""
+        if classes := self.model.labels.classes:
+            return {key: place for place, key in enumerate(cells.value_keys(classes))}
+        return dict.fromkeys(self.negative_keys, 0) | dict.fromkeys(self.positive_keys, 1)
+
+    @property
     def favours_positive(self) -> bool:
-        return cells.value_keys([self.results.favourable])[0] in self.positive_keys
+        """False only for a binary label whose negative value is the favourable one."""
+        return bool(self.classes) or self.favourable_code == 1
 
     @cached_property
     def held_out_design_effect(self) -> float:
         """How many held-out rows are worth one independent row."""
-        effects = [1.0]
+        effects, accuracy = [1.0], accuracy_for(self.classes)
+        shares = self.results.definitions["demographic_parity"].rates
         if self.reference is not None:
             effects.append(float(self.reference.scores[0].counts.design_effect))
         for tally in self.results.tallies():
-            if (size := tally.sizes(ACCURACY).sum()) > 0:
+            if (size := tally.sizes(accuracy).sum()) > 0:
                 effects.append(tally.counts.sum() / size)
             if tally.is_weighted:
-                effects += [_across_groups(tally, rate) for rate in (ACCURACY, SHARE_SELECTED)]
+                effects += [_across_groups(tally, rate) for rate in (accuracy, *shares)]
         return float(max(effects))
 
 

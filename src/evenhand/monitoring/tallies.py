@@ -53,6 +53,7 @@ class Tallies:
                 self._watch.subject.favours_positive,
                 rows.unit[chosen] if by_unit and rows.unit is not None else None,
                 None if rows.weight is None else rows.weight[chosen],
+                self._watch.subject.classes,
             )
             uncompared = [
                 name

@@ -53,7 +53,8 @@ def usefulness(site: SiteResults, detail: SiteDetails | None, words: Vocabulary)
     else:
         sentence = (
             f"Right on {percent(site.accuracy)} of held-out rows, against "
-            f"{percent(site.majority_accuracy)} for always guessing the commoner outcome."
+            f"{percent(site.majority_accuracy)} for always guessing the "
+            f"{'commonest' if site.classes else 'commoner'} outcome."
         )
     return f"{sentence} {auc(site)}".rstrip()
 

@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"((?:(?<!\w)-)?\d+(?:\.\d+)?)")
 _LOWEST_BAND = re.compile(r"(?<!to )under (?=-?\d)")
 # A longer list would be hard to read inside a sentence.
 _LONGEST_SERIES = 4
-_UNDEFINED = "–"
+UNDEFINED = "–"
 
 
 def named(value: object) -> str:
@@ -24,11 +24,11 @@ def named(value: object) -> str:
 
 
 def figure(value: float | None) -> str:
-    return _UNDEFINED if value is None or math.isnan(value) else f"{value:z.3f}"
+    return UNDEFINED if value is None or math.isnan(value) else f"{value:z.3f}"
 
 
 def percent(value: float | None) -> str:
-    return _UNDEFINED if value is None or math.isnan(value) else f"{value:.1%}"
+    return UNDEFINED if value is None or math.isnan(value) else f"{value:.1%}"
 
 
 def gap(value: float | None, tolerance: float | None) -> str:
@@ -51,7 +51,7 @@ def heading(text: str) -> str:
 
 
 def span(low: float | None, high: float | None, tolerance: float | None = None) -> str:
-    return " to ".join(ends(low, high, tolerance)) or _UNDEFINED
+    return " to ".join(ends(low, high, tolerance)) or UNDEFINED
 
 
 def shortened(names: Sequence[str], most: int) -> list[str]:

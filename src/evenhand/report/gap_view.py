@@ -9,7 +9,14 @@ import numpy as np
 
 from evenhand.evidence.gaps import ConstraintResults, Gap, gap_of, none_if_nan
 from evenhand.evidence.results import FederationResults, SiteResults
-from evenhand.fairness.definitions import DEFINITIONS, Definition
+from evenhand.fairness.definitions import (
+    DEFINITIONS,
+    RATES,
+    Definition,
+    Rate,
+    accuracy_for,
+    definitions_for,
+)
 from evenhand.fairness.verdicts import VERDICT_BY_ENDS_WITHIN, Estimate
 from evenhand.report.charts import Axis
 from evenhand.report.formatting import named, series
@@ -99,8 +106,23 @@ def _undefined_for(estimate: Estimate) -> str:
     return f"undefined for {series(groups)}" if groups else ""
 
 
+def bound_rows(bounds: Mapping[str, ConstraintResults]) -> list[GapRow]:
+    return [constraint_row(name, bound) for name, bound in bounds.items()]
+
+
 def pooled_rows(federation: FederationResults) -> list[GapRow]:
-    return [GapRow(name, gap) for name, gap in federation.fairness.items()]
+    """Those that have no bound."""
+    gaps = federation.fairness.items()
+    return [GapRow(name, gap) for name, gap in gaps if isinstance(gap, Gap)]
+
+
+def rate_tables(site: SiteResults) -> list[Sequence[Rate]]:
+    """The columns of each table of groups. Classes have too many rates for one."""
+    if not site.classes:
+        return [RATES]
+    every = definitions_for(site.classes, None)
+    recalls = (*every["equal_opportunity"].rates, accuracy_for(site.classes))
+    return [every["demographic_parity"].rates, recalls]
 
 
 def pair_table(estimate: Estimate, tolerance: float | None, words: Vocabulary) -> PairTable:

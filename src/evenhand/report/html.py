@@ -11,6 +11,7 @@ from evenhand.evidence.results import Results, SiteResults
 from evenhand.monitoring.results import Monitoring
 from evenhand.report import (
     accuracy_wording,
+    bound_wording,
     cost_view,
     model_view,
     monitor_view,
@@ -60,6 +61,7 @@ def render(
     return render_page(
         "report.html",
         accuracy_wording=accuracy_wording,
+        bound_wording=bound_wording,
         cost_view=cost_view,
         model_view=model_view,
         overview=overview,
@@ -78,6 +80,7 @@ def render(
             shown.worst_verdict for shown in sites.values() if shown.is_constant
         ),
         sections=[section(name, sites[name], details, settings) for name in with_sections],
+        bounds=results.federation.bounds,
         federation=results.federation if len(sites) > 1 else None,
         settings=_settings(manifest, with_sections),
     )

@@ -21,6 +21,9 @@ class EffectCharts:
     bars: list[CategoryEffect]
     bar_axis: Axis
 
+    def __len__(self) -> int:
+        return len(self.curves) + len(self.bars)
+
 
 def training_charts(curve: TrainingCurve) -> dict[str, LineChart]:
     """By title, those that have anything to draw."""

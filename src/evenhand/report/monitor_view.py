@@ -4,9 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from evenhand.config import Value
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import VERDICTS
-from evenhand.monitoring.results import Distribution, Drift, Figure, Interval, JudgedGap, Monitoring
+from evenhand.monitoring.results import (
+    Distribution,
+    Drift,
+    Figure,
+    Interval,
+    JudgedGap,
+    Monitoring,
+    Outcome,
+)
 from evenhand.report.charts import BOTTOM, LEFT, RIGHT, TOP, Axis, LineChart, Point, line_chart
 from evenhand.report.formatting import shortened
 
@@ -105,12 +114,21 @@ def gap_chart(results: Monitoring, name: str) -> TimeChart | None:
     )
 
 
-def has_alarm(results: Monitoring, kind: str, name: str) -> bool:
-    return any((alarm.kind, alarm.name) == (kind, name) for alarm in results.alarms)
+def outcomes(results: Monitoring) -> list[tuple[Value | None, Outcome | Monitoring]]:
+    """What has a score, by its value of the label: each class, or else `positive`."""
+    return [*results.by_class.items()] or [(results.positive, results)]
 
 
-def reliability_chart(results: Monitoring) -> LineChart | None:
-    points = [(band.expected, band.observed) for band in results.risk_bands]
+def falls(results: Monitoring, of: Outcome | Monitoring, name: str) -> list[bool | None]:
+    """By period, the performance alarms of an outcome, if this figure is one that raised any."""
+    of_class = next((key for key, one in results.by_class.items() if one is of), None)
+    raised = {(one.kind, one.name, one.of_class) for one in results.alarms}
+    has_fallen = ("performance", name, of_class) in raised
+    return [has_fallen and period.performance.alarm for period in of.periods]
+
+
+def reliability_chart(of: Outcome | Monitoring) -> LineChart | None:
+    points = [(band.expected, band.observed) for band in of.risk_bands]
     axis = Axis.around([0, *(value for point in points for value in point)])
     return line_chart([points], axis, axis, guide=[(axis.low, axis.low), (axis.high, axis.high)])
 

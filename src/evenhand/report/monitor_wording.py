@@ -5,6 +5,7 @@ from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.monitoring.results import Against, Alarm, Changes, Monitoring
 from evenhand.report import formatting
 from evenhand.report.formatting import named
+from evenhand.report.vocabulary import class_rates
 
 _TITLES = {
     ("score", "score"): "The scores have moved",
@@ -41,7 +42,8 @@ def alarm_title(alarm: Alarm) -> str:
         return f"{named(alarm.name)} has moved"
     if alarm.kind == "constraint":
         return f"{formatting.title(alarm.name)} has worsened"
-    return _TITLES[alarm.kind, alarm.name]
+    title = _TITLES[alarm.kind, alarm.name]
+    return title if alarm.of_class is None else f"{title} for {named(alarm.of_class)}"
 
 
 def when(results: Monitoring, alarm: Alarm) -> str:
@@ -60,8 +62,9 @@ def constraint(results: Monitoring, name: str) -> str:
     is_ratio = DEFINITIONS[name].is_ratio
     ends = " to ".join(formatting.ends(one.low, one.high, one.tolerance))
     during = "" if results.by is None else f" in {span(one.since, one.through)}"
+    rate = f" in the {class_rates(tuple(results.by_class))[one.rate]}" if one.rate else ""
     return (
-        f"The {'ratio' if is_ratio else 'gap'} by {one.grouping}, between "
+        f"The {'ratio' if is_ratio else 'gap'}{rate} by {one.grouping}, between "
         f"{' and '.join(map(named, one.between))}, is "
         f"{formatting.gap(one.gap, one.tolerance)} ({ends}){during}, and must be "
         f"{'at least' if is_ratio else 'at most'} {one.tolerance:g}."
@@ -73,8 +76,13 @@ def changes(against: Against) -> str:
 
 
 def directions(changes: Changes) -> str:
-    return (
+    text = (
         f"{changes.changed:,} of {counted(changes.rows, 'decision')} "
-        f"({formatting.percent(changes.share_changed)}): {changes.to_favourable:,} to favourable "
-        f"and {changes.to_unfavourable:,} to unfavourable"
+        f"({formatting.percent(changes.share_changed)})"
+    )
+    if changes.to_favourable is None:
+        return text
+    return (
+        f"{text}: {changes.to_favourable:,} to favourable and {changes.to_unfavourable:,} to "
+        "unfavourable"
     )

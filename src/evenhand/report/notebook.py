@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from evenhand.evidence.results import Results
-from evenhand.report import verdict_wording
+from evenhand.report import bound_wording, verdict_wording
 from evenhand.report.attention import by_attention
 from evenhand.report.pages import render_page
 from evenhand.report.vocabulary import vocabulary
@@ -24,5 +24,6 @@ def notebook_table(results: Results, settings: Mapping[str, Any]) -> str:
         listed=[(name, sites[name], vocabulary(sites[name], None, settings)) for name in listed],
         by_verdict=Counter(site.worst_verdict or "not judged" for site in sites.values()),
         warnings=len(results.warnings) + sum(len(site.warnings) for site in sites.values()),
+        bound_wording=bound_wording,
         verdict_wording=verdict_wording,
     )

@@ -8,7 +8,7 @@ from evenhand.evidence.details import Effect, PairEffect, PairSide
 from evenhand.report.formatting import shortened
 
 # The style sheet has this many shades on each side of no effect.
-_SHADES = 4
+SHADES = 4
 # In log-odds. Without it, effects that are all tiny would be drawn as if they were large.
 _LEAST_DARKEST_EFFECT = 0.2
 # A longer label is cut, and given whole below the map.
@@ -66,5 +66,5 @@ def _side(side: PairSide, shown: Sequence[int]) -> Side:
 
 
 def _cell(value: float, darkest: float) -> Cell:
-    depth = round(_SHADES * abs(value) / darkest)
+    depth = round(SHADES * abs(value) / darkest)
     return Cell(f"{value:+z.2f}", f"{'toward' if value > 0 else 'away'}{depth}")

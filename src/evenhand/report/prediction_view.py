@@ -10,6 +10,7 @@ from evenhand.evidence.net_benefit import NetBenefit
 from evenhand.evidence.results import SiteResults
 from evenhand.report.charts import Axis, LineChart, Point, line_chart
 from evenhand.report.formatting import in_order
+from evenhand.report.pair_view import SHADES
 
 # The style sheet has this many colours for lines.
 _GROUPS_DRAWN = 6
@@ -150,6 +151,17 @@ def _down_to(falling: Sequence[Point], floor: float) -> list[Point]:
         if above > floor > below:
             kept.append((left + (right - left) * (above - floor) / (above - below), floor))
     return kept
+
+
+def confusion(site: SiteResults) -> dict[str, list[tuple[int, str]]]:
+    """By label, the rows given each class, and a shade of the style sheet for their share."""
+    return {
+        label: [
+            (rows, f"{'toward' if at == place else 'away'}{round(SHADES * rows / max(of.rows, 1))}")
+            for at, rows in enumerate(of.confusion)
+        ]
+        for place, (label, of) in enumerate((site.by_class or {}).items())
+    }
 
 
 def tabled_point(curve: Sequence[NetBenefit], decision: OperatingPoint | None) -> int:

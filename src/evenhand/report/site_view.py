@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.evidence.details import Baseline, Details, EncodingDetails, SiteDetails
+from evenhand.evidence.details import Baseline, ClassDetails, Details, EncodingDetails, SiteDetails
 from evenhand.evidence.gaps import worst_gap
 from evenhand.evidence.results import SiteResults
-from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import Estimate, estimate
 from evenhand.report import (
     accuracy_wording,
@@ -18,7 +17,7 @@ from evenhand.report import (
     prediction_view,
 )
 from evenhand.report.charts import LineChart
-from evenhand.report.formatting import heading
+from evenhand.report.formatting import heading, named
 from evenhand.report.vocabulary import Vocabulary, vocabulary
 
 
@@ -40,6 +39,17 @@ class SiteView:
     pairs: dict[str, gap_view.PairTable]  # by definition
     others: list[gap_view.GapRow]
     decision_curves: prediction_view.DecisionCurves | None
+    shared_costs: list[cost_view.CostTable]  # of `federation_fairness`
+
+
+@dataclass(frozen=True)
+class OutcomeView:
+    """Of the one outcome that a logit is for: `positive`, or a class."""
+
+    words: str  # its values, in quotes
+    calibration: list[prediction_view.Calibration]
+    effects: model_view.EffectCharts
+    heat_maps: list[pair_view.HeatMap]
 
 
 @dataclass(frozen=True)
@@ -50,10 +60,8 @@ class DetailView:
     models: list[ModelRow]
     costs: list[cost_view.CostTable]
     levelling_down: str
-    calibration: list[prediction_view.Calibration]
+    outcomes: list[OutcomeView]
     training: dict[str, LineChart]
-    effects: model_view.EffectCharts
-    heat_maps: list[pair_view.HeatMap]
 
 
 @dataclass(frozen=True)
@@ -82,7 +90,7 @@ def section(
 def _site_view(site: SiteResults, words: Vocabulary) -> SiteView:
     estimates = {
         name: estimate(definition, site.tallies(definition))
-        for name, definition in DEFINITIONS.items()
+        for name, definition in site.definitions.items()
         if site.groups
     }
     tolerances: dict[str, float | None] = {
@@ -100,6 +108,9 @@ def _site_view(site: SiteResults, words: Vocabulary) -> SiteView:
         },
         others=gap_view.other_rows(site, estimates),
         decision_curves=prediction_view.decision_curves(site),
+        shared_costs=cost_view.cost_tables(
+            site.shared_cost.tallies() if site.shared_cost else [], site
+        ),
     )
 
 
@@ -113,17 +124,26 @@ def _detail_view(
         title = heading(accuracy_wording.unconstrained(detail.unconstrained))
         models.append(_model_row(title, detail.unconstrained, site))
         if site.fairness:
-            costs = cost_view.cost_tables(detail.unconstrained.tallies(), site.tallies())
+            costs = cost_view.cost_tables(detail.unconstrained.tallies(), site)
     moves = [move for table in costs for move in table.moves]
-    calibrations = [prediction_view.calibration(*one) for one in detail.calibration.items()]
     encoding = detail.encoding or details.encoding
+    outcomes = {named(name): one for name, one in detail.by_class.items()}
+    outcomes = outcomes or {words.positive: ClassDetails(detail.calibration, detail.effects)}
     return DetailView(
         encoding=encoding,
         models=models,
         costs=costs,
-        levelling_down=cost_view.levelling_down(moves, site.fairness, words),
-        calibration=[calibration for calibration in calibrations if calibration.groups],
+        levelling_down=cost_view.levelling_down(moves, cost_view.at_stake(site), words),
+        outcomes=[_outcome_view(name, one, encoding) for name, one in outcomes.items()],
         training=model_view.training_charts(detail.curve),
+    )
+
+
+def _outcome_view(words: str, detail: ClassDetails, encoding: EncodingDetails) -> OutcomeView:
+    calibrations = [prediction_view.calibration(*one) for one in detail.calibration.items()]
+    return OutcomeView(
+        words=words,
+        calibration=[calibration for calibration in calibrations if calibration.groups],
         effects=model_view.effect_charts(detail.effects, encoding.points),
         heat_maps=pair_view.heat_maps(detail.effects, encoding.pairs),
     )
@@ -131,4 +151,6 @@ def _detail_view(
 
 def _model_row(title: str, model: SiteResults | Baseline, site: SiteResults) -> ModelRow:
     tallies = model.tallies()
-    return ModelRow(title, model, [worst_gap(DEFINITIONS[name], tallies) for name in site.fairness])
+    return ModelRow(
+        title, model, [worst_gap(site.definitions[name], tallies) for name in site.fairness]
+    )

@@ -3,7 +3,7 @@
 All of it is text, never markup. A sentence that does not apply is empty.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from evenhand.config.names import counted
 from evenhand.evidence.cautions import ROUNDING
@@ -25,12 +25,19 @@ _COMPARED = {
     "predictive_parity": "a decision of {selected} is right",
     "selection_ratio": "people get the decision {selected}",
 }
+_COMPARED_IN_EVERY_CLASS = {
+    "demographic_parity": "people are given {selected}",
+    "equal_opportunity": "people of {selected} are given their own class",
+    "equalized_odds": "people with the same outcome are given {selected}",
+}
 _ANSWERS = {
     "met": "The model meets this.",
     "violated": "The model does not meet this.",
     "inconclusive": "There are too few rows to tell whether the model meets this.",
     "undefined": "This could not be measured.",
 }
+# A group that lacks a class leaves many rates undefined at once.
+_RATES_NAMED = 2
 MAY_BE_SIGNED = {
     "met": "May be signed as within its tolerance.",
     "inconclusive": "Sign only for what is ruled out. Not as within tolerance, unless guaranteed.",
@@ -67,20 +74,25 @@ def _bound(definition: str, constraint: ConstraintResults) -> str:
 
 def compares(site: SiteResults, definition: str, words: Vocabulary) -> str:
     """What a constraint is about, and on which rows it was judged if they are not the usual."""
-    by = f" by {words.columns(site.groups)}" if site.groups else ""
-    sentence = f"{title(definition)}{by}: how often {_event(definition, words)}."
+    sentence = subject(definition, site.groups, words)
     return f"{sentence} {rests_on(site, site.fairness[definition])}".rstrip()
 
 
-def asks(definition: str, tolerance: float, words: Vocabulary) -> str:
+def subject(definition: str, groupings: Collection[str], words: Vocabulary) -> str:
+    by = f" by {words.columns(groupings)}" if groupings else ""
+    return f"{title(definition)}{by}: how often {_event(definition, words)}."
+
+
+def asks(definition: str, tolerance: float, words: Vocabulary, who: str = "site") -> str:
     alike = f"equally often in every group, to within {tolerance:g}"
     if DEFINITIONS[definition].is_ratio:
         alike = f"at least {tolerance:g} times as often in every group as in any other"
-    return f"The site asks that {_event(definition, words)} {alike}."
+    return f"The {who} asks that {_event(definition, words)} {alike}."
 
 
 def _event(definition: str, words: Vocabulary) -> str:
-    return _COMPARED[definition].format(
+    compared = _COMPARED_IN_EVERY_CLASS if words.compares_every_class else _COMPARED
+    return compared[definition].format(
         selected=words.in_full(words.favourable),
         favourable=words.favourable,
         unfavourable=words.unfavourable,
@@ -174,7 +186,10 @@ def not_covered(constraint: ConstraintResults, words: Vocabulary) -> str:
     for left_out in constraint.left_out:
         rate = f"the {words.rate(left_out.rate)} by {words.column(left_out.grouping)}"
         by_rate.setdefault(rate, []).append(named(left_out.group))
-    missing = ", nor of ".join(f"{rate} for {series(groups)}" for rate, groups in by_rate.items())
+    parts = [f"{rate} for {series(groups)}" for rate, groups in by_rate.items()]
+    if words.classes and len(parts) > _RATES_NAMED:
+        parts[_RATES_NAMED - 1 :] = [counted(len(parts) - _RATES_NAMED + 1, "other rate")]
+    missing = ", nor of ".join(parts)
     missing = missing or words.columns(_unjudged_columns(constraint))
     return f"This says nothing of {missing}, for lack of rows." if missing else ""
 

@@ -7,12 +7,14 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from evenhand.config import Value
 from evenhand.config.names import counted, name_key
 from evenhand.evidence.details import LabelDetails
 from evenhand.evidence.results import SiteResults
+from evenhand.fairness.definitions import rates_for
 from evenhand.report.formatting import joined, named, series
 
 # More than in other lists, since a reader has to know exactly what counts as selected.
@@ -29,6 +31,7 @@ _RATE_IN_WARNING = re.compile(f"(?<=: the )({'|'.join(_RATE_NAMES)})( of)?(?= )"
 _CLASS_IN_WARNING = re.compile(
     r"(?:(?<=decided )|(?<=counts as )|(?<=with a ))(positive|negative)\b"
 )
+EACH_CLASS = "each class"
 # What joins the columns of an intersection, and those of a pair.
 _BETWEEN_COLUMNS = re.compile("( & | × )")
 
@@ -42,6 +45,11 @@ class Vocabulary:
     favours_positive: bool | None = None
     label: str | None = None
     dictionary: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by `name_key`
+    classes: tuple[str, ...] = ()  # if the label has more than two
+
+    @property
+    def compares_every_class(self) -> bool:
+        return self.favourable == EACH_CLASS
 
     @property
     def positive(self) -> str:
@@ -57,10 +65,20 @@ class Vocabulary:
 
     def in_full(self, values: str) -> str:
         """Such as 'repaid = “yes”'."""
-        return f"{self.title(self.label)} = {values}" if self.label else values
+        if not self.label:
+            return values
+        return (
+            f"{values} of {self.column(self.label)}"
+            if values == EACH_CLASS
+            else f"{self.title(self.label)} = {values}"
+        )
 
     def rate(self, name: str) -> str:
-        return _RATE_NAMES[name].format(self.favourable)
+        return (
+            class_rates(self.classes)[name]
+            if self.classes
+            else _RATE_NAMES[name].format(self.favourable)
+        )
 
     def title(self, column: str) -> str:
         """The dictionary's title of a column, or of each in an intersection or a pair."""
@@ -81,6 +99,8 @@ class Vocabulary:
 
     def warning(self, text: str) -> str:
         """A stored warning or description, with the label's values for its classes."""
+        if self.classes:
+            return text  # It names them already.
         text = _RATE_IN_WARNING.sub(lambda m: self.rate(m[1]) + (" for" if m[2] else ""), text)
         return _CLASS_IN_WARNING.sub(
             lambda match: self.positive if match[0] == "positive" else self.negative, text
@@ -95,9 +115,11 @@ def vocabulary(
 ) -> Vocabulary:
     """`settings` are the manifest's."""
     settings = settings or {}
-    favourable = any_of(site.favourable_values or [site.favourable])
+    favourable = EACH_CLASS
+    if site.favourable is not None:
+        favourable = any_of(site.favourable_values or [site.favourable])
     unfavourable, favours_positive = f"other than {favourable}", None
-    if labels is not None:
+    if labels is not None and not site.classes:
         favours_positive = site.favourable == labels.positive
         # Release 0.1.0 lists a positive class of several values only in its settings.
         listed = settings.get("positive") or ()
@@ -105,7 +127,16 @@ def vocabulary(
         negatives = labels.negatives or [labels.negative]
         unfavourable = any_of(negatives if favours_positive else positives)
     dictionary = {name_key(name): entry for name, entry in settings.get("dictionary", {}).items()}
-    return Vocabulary(favourable, unfavourable, favours_positive, settings.get("label"), dictionary)
+    return Vocabulary(
+        favourable, unfavourable, favours_positive, settings.get("label"), dictionary, site.classes
+    )
+
+
+@cache
+def class_rates(classes: tuple[str, ...]) -> dict[str, str]:
+    """By each rate's stored name, the same with its classes in quotes."""
+    plain, in_quotes = rates_for(classes), rates_for(tuple(map(named, classes)))
+    return {rate.name: worded.name for rate, worded in zip(plain, in_quotes, strict=True)}
 
 
 def any_of(values: Sequence[Value]) -> str:

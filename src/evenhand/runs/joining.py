@@ -133,8 +133,7 @@ def _read_rows(run: FinishedRun, federation: Federation, site: str) -> Holdings:
         key = "`classes`" if run.labels.classes else "`positive`"
         if key not in str(error):
             raise
-        *others, last = map(quoted, run.labels.classes or run.labels.by_decision[::-1])
         raise EvenhandError(
             f"{error} A joining site cannot change {key}: write the labels as the run does, "
-            f"{', '.join(others)} and {last}, or translate them with `recode`."
+            f"{run.labels.in_words}, or translate them with `recode`."
         ) from None
