@@ -74,6 +74,7 @@ class Constraints:
     is_error_rate: np.ndarray  # the rate depends on the labels
     weight: np.ndarray | None = None  # of each row, with a mean of 1; None if all count alike
     classes: int = 0
+    has_quotas: bool = False  # Some denominators are then not numbers of these rows.
 
     @cached_property
     def is_linear(self) -> bool:

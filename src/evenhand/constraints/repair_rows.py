@@ -12,6 +12,7 @@ import numpy as np
 
 from evenhand.constraints.repair_choice import choose_decisions
 from evenhand.constraints.repair_line import CLEARANCE, SearchPoint
+from evenhand.constraints.repair_program import fewest_flips
 
 _MOST_FLIPS = 64  # More than this is no luck, and is better moved as a group.
 _MOST_ACTIVE_ROWS = 256
@@ -25,13 +26,15 @@ _LEAST_EFFORT = 1e-12  # A row right at the threshold still has a side.
 
 def flip_chosen_rows(point: SearchPoint) -> None:
     """Moves to a point where the constraints hold, if it finds one near."""
+    constraints = point.constraints
     # `choose_decisions` counts whole rows, in rates whose denominators stay as they are.
-    if not point.constraints.is_linear or point.constraints.weight is not None:
+    if not constraints.is_linear or not (constraints.has_quotas or constraints.weight is None):
         return
+    choose = fewest_flips if constraints.has_quotas else choose_decisions
     # How far a change of unit size can move each row. Rare categories are the longest levers.
     leverage = np.einsum("ij,ij->i", point.mobility.take(point.index), point.value**2)
     decided, effort = point.margin > 0, point.margin**2 / leverage + _LEAST_EFFORT
-    chosen = choose_decisions(point.constraints, decided, effort, _MOST_FLIPS)
+    chosen = choose(constraints, decided, effort, _MOST_FLIPS)
     if chosen is None:
         return
     change = _allowed_change(point, chosen)

@@ -95,7 +95,8 @@ class OwnQuotas:
                 groups=np.arange(2),
                 slopes=pair.slopes,
                 intercept=pair.intercept,
-                rows=pair.quota.people[pair.groups],
+                # Firmer than an own bound, since small misses at many sites add up.
+                rows=np.sqrt(pair.people * pair.quota.people[pair.groups]),
                 given=1,
             )
             for place, pair in enumerate(self.pairs(rows))
@@ -114,7 +115,6 @@ def counted(rows: Rows, rate: Rate, favours_positive: bool) -> np.ndarray:
 
 def with_quotas(own: Constraints | None, pairs: Sequence[Pair], rows: Rows) -> Constraints:
     """For the repair: each pair is one more family, of hits over `Pair.people`."""
-    # Given a weight, the repair does not take a rate's denominator for its number of rows.
     weight = np.ones(len(rows)) if rows.weight is None else rows.weight
     # A row is in one group at most, so its pair's two slopes can share a column.
     hits = np.array([pair.people @ pair.slopes for pair in pairs]).T / weight[:, None]
@@ -136,7 +136,8 @@ def with_quotas(own: Constraints | None, pairs: Sequence[Pair], rows: Rows) -> C
         scale=np.array([pair.quota.bound.scale for pair in pairs]),
         slack=np.array([pair.limit + pair.leeway for pair in pairs]),
         is_error_rate=np.array([pair.quota.bound.rate != SHARE_SELECTED for pair in pairs]),
-        weight=weight,
+        weight=rows.weight,
+        has_quotas=True,
     )
     return quotas if own is None else _beside(quotas, own, own_stratum[example])
 
