@@ -13,6 +13,7 @@ from evenhand.errors import EvenhandError
 PARTS = [
     "prediction",
     "classes",
+    "federation_fairness",
     "new_people",
     "signable",
     "stability",

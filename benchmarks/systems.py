@@ -157,6 +157,15 @@ def plug_in_peer(settings: Mapping, seed: int) -> Judged:
     return case.judge(decisions)
 
 
+def pooled_chances(settings: Mapping, seed: int) -> pl.DataFrame:
+    """Every row, with pooled LightGBM's chance of its label and of the second of two groups."""
+    case, (script, pooled) = _Case(settings, seed), _RISK_SCRIPTS[LIGHTGBM_POOLED]
+    return case.rows.with_columns(
+        risk=expit(case.answer(script, pooled=pooled)),
+        group_chance=expit(case.with_group_as_label().answer(script, pooled=pooled)),
+    )
+
+
 class _Case:
     """The rows that a peer is given. Nothing here depends on how Evenhand learns."""
 

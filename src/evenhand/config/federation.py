@@ -110,6 +110,8 @@ class Federation(SiteEntry):
         }
         given |= self.model_dump(include={"classes", "federation_fairness"}, exclude_defaults=True)
         validated(Plan, {"method": given["method"], "seed": seed}, "options")
+        if self.federation_fairness:
+            given["aim"] = self.aim
         return validated(Plan, given, self._origin)
 
     def to_json(self) -> dict[str, Any]:

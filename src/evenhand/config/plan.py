@@ -66,6 +66,7 @@ class Plan(BaseModel):
     privacy: Privacy = Privacy()
     classes: Classes = ()
     federation_fairness: FederationFairness = {}
+    aim: Literal["new-rows", "training-rows"] = "new-rows"  # of those bounds, and not of any site's
 
     @model_validator(mode="after")
     def _takes_pairs(self) -> Self:
@@ -87,6 +88,7 @@ class Plan(BaseModel):
             "privacy": self.privacy == Privacy(),
             "classes": not self.classes,
             "federation_fairness": not self.federation_fairness,
+            "aim": self.aim == "new-rows",
         }
         return {key: value for key, value in dump(self).items() if not unused.get(key)}
 

@@ -54,6 +54,7 @@ class PriceProblem(NamedTuple):
 class Solution(NamedTuple):
     prices: np.ndarray
     is_too_tight: np.ndarray  # by rate: the margin that it needs is more than its tolerance
+    curvature: np.ndarray  # among the prices, of the cost and of the penalties that bind
 
 
 _BY_ROW = {"margin", "shift", "regret", "directions", "slopes"}
@@ -79,7 +80,8 @@ def _stacked(problems: list[PriceProblem], rows: int) -> PriceProblem:
     """A row of zeros counts for nothing."""
     fields = []
     for name, arrays in zip(PriceProblem._fields, zip(*problems, strict=True), strict=True):
-        shape = (*arrays[0].shape[:-1], rows) if name in _BY_ROW else arrays[0].shape
+        longest = rows if name in _BY_ROW else max(array.shape[-1] for array in arrays)
+        shape = (*arrays[0].shape[:-1], longest)
         stack = np.zeros((len(arrays), *shape))
         for place, array in enumerate(arrays):
             stack[place, ..., : array.shape[-1]] = array
@@ -124,7 +126,8 @@ class _Search:
         decisions = self._decisions(prices)
         value, length = self._objective(prices, decisions), np.ones((len(prices), 1))
         for _ in range(_STEPS):
-            tried = prices + length * self._step(prices, decisions)
+            step, curvature = self._step(prices, decisions)
+            tried = prices + length * step
             tried_decisions = self._decisions(tried)
             tried_value = self._objective(tried, tried_decisions)
             is_better = (tried_value <= value)[:, None]
@@ -132,7 +135,7 @@ class _Search:
             decisions[is_better[:, 0]] = tried_decisions[is_better[:, 0]]
             value = np.minimum(value, tried_value)
             length = np.where(is_better, np.minimum(2 * length, 1), length / 3)
-        return Solution(prices, self._is_too_tight)
+        return Solution(prices, self._is_too_tight, curvature)
 
     def _of_pairs(self, variance: np.ndarray) -> np.ndarray:
         of_gaps: np.ndarray = (self._problem.scale**2 * variance)[:, :, None] + variance[:, None, :]
@@ -160,7 +163,7 @@ class _Search:
         total: np.ndarray = cost + penalty.sum(axis=(1, 2)) + _RIDGE / 2 * np.vecdot(prices, prices)
         return total
 
-    def _step(self, prices: np.ndarray, decisions: np.ndarray) -> np.ndarray:
+    def _step(self, prices: np.ndarray, decisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         p = self._problem
         of_regret, of_rates, curvature = self._smooth.derivatives(decisions)
         miss, price = self._misses(decisions)
@@ -178,8 +181,7 @@ class _Search:
 
         moved = self._smooth.moves(step)
         size = np.sqrt(_by_site(moved, moved)[:, None] / self._rows) / p.bandwidth
-        shortened: np.ndarray = step / np.maximum(size / _LONGEST_STEP, 1)
-        return shortened
+        return step / np.maximum(size / _LONGEST_STEP, 1), curvature
 
 
 def _by_site(first: np.ndarray, second: np.ndarray) -> np.ndarray:

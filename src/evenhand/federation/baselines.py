@@ -34,7 +34,8 @@ class Unconstrained(NamedTuple):
 def alone(site: SiteContext) -> Alone:
     """What the method `local` gives each site."""
     stages.begin("Training each site alone, to compare")
-    plan, problem = site.plan.model_copy(update={"method": "local"}), site.learner.problem
+    plan = site.plan.model_copy(update={"method": "local", "federation_fairness": {}})
+    problem = site.learner.problem
     # The pairs that the federation found are no part of what a site has alone.
     encoding = with_named_pairs(replace(site.model.encoding, extra_terms=()), plan)
     model, seed = Model.of(plan, encoding), training_seed(plan, Pretrained())

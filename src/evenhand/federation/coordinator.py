@@ -1,6 +1,7 @@
 """The coordinator's side of a run, which is the same on one machine and across a network.
 
 agree on the encoding → pretrain → Begin → the method's rounds → Finish → Repair
+→ with `federation_fairness`, the steps of `across_sites`
 """
 
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.across_sites.coordinator import steer, welcome
+from evenhand.across_sites.tally import Tally
 from evenhand.config.plan import Plan
 from evenhand.encoding.agreement import agree_encoding
 from evenhand.encoding.features import Encoding
@@ -73,7 +76,10 @@ def coordinate(
         if done < rounds:
             state = method.advance(context, state, sites, done)
     _close(sites, method.weights(context, state))
-    return checkpoint(rounds, state)
+    last = checkpoint(rounds, state)
+    if plan.federation_fairness:
+        return replace(last, arrays=last.arrays | steer(plan, sites).arrays())
+    return last
 
 
 @one_blas_thread()
@@ -89,6 +95,10 @@ def admit(plan: Plan, checkpoint: Checkpoint, sites: Sites) -> None:
         method.admit(context, state, sites) if method.admit else method.weights(context, state)
     )
     _close(sites, weights)
+    if plan.federation_fairness:
+        tally = Tally.among(checkpoint.arrays)
+        assert tally is not None, "the run has not finished"
+        welcome(tally, sites)
 
 
 def _agreed(plan: Plan, sites: Sites, earlier: Encoding | None) -> Encoding:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from evenhand.across_sites.groups import check_sites_agree
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
 from evenhand.encoding import lacking
@@ -55,6 +56,8 @@ class SiteHost:
         number of sites in every sum of pretraining, if the host does not hold them all.
         """
         check_honoured(plan, holdings)
+        if plan.federation_fairness:
+            check_sites_agree(holdings.sites)
         self._plan, self._holdings = plan, holdings
         self._private_noise, self._design = private_noise, design
         self._earlier_models = earlier.models if earlier else {}

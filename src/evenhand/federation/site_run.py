@@ -1,12 +1,15 @@
 """A host's sites in one run, from `Begin` to their final models.
 
 The protocol's steps, in order: the method's own requests for each round, `Finish`, and `Repair`.
+Those of `federation_fairness` follow.
 """
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from evenhand.across_sites.messages import AcrossSites
+from evenhand.across_sites.site import SharedSide
 from evenhand.errors import EvenhandError
 from evenhand.federation import baselines
 from evenhand.federation.disclosure import Disclosures
@@ -47,12 +50,18 @@ class SiteRun:
         self._staying: Staying | None = None
         self._finished: Priced | None = None
         self._repaired: list[Repaired] | None = None
+        self._shared: SharedSide | None = None
 
     def answer(self, request: Message, addressed: np.ndarray) -> Message:
         if isinstance(request, Finish):
             return self._finish(request.weights)
         if isinstance(request, Repair):
             return self._repair()
+        if isinstance(request, AcrossSites):
+            if self._shared is None:
+                name = type(request).__name__
+                raise EvenhandError(f"The coordinator sent {name} before Repair, or with no bound.")
+            return self._shared.answer(request)
         if (step := self._method.site_steps.get(type(request))) is None:
             name, method = type(request).__name__, self._site.plan.method
             raise EvenhandError(f"The coordinator sent {name}, no part of {method}.")
@@ -70,14 +79,16 @@ class SiteRun:
         """The final models. `alone` and `refit` ask for the two baselines beside them."""
         assert self._handed is not None and self._repaired is not None, "the run has not ended"
         site, learner = self._site, self._site.learner
-        models = [repaired.fitted for repaired in self._repaired]
+        final = self._shared.concluded() if self._shared else self._repaired
+        models = [repaired.fitted for repaired in final]
+        own_only = [repaired.fitted for repaired in self._repaired]
         not_made: Sequence[FittedModel | None] = [None] * len(models)
         free = (
             [] if self._unconstrained is None else baselines.as_models(learner, self._unconstrained)
         )
         trained_alone, risks = not_made, free or not_made
         if alone and free and not METHODS[site.plan.method].federates:
-            trained_alone = models
+            trained_alone = own_only
         elif alone:
             trained_alone, free_alone = baselines.alone(site)
             # Without pretraining, constraints or fixed priors have shaped all that was shared.
@@ -96,14 +107,20 @@ class SiteRun:
                 unconstrained=unconstrained.models[at],
                 curve=Curve(rounds, *readings[:, :, at].T),
                 sent=disclosures.of(at),
-                warnings=(*self._repaired[at].warnings, *cautions(site.plan, data)),
+                warnings=(*final[at].warnings, *cautions(site.plan, data)),
                 risk=risks[at],
                 is_reversed=bool(self._is_reversed[at]),
+                own_only=own_only[at] if self._shared else None,
             )
             for at, data in enumerate(learner.sites.sites)
         )
         return TrainedFederation(
-            site.model.encoding, learner.sites.design, sites, unconstrained.basis
+            site.model.encoding,
+            learner.sites.design,
+            sites,
+            unconstrained.basis,
+            shared_bounds=self._shared.bounds if self._shared else (),
+            tally_after_join=self._shared.tally_after_join if self._shared else None,
         )
 
     def _finish(self, handed: np.ndarray) -> Done:
@@ -112,6 +129,7 @@ class SiteRun:
         finished = self._method.finish(self._site, self._state, handed)
         check_finite(finished)
         self._handed, self._finished, self._repaired = handed, Priced(finished, {}), None
+        self._shared = None
         self._is_reversed = self._reversed_sites(handed)
         if (pretrained := self._site.pretrained) and self._method.site_rows:
             learner, self._unconstrained = self._site.learner, finished
@@ -150,4 +168,9 @@ class SiteRun:
             if self._staying:
                 fitted = self._staying.after_repair(at, fitted)
             self._repaired.append(Repaired(fitted, shortfalls + warnings.get(at, ())))
+        if self._site.plan.federation_fairness:
+            assert self._unconstrained is not None, "only methods that pretrain take the key"
+            self._shared = SharedSide(
+                self._site, self._unconstrained, self._repaired, warnings, self._earlier
+            )
         return Done()

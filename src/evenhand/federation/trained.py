@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.across_sites.outcome import SharedBound
+from evenhand.across_sites.tally import Tally
 from evenhand.dataset.holdings import SiteData
 from evenhand.encoding.design import Design
 from evenhand.encoding.features import Encoding
@@ -102,6 +103,7 @@ class TrainedFederation:
     # Where the unconstrained models have an encoding of their own, the rows in that one.
     unconstrained_design: Design | None = None
     shared_bounds: tuple[SharedBound, ...] = ()  # one for each of `federation_fairness`
+    tally_after_join: Tally | None = None  # for the checkpoint, so that later joins count these
 
     def design_of(self, site: TrainedSite) -> Design:
         return site.own.design if site.own else self.design

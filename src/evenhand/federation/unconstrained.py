@@ -26,6 +26,7 @@ def is_constrained(plan: Plan, site: SiteData) -> bool:
     mitigation = mitigation_class(mitigation_of(plan, site.settings))
     return (
         METHODS[plan.method].pools_groups
+        or bool(plan.federation_fairness)
         or site.reserved is not None
         or mitigation.acts_without_constraint
         or (mitigation.acts and bool(site.settings.fairness))
@@ -34,8 +35,8 @@ def is_constrained(plan: Plan, site: SiteData) -> bool:
 
 def unconstrained_plan(plan: Plan) -> Plan:
     """A method that pools groups is a rule for fairness on top of plain averaging."""
-    pools_groups = METHODS[plan.method].pools_groups
-    return plan.model_copy(update={"method": "fedavg"}) if pools_groups else plan
+    method = "fedavg" if METHODS[plan.method].pools_groups else plan.method
+    return plan.model_copy(update={"method": method, "federation_fairness": {}})
 
 
 def unconstrained_holdings(holdings: Holdings) -> Holdings:

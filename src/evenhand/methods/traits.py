@@ -80,6 +80,7 @@ def refusal(plan: Plan, settings: SiteSettings) -> str | None:
     """Why the plan's method cannot honour a site's settings, or None if it can."""
     return (
         privacy_refusal(plan)
+        or _shared_bound_refusal(plan, settings)
         or _method_refusal(plan, settings)
         or _mitigation_refusal(plan, settings)
     )
@@ -121,6 +122,32 @@ def cautions(plan: Plan, site: "SiteData") -> Iterator[str]:
             "Under `epsilon` each person counts once in the shared model. `weight` applies to all "
             "that the site does by itself."
         )
+
+
+def _shared_bound_refusal(plan: Plan, settings: SiteSettings) -> str | None:
+    if not plan.federation_fairness:
+        return None
+    if not METHODS[plan.method].exact:
+        *others, last = (name for name, traits in METHODS.items() if traits.exact)
+        return (
+            f"{plan.method} cannot honour `federation_fairness`, since it has no finish in which a "
+            f"site could move its model to meet a bound. Use {', '.join(others)} or {last}, or "
+            "remove `federation_fairness`."
+        )
+    mitigation = mitigation_class(name := mitigation_of(plan, settings))
+    if mitigation.acts and not mitigation.sets_prices:
+        return (
+            f"the mitigation {name} cannot go with `federation_fairness`, since it does not work "
+            'by prices, to which the shared ones are added. Set mitigation = "lagrangian".'
+        )
+    if not settings.sensitive:
+        return '`federation_fairness` needs groups to compare. Add `sensitive = ["column"]`.'
+    if "selection_ratio" in plan.federation_fairness and settings.favourable is None:
+        return (
+            "`selection_ratio` under `federation_fairness` needs `favourable`, the label value "
+            "that is good for the person."
+        )
+    return None
 
 
 def _method_refusal(plan: Plan, settings: SiteSettings) -> str | None:

@@ -11,6 +11,7 @@ from evenhand.dataset.holdings import Holdings
 from evenhand.dataset.prepare import prepare
 from evenhand.encoding.column_checks import check_site
 from evenhand.errors import EvenhandError
+from evenhand.federation.trained import Checkpoint
 from evenhand.runs.finished import FinishedRun, FreshRun
 from evenhand.runs.record import Record
 from evenhand.runs.stored import StoredRun
@@ -27,15 +28,20 @@ def add_site(run: FinishedRun, site: str, keys: Mapping[str, Any], force: bool) 
     """`keys` is the site's `[sites.NAME]` table. A run in a folder is updated there."""
     folder = run.folder
     if folder is None:
-        return FreshRun(_record_with_site(run, site, keys, force), run.checkpoint)
+        record, changed = _with_site(run, site, keys, force)
+        return FreshRun(record, changed or run.checkpoint)
     with folder.writing():
         # Read again under the lock, since another site may have joined meanwhile.
         run = StoredRun(folder.path)
-        written = _record_with_site(run, site, keys, force).write(folder)
-    return FreshRun(written, run.checkpoint, folder)
+        record, changed = _with_site(run, site, keys, force)
+        written = record.write(folder, changed)
+    return FreshRun(written, changed or run.checkpoint, folder)
 
 
-def _record_with_site(run: FinishedRun, site: str, keys: Mapping[str, Any], force: bool) -> Record:
+def _with_site(
+    run: FinishedRun, site: str, keys: Mapping[str, Any], force: bool
+) -> tuple[Record, Checkpoint | None]:
+    """With a new checkpoint only where it must count the site toward the federation's gaps."""
     site = _name_to_join_under(run, site, force)
     if run.checkpoint is None:
         raise EvenhandError(
@@ -62,7 +68,10 @@ def _record_with_site(run: FinishedRun, site: str, keys: Mapping[str, Any], forc
     manifest = describe(federation, run.plan, holdings)
     record = run.record.merged(Record.of(manifest, run.plan, holdings, trained))
     settings = newcomer.settings.model_dump(mode="json", exclude_unset=True)
-    return record.noting(joined=run.manifest["joined"] | {site: settings})
+    record = record.noting(joined=run.manifest["joined"] | {site: settings})
+    if (tally := trained.tally_after_join) is None:
+        return record, None
+    return record, replace(run.checkpoint, arrays=run.checkpoint.arrays | tally.arrays())
 
 
 def _name_to_join_under(run: FinishedRun, site: str, force: bool) -> str:

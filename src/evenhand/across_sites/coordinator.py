@@ -1,0 +1,208 @@
+"""The coordinator's side of `federation_fairness`. It sees only sums over sites.
+
+    line up the groups → search for prices → settle → take offers → conclude
+
+Every draft keeps the sites' own constraints, so whichever is chosen, those win.
+"""
+
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from evenhand.across_sites import dual, messages
+from evenhand.across_sites.groups import check_labels_agree
+from evenhand.across_sites.offers import cheapest_order
+from evenhand.across_sites.outcome import SharedBound
+from evenhand.across_sites.rates import SharedRates
+from evenhand.across_sites.tally import Counts, Tally
+from evenhand.config.plan import Plan
+from evenhand.encoding.union import union
+from evenhand.fairness import aim
+from evenhand.fairness.counts import divide
+from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.protocol.messages import Done
+from evenhand.protocol.sites import Sites
+
+_FIRST_TABLE_CELLS = 192
+_ATTEMPTS = 3  # each a search for prices, aimed by what the last one missed
+_ORDERS = 5  # in a row, since a site may fail to make its offer good
+_HIGHEST_PRICE = 2 * aim.HIGHEST_PRICE
+# For a bound that cannot be met: a point of gap may cost a fifth of a point of accuracy.
+_GENTLE_PRICE = 0.1
+_NEAR = aim.ERRORS_INSIDE / 2  # standard errors; hard decisions this near keep half the margin
+# As in a site's repair: a useful federation loses at most this share of its lead over the best
+# constant, or this share of its rows if that is more.
+_SPARE_LEAD, _SPARE_ROWS = 2 / 3, 0.03
+
+
+class _Draft(NamedTuple):
+    step: int
+    hits: np.ndarray
+    cost: float
+    prices: np.ndarray  # of a hit, by rate
+
+
+def steer(plan: Plan, sites: Sites) -> Tally:
+    """Call it once every site has repaired its model. Their final models then bear the bounds."""
+
+    def summed_table(cells: int) -> np.ndarray:
+        return sites.total(messages.AskGroupTable(cells), messages.GroupTable).table
+
+    groups = sorted(union(summed_table, _FIRST_TABLE_CELLS, "groups"))
+    check_labels_agree(groups)
+    steering = _Steering(plan, sites, SharedRates(plan.federation_fairness, groups))
+    draft, bounds = steering.conclusion()
+    sites.broadcast(messages.Conclude(draft.step, [asdict(bound) for bound in bounds]), Done)
+    counts = Counts(groups, draft.hits.tolist(), steering.sizes.tolist())
+    return Tally(counts, draft.prices.tolist(), bounds)
+
+
+def welcome(tally: Tally, newcomers: Sites) -> None:
+    """Call it once they have repaired their models."""
+    newcomers.broadcast(messages.JoinBounds(tally.without(newcomers.names).to_json()), Done)
+
+
+class _Steering:
+    def __init__(self, plan: Plan, sites: Sites, rates: SharedRates) -> None:
+        self._sites, self._rates, self._steps = sites, rates, count(messages.OWN_ONLY + 1)
+        self._errors_inside = aim.ERRORS_INSIDE * (plan.aim == "new-rows")
+        sums = sites.total(messages.AskGroupSizes(rates.groups), messages.GroupSizes)
+        self.sizes, self._rows = sums.sizes, float(sums.rows[0])
+        effective_rows = np.nan_to_num(divide(sums.sizes**2, sums.squares))
+        self._sizeable = np.where(effective_rows >= dual.SIZEABLE, sums.sizes, 0)
+        self._pairs = dual.Pairs(rates, effective_rows)
+
+        first = sites.total(messages.AskHits(), messages.Hits)
+        self._own_only = _Draft(messages.OWN_ONLY, first.hits, first.cost[0], np.zeros(len(rates)))
+        all_positive, all_wrong = sums.costs
+        lead = min(0, all_positive) - self._own_only.cost
+        self._highest_cost = self._own_only.cost + max(_SPARE_LEAD * lead, _SPARE_ROWS * all_wrong)
+        self._was_too_dear = False
+
+    def conclusion(self) -> tuple[_Draft, tuple[SharedBound, ...]]:
+        draft = self._best_draft()
+        bounds = self._rates.standing(draft.hits, self.sizes)
+        if not (unmet := self._unmet(draft, self.sizes)):
+            return draft, bounds
+        # If cost was not what stood in the way, it is not asked what the free sites would pay.
+        if not self._was_too_dear:
+            self._highest_cost = np.inf
+        everything = self._rates.tolerances
+        free = self._with_tiny_groups(self._attempt(everything, is_free=True), everything)
+        blocked = unmet.keys() - self._unmet(free, self.sizes) if self._is_useful(free) else set()
+        return draft, tuple(replace(each, is_blocked=each.definition in blocked) for each in bounds)
+
+    def _best_draft(self) -> _Draft:
+        """Bounds that cannot be met are given up one by one, and then pursued only gently."""
+        firm, own_only = set(self._rates.tolerances), self._own_only
+        rates = self._priced_rates(own_only)
+        is_at_aim = (self._pairs.gaps(rates) <= self._pairs.aims(rates, self._errors_inside)).all()
+        if is_at_aim and not self._unmet(own_only, self._sizeable):
+            return self._with_tiny_groups(own_only, firm)
+        while firm:
+            draft = self._attempt(firm)
+            if self._meets(draft, self._sizeable, firm):
+                return self._with_tiny_groups(draft, firm)
+            self._was_too_dear |= not self._is_useful(draft)
+            unmet = self._unmet(own_only, self._sizeable)
+            if not unmet:  # Only the margin was out of reach.
+                return self._with_tiny_groups(own_only, self._rates.tolerances)
+            at_fault = {name: by for name, by in unmet.items() if name in firm}
+            at_fault = self._unmet(draft, self._sizeable, firm) or at_fault
+            firm.remove(max(sorted(firm), key=lambda name: at_fault.get(name, 0)))
+        gentle = self._attempt(())
+        before, after = (sum(self._unmet(d, self._sizeable).values()) for d in (own_only, gentle))
+        return gentle if after < before and self._is_useful(gentle) else own_only
+
+    def _attempt(self, firm: Collection[str], *, is_free: bool = False) -> _Draft:
+        """The first draft that meets the firm bounds among the sizeable rates, or else the last."""
+        pairs, point = self._pairs, None
+        is_firm = pairs.of(firm)
+        highest_prices = np.where(is_firm, _HIGHEST_PRICE, _GENTLE_PRICE)
+        goal = dual.Goal(self._errors_inside, pairs.slack, highest_prices)
+        for attempt in range(_ATTEMPTS):
+            if len(pairs):
+                point = dual.search(pairs, goal, lambda at: self._response(at, is_free), point)
+            multipliers = point.multipliers if point else np.zeros(0)
+            draft = self._settled(multipliers, is_free, may_stay=attempt == 0)
+            if point is None:
+                return self._closed(draft, self._sizeable, firm)
+            hard, expected = pairs.gaps(self._priced_rates(draft)), pairs.gaps(point.rates)
+            errors, aims = pairs.errors(point.rates), pairs.aims(point.rates, goal.errors_inside)
+            if not self._is_useful(draft):
+                if not goal.errors_inside:
+                    break
+                goal = goal._replace(errors_inside=0)  # A margin is not worth that much.
+                continue
+            is_near = hard <= np.maximum(expected, aims) + _NEAR * errors
+            is_at_a_limit = (multipliers * pairs.others >= 0.99 * highest_prices)[is_firm].any()
+            if is_near[is_firm].all() or is_at_a_limit or attempt == _ATTEMPTS - 1:
+                closed = self._closed(draft, self._sizeable, firm)
+                if self._meets(closed, self._sizeable, firm) or is_at_a_limit:
+                    return closed
+            # Hard decisions will stray from the expected ones much as they just did.
+            past = np.maximum(hard - pairs.slack, 0)
+            ceilings = np.where(past > 0, expected - past - _NEAR * errors * attempt, np.inf)
+            goal = goal._replace(ceilings=np.minimum(goal.ceilings, ceilings))
+        return draft
+
+    def _with_tiny_groups(self, draft: _Draft, firm: Collection[str]) -> _Draft:
+        """A near miss meets nothing, so without success the draft stays as it is."""
+        closed = self._closed(draft, self.sizes, firm)
+        return closed if self._meets(closed, self.sizes, firm) else draft
+
+    def _closed(self, draft: _Draft, sizes: np.ndarray, firm: Collection[str]) -> _Draft:
+        families = [family for family in self._rates.families if family.definition in firm]
+        for _ in range(_ORDERS):
+            if not self._unmet(draft, sizes, firm) or not self._is_useful(draft):
+                break
+            asked = messages.AskOffers(next(self._steps), draft.step)
+            offers = self._sites.total(asked, messages.Offers).hits
+            if (order := cheapest_order(families, draft.hits, sizes, offers)) is None:
+                break
+            request = messages.TakeOffers(next(self._steps), draft.step, *order)
+            sums = self._sites.total(request, messages.Hits)
+            draft = _Draft(request.step, sums.hits, sums.cost[0], draft.prices)
+        return draft
+
+    def _response(self, prices: np.ndarray, is_free: bool) -> tuple[np.ndarray, np.ndarray]:
+        priced = self._pairs.priced
+        request = messages.AskResponse(next(self._steps), priced, self._of_a_hit(prices), is_free)
+        sums, sizes = self._sites.total(request, messages.Response), self.sizes[priced]
+        return sums.hits / sizes, self._rows * sums.sensitivity / np.outer(sizes, sizes)
+
+    def _settled(self, multipliers: np.ndarray, is_free: bool, *, may_stay: bool) -> _Draft:
+        priced, prices = self._pairs.priced, np.zeros(len(self._rates))
+        prices[priced] = self._of_a_hit(self._pairs.prices(multipliers))
+        request = messages.Settle(next(self._steps), priced, prices[priced], is_free, may_stay)
+        sums = self._sites.total(request, messages.Hits)
+        return _Draft(request.step, sums.hits, sums.cost[0], prices)
+
+    def _of_a_hit(self, of_a_rate: np.ndarray) -> np.ndarray:
+        prices: np.ndarray = of_a_rate * self._rows / self.sizes[self._pairs.priced]
+        return prices
+
+    def _priced_rates(self, draft: _Draft) -> np.ndarray:
+        rates: np.ndarray = draft.hits[self._pairs.priced] / self.sizes[self._pairs.priced]
+        return rates
+
+    def _unmet(
+        self, draft: _Draft, sizes: np.ndarray, among: Collection[str] | None = None
+    ) -> dict[str, float]:
+        """By how much, for each bound that is defined and does not hold."""
+        return {
+            each.definition: DEFINITIONS[each.definition].excess(each.gap, each.tolerance)
+            for each in self._rates.standing(draft.hits, sizes)
+            if each.gap is not None
+            and not each.holds
+            and (among is None or each.definition in among)
+        }
+
+    def _meets(self, draft: _Draft, sizes: np.ndarray, firm: Collection[str]) -> bool:
+        return self._is_useful(draft) and not self._unmet(draft, sizes, firm)
+
+    def _is_useful(self, draft: _Draft) -> bool:
+        return bool(draft.cost <= self._highest_cost)
