@@ -20,7 +20,7 @@ from benchmarks.tables import print_table
 
 MONTHS, CHANGE_MONTH = 12, 7
 _FAIRNESS = {"demographic_parity": 0.05, "equalized_odds": 0.1}
-_KEPT_KEYS = ("label", "positive", "sensitive", "categorical", "use_sensitive")
+_KEPT_KEYS = ("label", "positive", "classes", "sensitive", "categorical", "use_sensitive")
 _PEERS = ("PSI > 0.1", "KS or χ²")
 
 
@@ -46,6 +46,8 @@ UNCHANGED = [
     Case("students", 2_000, 500),
     Case("acs", 1_000, 2_000, 1),
     Case("stays", 2_000, 500, 10),
+    Case("stroke_outcome", 500, 100),
+    Case("students_result", 2_000, 500),
 ]
 CHANGED = [Case("credit", 1_000, 200), Case("credit", 5_000, 1_000, 20)]
 
@@ -100,7 +102,7 @@ def _population(study: str) -> tuple[Settings, pl.DataFrame]:
         stays = studies._read("diabetes_readmission").drop("encounter_id")
         table = stays.with_columns(pl.col("readmitted") == "<30")
     else:
-        settings = studies.STUDIES[study](0)
+        settings = (studies.STUDIES | studies.CLASS_STUDIES)[study](0)
         table = pl.concat([settings["data"], settings["test"]]).drop(settings["site_column"])
     return {key: settings[key] for key in (*_KEPT_KEYS, "unit") if key in settings}, table
 

@@ -13,6 +13,7 @@ from evenhand.report.html import render
 from tests.browser import chromium, needs_chromium, probed, write_probe
 from tests.evidence.builders import Site
 from tests.firefox import firefox, needs_firefox
+from tests.report.test_classes import with_classes
 from tests.report.test_prediction import EIGHT, evidence, with_risk
 
 WIDTHS = (1280, 390)
@@ -30,6 +31,7 @@ def pages(tmp_path_factory):
         "one": render(*four, site="a"),
         "eight": render(*evidence(with_risk({"a": Site(8000, EIGHT)}))),
         "odd": render(*evidence(with_risk(odd))),
+        "classes": with_classes().report(),
         "many": render(replace(four[0], sites=many)),
     }
     for name, report in reports.items():

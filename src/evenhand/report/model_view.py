@@ -40,12 +40,16 @@ def training_charts(curve: TrainingCurve) -> dict[str, LineChart]:
     return charts
 
 
-def effect_charts(effects: Sequence[Effect], points: Mapping[str, list[float]]) -> EffectCharts:
+def effect_charts(
+    effects: Sequence[Effect], points: Mapping[str, list[float]], on_scale_of: Sequence[Effect]
+) -> EffectCharts:
+    """Classes are compared with each other, so the scales fit all of theirs."""
     curves = [effect for effect in effects if isinstance(effect, CurveEffect)]
     bars = [effect for effect in effects if isinstance(effect, CategoryEffect)]
-    heights = [value for effect in curves for value in effect.curve]
+    heights = [value for one in on_scale_of if isinstance(one, CurveEffect) for value in one.curve]
     y_axis = Axis.around([0, *heights], _LEAST_EFFECT_SPAN)
-    lengths = [abs(value) for effect in bars for _, value in effect.categories]
+    every_bar = [one for one in on_scale_of if isinstance(one, CategoryEffect)]
+    lengths = [abs(value) for effect in every_bar for _, value in effect.categories]
     longest = max(lengths, default=0) or 1
     return EffectCharts(
         [(effect, _curve_chart(effect, points[effect.feature], y_axis)) for effect in curves],

@@ -19,7 +19,7 @@ def to_settle(
     if not constraint.more_rows:
         return _why_rows_cannot_settle(definition, constraint, words)
     noun = "more rows" if is_audit else "more held-out rows"
-    if not (is_audit or DEFINITIONS[definition].needs_label):
+    if not (is_audit or words.classes or DEFINITIONS[definition].needs_label):
         noun = "more judged rows (held out or unlabelled)"
     wanted = _rows_wanted(constraint.more_rows, noun, words)
     if constraint.assumed_rates == "equal":

@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand.evidence.details import Baseline, ClassDetails, Details, EncodingDetails, SiteDetails
+from evenhand.evidence.details import (
+    Baseline,
+    ClassDetails,
+    Details,
+    Effect,
+    EncodingDetails,
+    SiteDetails,
+)
 from evenhand.evidence.gaps import worst_gap
 from evenhand.evidence.results import SiteResults
 from evenhand.fairness.verdicts import Estimate, estimate
@@ -129,22 +136,25 @@ def _detail_view(
     encoding = detail.encoding or details.encoding
     outcomes = {named(name): one for name, one in detail.by_class.items()}
     outcomes = outcomes or {words.positive: ClassDetails(detail.calibration, detail.effects)}
+    effects = [effect for one in outcomes.values() for effect in one.effects]
     return DetailView(
         encoding=encoding,
         models=models,
         costs=costs,
         levelling_down=cost_view.levelling_down(moves, cost_view.at_stake(site), words),
-        outcomes=[_outcome_view(name, one, encoding) for name, one in outcomes.items()],
+        outcomes=[_outcome_view(name, one, encoding, effects) for name, one in outcomes.items()],
         training=model_view.training_charts(detail.curve),
     )
 
 
-def _outcome_view(words: str, detail: ClassDetails, encoding: EncodingDetails) -> OutcomeView:
+def _outcome_view(
+    words: str, detail: ClassDetails, encoding: EncodingDetails, all_effects: list[Effect]
+) -> OutcomeView:
     calibrations = [prediction_view.calibration(*one) for one in detail.calibration.items()]
     return OutcomeView(
         words=words,
         calibration=[calibration for calibration in calibrations if calibration.groups],
-        effects=model_view.effect_charts(detail.effects, encoding.points),
+        effects=model_view.effect_charts(detail.effects, encoding.points, all_effects),
         heat_maps=pair_view.heat_maps(detail.effects, encoding.pairs),
     )
 
