@@ -18,8 +18,12 @@ _MUST_AGREE = (
 )
 
 
+def grouping_label(site: SiteData, grouping: Grouping) -> str:
+    return _way_of_grouping(site) + _hashed(name_key(grouping.name))
+
+
 def labels_of(site: SiteData, grouping: Grouping) -> list[str]:
-    start = _way_of_grouping(site) + _hashed(name_key(grouping.name))
+    start = grouping_label(site, grouping)
     return [start + _hashed(group) for group in grouping.groups]
 
 

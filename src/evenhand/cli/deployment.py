@@ -166,12 +166,29 @@ def _show_run(report: RunReport) -> None:
     )
     if report["shared"]:
         out.print(_shared_results_table(report))
+    for name, bound in report.get("bounds", {}).items():
+        say(_bound_in_words(name, bound))
     warn(warnings_of(report))
+
+
+def _bound_in_words(name: str, bound: dict[str, Any]) -> str:
+    """`bound` is a `BoundResults` as it is stored."""
+    subject = f"The federation's {name} = {bound['tolerance']:g}"
+    if bound["test"] is None:
+        return f"{subject} has no verdict."
+    on_training = "" if bound["train"] is None else f", and {bound['train']:.3f} on training rows"
+    return (
+        f"{subject} is {bound['verdict']}: {bound['test']:.3f} ({bound['low']:.3f} to "
+        f"{bound['high']:.3f}) on all sites' held-out rows{on_training}."
+    )
 
 
 def _shared_results_table(report: RunReport) -> Table:
     """The consortium's page has the rest."""
-    table = Table("Site", "Model", "Accuracy", "AUC", "Recall", "Verdict", box=box.SIMPLE_HEAD)
+    classes = [visible(str(name)) for name in report["plan"].get("classes", ())]
+    has_classes = any("by_class" in shared for shared in report["shared"].values())
+    headings = ["Accuracy", *(["Class"] if has_classes else []), "AUC", "Recall"]
+    table = Table("Site", "Model", *headings, "Verdict", box=box.SIMPLE_HEAD)
     for site in report["cohort"] + report["joined"]:
         shared = report["shared"].get(site, {})
         constraints = (shared.get("fairness") or {}).values()
@@ -179,7 +196,10 @@ def _shared_results_table(report: RunReport) -> Table:
         table.add_row(
             visible(site),
             "written" if site in report["shared"] else "none",
-            *(_shared_figure(shared, name) for name in ("accuracy", "auc", "recall")),
+            _shared_figure(shared, "accuracy"),
+            *(["\n".join(classes) if "by_class" in shared else ""] if has_classes else []),
+            _shared_figure(shared, "auc"),
+            _shared_figure(shared, "recall"),
             verdicts or shared.get("verdict") or "not shared",
         )
     return table
@@ -187,6 +207,8 @@ def _shared_results_table(report: RunReport) -> Table:
 
 def _shared_figure(shared: dict[str, Any], name: str) -> str:
     """`shared` is a `Disclosure` as it was sent, since that class would have to wait for SciPy."""
+    if by_class := [each for each in shared.get("by_class", ()) if name in each]:
+        return "\n".join(_shared_figure({"figures": each}, name) for each in by_class)
     figures = shared.get("figures", {})
     value = figures[name]["value"] if figures.get(name) else shared.get(name)
     if value is not None:

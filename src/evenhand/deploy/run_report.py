@@ -37,6 +37,7 @@ class RunReport(TypedDict):
     from_run: NotRequired[str | None]  # the run that it retrains
     alone: NotRequired[bool]  # whether each site made its own encoding, under `local`
     warnings: NotRequired[list[str]]  # about the federation as a whole
+    bounds: NotRequired[dict[str, Any]]  # by definition of `federation_fairness`, a `BoundResults`
 
 
 def new_report(

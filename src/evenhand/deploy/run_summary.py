@@ -1,5 +1,6 @@
 """How a run went, in words: for the coordinator's report, and for a site's own."""
 
+from evenhand.config.names import listed
 from evenhand.deploy.run_report import RunReport
 
 ALONE = (
@@ -30,7 +31,13 @@ def warnings_of(report: RunReport) -> list[str]:
     """About the federation as a whole, and then about each site."""
     sites = report["cohort"] + report["joined"]
     by_site = [f"{site}: {text}" for site in sites for text in site_notes(report, site)]
-    return [*report.get("warnings", ()), *by_site]
+    after_joins = []
+    if report.get("bounds") and report["joined"]:
+        after_joins.append(
+            f"The figures of `federation_fairness` leave out {listed(report['joined'])}, which "
+            "joined later. Train again to bound the gap with every site."
+        )
+    return [*report.get("warnings", ()), *after_joins, *by_site]
 
 
 def _rounds(rounds: list[int]) -> str:

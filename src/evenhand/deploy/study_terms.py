@@ -99,6 +99,8 @@ def check_operators_file(federation: Federation, plan: Plan) -> None:
     own_keys = set(SiteKeys.model_fields)
     if METHODS[plan.method].tracks and federation.track is None:
         own_keys -= {"fairness", "sensitive"}  # They say what to track.
+    if plan.federation_fairness:
+        own_keys.remove("aim")  # It is that of those bounds.
     ignored = federation.model_fields_set & (own_keys - {"drop"})
     for entry in federation.sites.values():
         ignored |= entry.model_fields_set & own_keys

@@ -4,6 +4,7 @@ The names of these types and of their fields are sent, and are kept in sites' le
 docstring is what the ledger says of it.
 """
 
+import hashlib
 from dataclasses import dataclass, field, fields
 from functools import cache
 from importlib.metadata import version
@@ -193,6 +194,7 @@ class CloseRun(InRun):
     """
 
     missed: list[int]
+    bounds: dict[str, Any] = field(default_factory=dict)  # as in the coordinator's report
 
 
 @dataclass(frozen=True)
@@ -240,6 +242,11 @@ def layout_of(message: Message) -> Layout:
 def round_of(request: Message) -> int | None:
     """The round that a method's request belongs to, or None outside the rounds."""
     return getattr(request, "round", None)
+
+
+def distinct_name(request: Message) -> str:
+    """For a file. Outside the rounds, each distinct request is a kind of sum of its own."""
+    return f"{type(request).__name__}-{hashlib.sha256(encode(request)).hexdigest()[:16]}"
 
 
 def is_finite(message: Message) -> bool:

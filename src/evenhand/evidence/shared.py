@@ -3,11 +3,12 @@
 A site sends a `Disclosure`, and the coordinator stores it as it came. Making one checks it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from evenhand.evidence.bounds import BoundResults
 from evenhand.fairness.definitions import DEFINITIONS
 from evenhand.fairness.verdicts import VERDICTS, Verdict
 from evenhand.federation.trained import Spent
@@ -51,6 +52,9 @@ class Figure(_Received):
         return all(0 <= number <= 1 for number in self.numbers)
 
 
+Figures = dict[FigureName, Figure | None]
+
+
 class SharedConstraint(_Received):
     gap: Figure | None  # None if it is withheld
     tolerance: _Share | None = None
@@ -89,16 +93,19 @@ class Disclosure(_Received):
     auc: _Share | None = None
     verdict: Verdict | None = None  # the least favourable
 
-    figures: dict[FigureName, Figure | None] = Field(default_factory=dict)
+    figures: Figures = Field(default_factory=dict)
+    # With `classes`, in the place of `figures`: of each against the rest, in the run's order.
+    by_class: list[Figures] = Field(default_factory=list)
     fairness: dict[str, SharedConstraint] | None = None  # by definition's name
     is_constant: bool = False  # Decisions that are all alike have no gap.
     sensitive: Annotated[str, Field(max_length=LONGEST_NAMES)] | None = None
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        for name, figure in self.figures.items():
-            if figure and name not in _UNBOUNDED and not figure.is_share:
-                raise ValueError(f"{name} is not between 0 and 1")
+        for figures in (self.figures, *self.by_class):
+            for name, figure in figures.items():
+                if figure and name not in _UNBOUNDED and not figure.is_share:
+                    raise ValueError(f"{name} is not between 0 and 1")
         for definition, constraint in (self.fairness or {}).items():
             if definition not in DEFINITIONS or not constraint.is_coherent(definition):
                 raise ValueError("a constraint is unknown, or contradicts itself")
@@ -110,6 +117,16 @@ class Disclosure(_Received):
     def worst_verdict(self) -> Verdict | None:
         verdicts = [each.verdict for each in (self.fairness or {}).values() if each.verdict]
         return min(verdicts, key=VERDICTS.index, default=self.verdict)
+
+    def suits(self, classes: int) -> bool:
+        """Whether it can be of a run with so many `classes`. A yes or no has none."""
+        if classes and (self.figures or self.auc is not None):
+            return False
+        return len(self.by_class) in (0, classes)
+
+    def of_class(self, place: int) -> "Disclosure":
+        """Its figures, as if that class were the positive label."""
+        return Disclosure(figures=self.by_class[place] if self.by_class else {})
 
     def figure(self, name: FigureName) -> Figure | None:
         """A site that shares its accuracy has given its AUC too, with no interval."""
@@ -126,3 +143,5 @@ class Consortium:
     sites: dict[str, Disclosure | None]  # None for a site that has no model
     privacy: Spent | None  # the most that any site has spent
     warnings: tuple[str, ...]
+    classes: tuple[str, ...] = ()
+    bounds: dict[str, BoundResults] = field(default_factory=dict)  # of `federation_fairness`

@@ -80,6 +80,7 @@ def refusal(plan: Plan, settings: SiteSettings) -> str | None:
     """Why the plan's method cannot honour a site's settings, or None if it can."""
     return (
         privacy_refusal(plan)
+        or bound_refusal(plan)
         or _shared_bound_refusal(plan, settings)
         or _method_refusal(plan, settings)
         or _mitigation_refusal(plan, settings)
@@ -124,16 +125,20 @@ def cautions(plan: Plan, site: "SiteData") -> Iterator[str]:
         )
 
 
-def _shared_bound_refusal(plan: Plan, settings: SiteSettings) -> str | None:
-    if not plan.federation_fairness:
-        return None
-    if not METHODS[plan.method].exact:
+def bound_refusal(plan: Plan) -> str | None:
+    if plan.federation_fairness and not METHODS[plan.method].exact:
         *others, last = (name for name, traits in METHODS.items() if traits.exact)
         return (
             f"{plan.method} cannot honour `federation_fairness`, since it has no finish in which a "
             f"site could move its model to meet a bound. Use {', '.join(others)} or {last}, or "
             "remove `federation_fairness`."
         )
+    return None
+
+
+def _shared_bound_refusal(plan: Plan, settings: SiteSettings) -> str | None:
+    if not plan.federation_fairness:
+        return None
     mitigation = mitigation_class(name := mitigation_of(plan, settings))
     if mitigation.acts and not mitigation.sets_prices:
         return (

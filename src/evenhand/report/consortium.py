@@ -40,7 +40,7 @@ def render_consortium(consortium: Consortium) -> str:
         consortium=consortium,
         sharing=sharing,
         by_verdict=Counter(site and site.worst_verdict for site in consortium.sites.values()),
-        of_models=_model_forests(sharing),
+        of_models=_model_forests(sharing, consortium.classes),
         of_gaps=_gap_forests(sharing),
         shown=shown,
         as_text=as_text,
@@ -67,13 +67,23 @@ def shown(definition: str, constraint: SharedConstraint) -> str:
     return f"{'Ratios below' if is_ratio else 'Gaps above'} {formatting.figure(end)} are ruled out"
 
 
-def _model_forests(sites: dict[str, Disclosure]) -> list[Forest]:
-    def forest(title: str, name: FigureName, *marks: float) -> Forest:
-        lines = [Line(site, found) for site, its in sites.items() if (found := its.figure(name))]
-        return Forest(title, lines, _axis(lines, *marks))
+def _model_forests(sites: dict[str, Disclosure], classes: tuple[str, ...]) -> list[Forest]:
+    views = {
+        f" of {name}": {site: its.of_class(place) for site, its in sites.items()}
+        for place, name in enumerate(classes)
+    } or {"": sites}
 
-    forests = [forest("AUC", "auc", _CHANCE_AUC), forest("Recall", "recall", 0, 1)]
-    return [each for each in forests if each.lines]
+    def forests(title: str, name: FigureName, *marks: float) -> list[Forest]:
+        by_title = {
+            title + of_class: [
+                Line(site, found) for site, its in view.items() if (found := its.figure(name))
+            ]
+            for of_class, view in views.items()
+        }
+        axis = _axis([line for lines in by_title.values() for line in lines], *marks)
+        return [Forest(whole, lines, axis) for whole, lines in by_title.items() if lines]
+
+    return [*forests("AUC", "auc", _CHANCE_AUC), *forests("Recall", "recall", 0, 1)]
 
 
 def _gap_forests(sites: dict[str, Disclosure]) -> list[Forest]:

@@ -1,6 +1,7 @@
 """A coordinator's report of a run, as its page shows it."""
 
 from evenhand.config.plan import Plan
+from evenhand.deploy.held_out_sum import read_bounds
 from evenhand.deploy.run_report import RunReport
 from evenhand.deploy.run_summary import warnings_of
 from evenhand.evidence.shared import Consortium, Disclosure
@@ -22,4 +23,6 @@ def consortium_of(report: RunReport) -> Consortium:
         },
         privacy=spent,
         warnings=tuple(warnings_of(report)),
+        classes=tuple(map(str, plan.classes)),
+        bounds=read_bounds(report.get("bounds", {})),
     )

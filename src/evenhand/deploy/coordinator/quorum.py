@@ -6,7 +6,7 @@ from evenhand.config.names import counted
 from evenhand.config.plan import Plan
 from evenhand.errors import EvenhandError
 from evenhand.methods.base import method_of
-from evenhand.methods.traits import privacy_refusal
+from evenhand.methods.traits import bound_refusal, privacy_refusal
 from evenhand.privacy.secure_sum import FEWEST_SITES, fewest_contributors
 
 _FHN_FROM_SUMS = Version("0.5")
@@ -19,7 +19,7 @@ def checked_quorum(
 
     `begun_by` is the version of Evenhand that started a run which is resumed.
     """
-    if reason := privacy_refusal(plan):
+    if reason := privacy_refusal(plan) or bound_refusal(plan):
         raise EvenhandError(reason)
     is_earlier_form = begun_by is not None and Version(begun_by) < _FHN_FROM_SUMS
     least = _least_quorum(plan, cohort, is_earlier_form=is_earlier_form)

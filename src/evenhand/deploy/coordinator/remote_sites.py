@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.across_sites.messages import AcrossSites
+from evenhand.config.plan import Plan
 from evenhand.deploy import wire
 from evenhand.deploy.coordinator.presence import Presence
 from evenhand.deploy.coordinator.reply_checks import (
@@ -63,7 +65,7 @@ class RemoteSites:
         presence.catch_up.append(self._to_all(request))
         if isinstance(request, Begin):
             self._begin = request
-        elif not isinstance(request, ClosingStep):
+        elif not isinstance(request, ClosingStep | AcrossSites):
             presence.record_missed(set(self.names) - replies.keys())
         return list(replies.values())
 
@@ -84,15 +86,15 @@ class RemoteSites:
             stacked = {name: array[:0] for name, array in request.arrays().items()}
         return positions, reply(**stacked)
 
-    def close(self, *, is_private: bool) -> dict[str, dict[str, Any]]:
+    def close(self, plan: Plan, bounds: dict[str, Any]) -> dict[str, dict[str, Any]]:
         """Has each site write its run folder. Returns what those that did agree to share."""
         presence = self._presence
         missed = presence.attendance.missed
         shared: dict[str, dict[str, Any]] = {}
-        read = partial(checked_results, is_private=is_private)
+        read = partial(checked_results, is_private=plan.is_private, classes=len(plan.classes))
         presence.begin_step()
         while sites := presence.wait_for_absent(done=shared):
-            requests = {site: wire.CloseRun(missed.get(site, [])) for site in sites}
+            requests = {site: wire.CloseRun(missed.get(site, []), bounds) for site in sites}
             shared |= presence.call(requests, wire.SharedResults, read)
         return shared
 

@@ -51,14 +51,18 @@ def check_contribution(contribution: wire.MaskedTerm, reply_type: type[Message])
         raise Rejected("sent a malformed contribution")
 
 
-def checked_results(site: str, reply: wire.SharedResults, *, is_private: bool) -> dict[str, Any]:
+def checked_results(
+    site: str, reply: wire.SharedResults, *, is_private: bool, classes: int = 0
+) -> dict[str, Any]:
     """The coordinator stores none that a site could not have made, nor any in a private run."""
     if is_private and reply.results:
         raise Rejected("sent results, which a private run does not cover")
     try:
-        Disclosure.model_validate(reply.results)
+        is_sound = Disclosure.model_validate(reply.results).suits(classes)
     except ValidationError:
-        raise Rejected("sent malformed results") from None
+        is_sound = False
+    if not is_sound:
+        raise Rejected("sent malformed results")
     return reply.results
 
 

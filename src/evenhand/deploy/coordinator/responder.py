@@ -116,6 +116,11 @@ class Coordinator:
                 f"Run {name} had `epsilon`, so its sites share no encoding to go on from. Set "
                 "`epsilon` again, or train without --from."
             )
+        if earlier.get("alone") and plan.federation_fairness:
+            raise EvenhandError(
+                f"The sites of run {name} took no sum, which `federation_fairness` needs. Train "
+                "without --from."
+            )
         if earlier.get("alone") and plan.method != "local":
             raise EvenhandError(
                 f"The sites of run {name} share no encoding. Train with --method local, or "

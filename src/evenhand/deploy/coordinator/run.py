@@ -12,12 +12,14 @@ from itertools import pairwise
 from evenhand.config.names import listed
 from evenhand.config.plan import Plan
 from evenhand.deploy import wire
+from evenhand.deploy.coordinator.bound_verdicts import judged_bounds
 from evenhand.deploy.coordinator.consortium import consortium_of
 from evenhand.deploy.coordinator.presence import Attendance, Presence
 from evenhand.deploy.coordinator.remote_sites import RemoteSites
 from evenhand.deploy.coordinator.stored_runs import REPORT_FILE
 from evenhand.deploy.coordinator.sum_history import SumHistory, check_noisy_cohort
 from evenhand.deploy.coordinator.transport import Transport
+from evenhand.deploy.held_out_sum import cautions
 from evenhand.deploy.kits.credentials import read_certificate
 from evenhand.deploy.kits.kit import Kit
 from evenhand.deploy.run_report import Patience, RunReport, sites_without_model
@@ -25,6 +27,7 @@ from evenhand.deploy.run_summary import ALONE
 from evenhand.deploy.state_files import write_json
 from evenhand.encoding.features import Encoding
 from evenhand.errors import EvenhandError
+from evenhand.evidence.codec import to_json
 from evenhand.federation import private_coordinator
 from evenhand.federation.coordinator import admit, coordinate
 from evenhand.federation.trained import Checkpoint
@@ -81,7 +84,7 @@ class CoordinatedRun:
                 private_coordinator.admit(self._plan, checkpoint, sites)
             else:
                 admit(self._plan, checkpoint, sites)
-            if not (shared := sites.close(is_private=self._plan.is_private)):
+            if not (shared := sites.close(self._plan, self.report.get("bounds", {}))):
                 raise EvenhandError(f"The joining site {presence.problem(site)}.")
             self.report["shared"] |= shared
             self.report["joined"].append(site)
@@ -102,7 +105,15 @@ class CoordinatedRun:
                 earlier = None if resume else self._earlier()
                 last = coordinate(plan, sites, resume=resume, on_round=on_round, earlier=earlier)
             report["warnings"] = [*last.encoding.warnings, *about_leavers]
+            if plan.federation_fairness:
+                self._judge_bounds(last, sites)
             self._close(sites, presence)
+
+    def _judge_bounds(self, last: Checkpoint, sites: RemoteSites) -> None:
+        self._write_checkpoint(last)  # It now has the prices that a newcomer is to pay.
+        bounds = judged_bounds(self._plan, last, sites)
+        self.report["bounds"] = {name: to_json(bound) for name, bound in bounds.items()}
+        self.report["warnings"] += cautions(bounds, is_private=self._plan.is_private)
 
     def _is_alone(self) -> bool:
         """Under `local`, sites do without a common encoding where its sums would be refused."""
@@ -113,7 +124,14 @@ class CoordinatedRun:
             if self._history.unwilling(dict.fromkeys(cohort, False)):
                 with self._connect(cohort, report["patience"], None) as presence:
                     presence.require(len(cohort), cohort)
-                    report["alone"] = bool(self._history.unwilling(presence.shares_totals))
+                    unwilling = self._history.unwilling(presence.shares_totals)
+                if unwilling and self._plan.federation_fairness:
+                    raise EvenhandError(
+                        "`federation_fairness` needs sums over the sites, which would show the "
+                        f"coordinator the counts of {listed(unwilling)}. Remove it, or have each "
+                        'of those share "totals".'
+                    )
+                report["alone"] = bool(unwilling)
         return report.get("alone", False)
 
     def _train_alone(self) -> None:
@@ -127,7 +145,7 @@ class CoordinatedRun:
             self._close(self._remote_sites(presence, is_new_cohort=False), presence)
 
     def _close(self, sites: RemoteSites, presence: Presence) -> None:
-        self.report["shared"] |= sites.close(is_private=self._plan.is_private)
+        self.report["shared"] |= sites.close(self._plan, self.report.get("bounds", {}))
         for site in sites_without_model(self.report):
             self.report["problems"][site] = presence.problem(site)
 
@@ -204,9 +222,12 @@ class CoordinatedRun:
         self.report["rounds"] = total
         # The report first, so that no checkpoint is on disk without the absences that led to it.
         self.save_report()
-        write_file(self._folder.path / CHECKPOINT, checkpoint_bytes(checkpoint()))
-        sync_folder(self._folder.path)
+        self._write_checkpoint(checkpoint())
         sites.reached(done)
+
+    def _write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        write_file(self._folder.path / CHECKPOINT, checkpoint_bytes(checkpoint))
+        sync_folder(self._folder.path)
 
     def _time_round(self) -> None:
         self._round_ends.append(time.monotonic())

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
+from evenhand.across_sites.messages import AcrossSites
 from evenhand.deploy import wire
 from evenhand.deploy.coordinator.presence import Presence
 from evenhand.deploy.coordinator.reply_checks import check_contribution, commonest_layout
@@ -64,6 +65,11 @@ class SecureSums:
         return total
 
     def _journal(self, request: Message) -> SumJournal:
+        if isinstance(request, AcrossSites):
+            # Kept, so that a resume reaches the same models without asking any site again.
+            return SumJournal.read(
+                self._journal_folder / f"{wire.distinct_name(request)}.safetensors"
+            )
         if wire.round_of(request) is None:
             # A sum outside the rounds is always over all sites, so it is safe to repeat.
             return SumJournal(path=None)

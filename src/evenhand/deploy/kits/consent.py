@@ -24,6 +24,7 @@ CONSENT_TEMPLATE = """\
 #   "accuracy"         held-out accuracy and AUC, exact and with no interval
 #   "verdict"          the site's worst verdict as one word
 #   "totals"           the site's own contributions to sums, where too few sites would hide them
+# With `classes`, the first four are of each class against the rest.
 share = []
 
 # The methods that the site takes part in; all of them if this is left out. Under fhn-paper the

@@ -128,6 +128,8 @@ def _make_operator_kit(authority: Kit, federation: Federation, defaults: dict[st
     kit = kit_beside(authority, "operator")
     kit.save()
     public = {key: defaults[key] for key in _OPERATOR_KEYS if key in defaults}
+    if federation.federation_fairness and "aim" in defaults:
+        public["aim"] = defaults["aim"]
     # Only a method that steers by `track` needs the coordinator to know it.
     if METHODS[federation.method].tracks:
         public["track"] = federation.plan().track

@@ -14,6 +14,8 @@ def trained_alone(plan: Plan, holdings: Holdings, earlier: Earlier | None) -> Si
         raise wire.Refused(
             "settings", f"The coordinator asked for {plan.method} at one site alone."
         )
+    if plan.federation_fairness:
+        raise wire.Refused("settings", "One site alone cannot keep `federation_fairness`.")
     host = SiteHost(plan, holdings, earlier=earlier)
     coordinate(plan, LocalSites(host, holdings), earlier=earlier.encoding if earlier else None)
     host.restore({})  # Its report counts what was sent, and none of this left the site.

@@ -3,7 +3,6 @@
 The site keeps its own record of each sum, so that its privacy does not rest on the coordinator's.
 """
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,7 @@ from evenhand.deploy.state_files import read_state, write_state
 from evenhand.privacy.accountant import NoisyRequest
 from evenhand.privacy.fixed_point import add, to_fixed
 from evenhand.privacy.secure_sum import KEY_BYTES, SEALED_BYTES, Masker, UnsafeSum
-from evenhand.protocol.messages import Message, encode
+from evenhand.protocol.messages import Message
 
 
 @dataclass
@@ -128,8 +127,6 @@ class Contributions:
         return wire.DealtShares(as_array(dealing.mask_key), as_rows(dealing.sealed.values()))
 
     def _record_file(self, request: Message) -> Path:
-        name = type(request).__name__
-        if wire.round_of(request) is None:
-            # Outside the rounds, each distinct request is a kind of sum of its own.
-            name += "-" + hashlib.sha256(encode(request)).hexdigest()[:16]
+        is_in_rounds = wire.round_of(request) is not None
+        name = type(request).__name__ if is_in_rounds else wire.distinct_name(request)
         return self._folder / f"{name}.safetensors"

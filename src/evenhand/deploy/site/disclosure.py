@@ -7,6 +7,7 @@ from typing import Any
 
 from evenhand.deploy.kits.consent import Item
 from evenhand.deploy.site.head_counts import HeadCounts
+from evenhand.evidence.performance import ClassPerformance
 from evenhand.evidence.results import RiskFigure, SiteResults
 from evenhand.evidence.shared import (
     DECIMALS,
@@ -14,6 +15,7 @@ from evenhand.evidence.shared import (
     Disclosure,
     Figure,
     FigureName,
+    Figures,
     SharedConstraint,
 )
 
@@ -34,7 +36,14 @@ def disclosed(
         shared |= {name: getattr(results, name) for name in _ACCURACY_FIGURES}
     if "verdict" in share and (verdict := results.worst_verdict):
         shared["verdict"] = verdict
-    if figures := _figures(results, share, people, floor):
+    if results.by_class:
+        by_class = [
+            _figures(of_class, share, people.of_class(place), floor)
+            for place, of_class in enumerate(results.by_class.values())
+        ]
+        if any(by_class):
+            shared["by_class"] = by_class
+    elif figures := _figures(results, share, people, floor):
         shared["figures"] = figures
     if "gaps" in share:
         shared["fairness"] = _constraints(results, share, people, floor)
@@ -45,9 +54,9 @@ def disclosed(
 
 
 def _figures(
-    results: SiteResults, share: Collection[Item], people: HeadCounts, floor: int
-) -> dict[FigureName, Figure | None]:
-    figures: dict[FigureName, Figure | None] = {}
+    results: SiteResults | ClassPerformance, share: Collection[Item], people: HeadCounts, floor: int
+) -> Figures:
+    figures: Figures = {}
     has_both_classes = min(people.positive, people.negative) >= floor
     if "auc" in share:
         auc = _rounded(results.auc, results.auc_low, results.auc_high)
@@ -56,7 +65,8 @@ def _figures(
         recall = _rounded(results.recall, results.recall_low, results.recall_high)
         figures["recall"] = recall if people.positive >= floor else None
     if "operating_point" in share:
-        flagged = _rounded(results.share_positive)
+        is_of_class = isinstance(results, ClassPerformance)
+        flagged = _rounded(getattr(results, "share_given" if is_of_class else "share_positive"))
         figures["share_positive"] = flagged if people.held_out >= floor else None
     if "calibration" in share:
         for name in _CALIBRATION_FIGURES:

@@ -3,13 +3,16 @@
 import logging
 from dataclasses import replace
 
+from evenhand.across_sites.messages import AcrossSites
 from evenhand.dataset.prepare import prepare
 from evenhand.deploy import wire
+from evenhand.deploy.held_out_sum import AskHeldOut, HeldOutCounts
 from evenhand.deploy.run_summary import ALONE
 from evenhand.deploy.site.acceptance import AcceptedRun
 from evenhand.deploy.site.alone import trained_alone
 from evenhand.deploy.site.disclosure import disclosed
 from evenhand.deploy.site.head_counts import HeadCounts
+from evenhand.deploy.site.held_out_counts import as_sent, held_out_counts
 from evenhand.deploy.site.own_folder import write_own_folder
 from evenhand.deploy.site.saved_rounds import SavedRounds
 from evenhand.encoding.column_checks import check_site
@@ -49,6 +52,7 @@ class ExactAnswers:
         if (state := self._saved_rounds.state_before(self._rounds_done)) is not None:
             self._host.restore(state)
         self._answers_this_round: dict[bytes, Message] = {}
+        self._held_out: HeldOutCounts | None = None
 
     def ledger_facts(self) -> dict[str, object]:
         return {}
@@ -56,7 +60,9 @@ class ExactAnswers:
     def may_go_unmasked(self, request: Message) -> bool:
         """In no rounds but `fhn`'s."""
         is_round_of_fhn = isinstance(request, Shared) and self._run.plan.method == "fhn"
-        return is_round_of_fhn or isinstance(request, (*Summariser.requests, AboutModel))
+        return is_round_of_fhn or isinstance(
+            request, (*Summariser.requests, AboutModel, AcrossSites)
+        )
 
     def answer(self, request: Message, rounds_done: int, sites_in_sum: int) -> Message:
         """A request that is repeated within a round moves the site's state only once."""
@@ -65,6 +71,9 @@ class ExactAnswers:
         if isinstance(request, Begin) and self._run.asked.joining:
             for warning in check_site(Encoding.from_json(request.encoding), self._start.holdings):
                 log.warning("%s", warning)
+        if isinstance(request, AskHeldOut):
+            self._held_out = held_out_counts(self._host.trained(alone=False, refit=False), request)
+            return self._held_out
         if rounds_done != self._rounds_done:
             self._rounds_done = rounds_done
             self._answers_this_round = {}
@@ -79,7 +88,12 @@ class ExactAnswers:
         if run.asked.alone:
             self._host = trained_alone(run.plan, start.holdings, start.earlier)
             run.warnings.append(ALONE)
-        write_own_folder(run, start, self._host.trained(), asked)
+        trained = self._host.trained()
+        if self._held_out is not None:
+            (own,) = trained.sites
+            own = replace(own, sent=(*own.sent, as_sent(self._held_out)))
+            trained = replace(trained, sites=(own,))
+        write_own_folder(run, start, trained, asked)
 
     def shared_results(self) -> wire.SharedResults:
         run = self._run
