@@ -34,6 +34,7 @@ PARTS = [
     "federation_coverage",
     "guarantee",
     "private",
+    "private_bound",
     "planted",
     "deployed",
     "deployed_network",

@@ -89,14 +89,11 @@ class Finish:
         repaired, standing = mitigated.own_only, None
         if plan.federation_fairness:
             kept = self._kept(own, mitigated)
-            fitted, warnings = kept.model
-            logits = fitted.logits(design.take(site.train.source), site.train.joint.codes)
-            standing = SiteStanding(site, fitted.decide(logits), kept)
+            decided = kept.model.decide(kept.model.logits(design.take(site.train.source)))
+            standing = SiteStanding(site, decided, kept)
             more = standing.warnings(plan.federation_fairness, self.quotas)
-            repaired = Repaired(fitted, (*warnings, *more))
-        risk_weights = (
-            free if is_constrained(plan, site) else mitigated.staying_near(mitigated.weights)
-        )
+            repaired = Repaired(kept.model, (*repaired.warnings, *more))
+        risk_weights = free if is_constrained(plan, site) else mitigated.weights
         finishes = METHODS[plan.method].exact
         is_all_hidden = METHODS[plan.method].federates and shared is None
         trained = TrainedSite(
@@ -129,13 +126,13 @@ class Finish:
         return compared, standing
 
     def _kept(self, own: Holdings, mitigated: "_Mitigated") -> Kept:
+        own_only = mitigated.own_only.fitted
         if not self.quotas:
-            return Kept(mitigated.own_only)
+            return Kept(own_only)
         request = self.counts.request(self.learned.columns, self.learned.weights[0])
-        keeping = Keeping(mitigated.learner, OwnQuotas(own, request, self.quotas), mitigated.lent)
-        return keeping.kept(
-            mitigated.free, mitigated.weights, mitigated.own_only, mitigated.finished
-        )
+        quotas = OwnQuotas(own, request, self.quotas, self.plan.aim)
+        keeping = Keeping(mitigated.learner, own_only, quotas, mitigated.lent)
+        return keeping.kept(mitigated.free, mitigated.staying_near)
 
     def _unconstrained(
         self, learner: Learner, shared: Borrowed | None
@@ -175,17 +172,13 @@ class _Mitigated:
     ) -> None:
         (site,) = learner.sites.sites
         self.learner, self.free, self.lent = learner, free, lent
-        self.weights, warnings = constrained(learner, learner.built(site_rows), free, lent)
-        self._warnings = warnings.get(0, ())
+        weights, warnings = constrained(learner, learner.built(site_rows), free, lent)
         self._staying = Staying(learner, {site.name: earlier}, free) if earlier else None
-        self.own_only = self.finished(self.weights)
+        self.weights = self.staying_near(weights)
+        fitted, shortfalls = learner.repaired(0, self.weights[0], may_move_weights=True)
+        if self._staying:
+            fitted = self._staying.after_repair(0, fitted)
+        self.own_only = Repaired(fitted, shortfalls + warnings.get(0, ()))
 
     def staying_near(self, weights: np.ndarray) -> np.ndarray:
         return self._staying.before_repair(weights) if self._staying else weights
-
-    def finished(self, weights: np.ndarray) -> Repaired:
-        (near,) = self.staying_near(weights)
-        fitted, shortfalls = self.learner.repaired(0, near, may_move_weights=True)
-        if self._staying:
-            fitted = self._staying.after_repair(0, fitted)
-        return Repaired(fitted, shortfalls + self._warnings)

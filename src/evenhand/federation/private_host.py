@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from evenhand.across_sites.groups import check_sites_agree
 from evenhand.config.names import name_key
 from evenhand.config.plan import Plan
 from evenhand.dataset.holdings import Holdings
@@ -58,6 +59,8 @@ class PrivateHost:
     ) -> None:
         """`released` is the accountant's record."""
         check_honoured(plan, holdings)
+        if plan.federation_fairness:
+            check_sites_agree(holdings.sites)
         noise.opendp()  # Its absence is told before any work is done.
         self._plan, self._holdings, self._earlier = plan, holdings, earlier
         self._budget, self._released = budget_of(plan), released

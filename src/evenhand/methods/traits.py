@@ -95,6 +95,11 @@ def check_honoured(plan: Plan, holdings: "Holdings") -> None:
 
 
 def privacy_refusal(plan: Plan) -> str | None:
+    if plan.is_private and plan.federation_fairness and not METHODS[plan.method].federates:
+        return (
+            f"Under `[privacy] epsilon`, {plan.method} sends nothing from any row, so it cannot "
+            "honour `federation_fairness`. Use fhn, or remove either key."
+        )
     if not (plan.is_private and (reason := METHODS[plan.method].why_not_private)):
         return None
     *others, last = (name for name, traits in METHODS.items() if not traits.why_not_private)

@@ -43,10 +43,12 @@ class Pair(NamedTuple):
 
 
 class OwnQuotas:
-    def __init__(self, own: Holdings, request: AskNoisyLevels, quotas: Sequence[Quota]) -> None:
+    def __init__(
+        self, own: Holdings, request: AskNoisyLevels, quotas: Sequence[Quota], aim: str
+    ) -> None:
         """`own` are one site's holdings, and `request` is what the counts answered."""
         (self._site,), sums = own.sites, BoundedSums(own)
-        self._quotas = []
+        self._is_for_new_rows, self._quotas = aim == "new-rows", []
         for quota in quotas:
             (people,), (hits,) = sums.at_sites(request, quota.asked, quota.bound.rate)
             rate = hits.sum() / people.sum() if people.any() else quota.common
@@ -60,10 +62,8 @@ class OwnQuotas:
             weight, if_negative, if_positive = counted(
                 rows, quota.bound.rate, self._site.favours_positive
             )
-            shares = weight * (
-                places_among(quota.asked, tags)
-                == np.flatnonzero(np.isin(quota.asked, quota.tags))[:, None]
-            )
+            places = np.flatnonzero(np.isin(quota.asked, quota.tags))
+            shares = weight * (places_among(quota.asked, tags) == places[:, None])
             is_here = shares.any(axis=1)
             shares[is_here] /= shares[is_here].sum(axis=1, keepdims=True)
             for two in map(list, combinations(range(len(people)), 2)):
@@ -79,7 +79,7 @@ class OwnQuotas:
                     intercept=quota.targets[two] + lever * (shares[two] @ if_negative - level),
                     people=all_people,
                     limit=limit,
-                    aim=aim if self._site.settings.aim == "new-rows" else limit,
+                    aim=aim if self._is_for_new_rows else limit,
                     leeway=LEEWAY * is_here[two] @ (1 / all_people),
                 )
 

@@ -36,9 +36,8 @@ LEEWAY = 0.5
 _SURE_RATE = 4.0  # A group's people must pass this many deviations of their noise.
 _ROOM_FOR_LEVELS = 0.5  # of a tolerance. The rest is for the gaps within sites.
 
-IN_A_DEPLOYMENT = (
-    "Under `epsilon` no count of a site's final decisions leaves it, so nobody can measure this "
-    "gap. Each site's report says whether it kept to its quota."
+NOT_COUNTED = (
+    "Under `epsilon` no count of a site's final decisions leaves it, so this gap is not measured."
 )
 AFTER_A_JOIN = (
     "Under `epsilon` no count of the earlier sites' final decisions was kept, and a newcomer sends "
@@ -93,7 +92,7 @@ def unmeasured(tolerances: dict[str, float], quotas: Sequence[Quota]) -> tuple[S
             gap=None,
             holds=False,
             allowance=allowance_of(name, quotas),
-            why_unmeasured=IN_A_DEPLOYMENT,
+            why_unmeasured=f"{NOT_COUNTED} Each site's report says if it kept to its quota.",
         )
         for name, tolerance in tolerances.items()
     )

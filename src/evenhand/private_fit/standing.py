@@ -15,7 +15,7 @@ from evenhand.fairness.verdicts import worst_of
 from evenhand.private_fit.columns import group_tag
 from evenhand.private_fit.host_rows import hashes, shares_of_people
 from evenhand.private_fit.keeping import Kept
-from evenhand.private_fit.quotas import AFTER_A_JOIN, NO_PROMISE, Quota, unmeasured
+from evenhand.private_fit.quotas import AFTER_A_JOIN, NO_PROMISE, NOT_COUNTED, Quota, unmeasured
 
 _ROUNDING = 1e-9
 # A confusion table for each grouping and group, by their names.
@@ -109,6 +109,10 @@ def bounds_at_host(
             holds = gap is not None and DEFINITIONS[name].excess(gap, bound.tolerance) <= _ROUNDING
             is_blocked &= not holds
             bound = replace(bound, gap=gap, holds=holds, is_blocked=is_blocked, why_unmeasured="")
+        elif bound.allowance < NO_PROMISE and not any(name in s.kept.missed for s in sites):
+            bound = replace(bound, why_unmeasured=f"{NOT_COUNTED} This site kept to its quota.")
+        else:
+            bound = replace(bound, why_unmeasured=NOT_COUNTED)
         bounds.append(bound)
     return tuple(bounds)
 
