@@ -212,7 +212,7 @@ class SitePricing:
             reference = borrowing.nearest_rule(pretrained, score, shared_logits, margin)
             is_only = sum(other.grouping is score.grouping for other in self.scores) == 1
             for place, family in enumerate(self.families):
-                if family.grouping is not score.grouping:
+                if family.grouping.name != score.grouping.name:
                     continue
                 luck = reference.luck(
                     family.bound.rate, self._favours_positive, self._priced, decisions
