@@ -27,8 +27,8 @@ from evenhand.protocol.messages import Done
 from evenhand.protocol.sites import Sites
 
 _FIRST_TABLE_CELLS = 192
-_ATTEMPTS = 3  # each a search for prices, aimed by what the last one missed
-_ORDERS = 5  # in a row, since a site may fail to make its offer good
+_ATTEMPTS = 4  # each a search for prices, aimed by what the last one missed
+_ORDERS = 6  # in a row, since a site may fail to make its offer good
 _HIGHEST_PRICE = 2 * aim.HIGHEST_PRICE
 # For a bound that cannot be met: a point of gap may cost a fifth of a point of accuracy.
 _GENTLE_PRICE = 0.1
@@ -119,34 +119,38 @@ class _Steering:
 
     def _attempt(self, firm: Collection[str], *, is_free: bool = False) -> _Draft:
         """The first draft that meets the firm bounds among the sizeable rates, or else the last."""
-        pairs, point = self._pairs, None
-        is_firm = pairs.of(firm)
+        pairs, is_firm = self._pairs, self._pairs.of(firm)
+        if not len(pairs):
+            draft = self._settled(np.zeros(0), is_free, may_stay=False)
+            return self._closed(draft, self._sizeable, firm)
         highest_prices = np.where(is_firm, _HIGHEST_PRICE, _GENTLE_PRICE)
-        goal = dual.Goal(self._errors_inside, pairs.slack, highest_prices)
+        goal = dual.Goal(
+            self._errors_inside, pairs.slack, highest_prices, np.zeros(len(pairs.priced))
+        )
+        point = None
         for attempt in range(_ATTEMPTS):
-            if len(pairs):
-                point = dual.search(pairs, goal, lambda at: self._response(at, is_free), point)
-            multipliers = point.multipliers if point else np.zeros(0)
-            draft = self._settled(multipliers, is_free, may_stay=attempt == 0)
-            if point is None:
-                return self._closed(draft, self._sizeable, firm)
-            hard, expected = pairs.gaps(self._priced_rates(draft)), pairs.gaps(point.rates)
-            errors, aims = pairs.errors(point.rates), pairs.aims(point.rates, goal.errors_inside)
-            if not self._is_useful(draft):
+            point = dual.search(pairs, goal, lambda at: self._response(at, is_free), point)
+            draft = self._settled(point.multipliers, is_free, may_stay=attempt == 0)
+            hard = self._priced_rates(draft)
+            astray = pairs.gaps(hard - point.rates - goal.offsets) / pairs.errors(hard)
+            is_binding = is_firm & (point.multipliers > 0)
+            is_near = astray**2 @ is_binding <= _NEAR**2 * is_binding.sum()
+            is_at_limit = (point.multipliers * pairs.others >= 0.99 * highest_prices)[is_firm].any()
+            if not self._is_useful(draft) and is_near:
                 if not goal.errors_inside:
                     break
                 goal = goal._replace(errors_inside=0)  # A margin is not worth that much.
-                continue
-            is_near = hard <= np.maximum(expected, aims) + _NEAR * errors
-            is_at_a_limit = (multipliers * pairs.others >= 0.99 * highest_prices)[is_firm].any()
-            if is_near[is_firm].all() or is_at_a_limit or attempt == _ATTEMPTS - 1:
+            elif is_near or is_at_limit or attempt > 0:
                 closed = self._closed(draft, self._sizeable, firm)
-                if self._meets(closed, self._sizeable, firm) or is_at_a_limit:
+                if self._meets(closed, self._sizeable, firm) or is_at_limit:
                     return closed
+                # Single decisions could not close it, so the prices must go further.
+                past = pairs.gaps(hard) - pairs.slack
+                further = pairs.slack - _NEAR * pairs.errors(hard) * (attempt + 1) / _ATTEMPTS
+                ceilings = np.where(past > 0, further, goal.ceilings)
+                goal = goal._replace(ceilings=ceilings)
             # Hard decisions will stray from the expected ones much as they just did.
-            past = np.maximum(hard - pairs.slack, 0)
-            ceilings = np.where(past > 0, expected - past - _NEAR * errors * attempt, np.inf)
-            goal = goal._replace(ceilings=np.minimum(goal.ceilings, ceilings))
+            goal = goal._replace(offsets=hard - point.rates)
         return draft
 
     def _with_tiny_groups(self, draft: _Draft, firm: Collection[str]) -> _Draft:
@@ -155,13 +159,12 @@ class _Steering:
         return closed if self._meets(closed, self.sizes, firm) else draft
 
     def _closed(self, draft: _Draft, sizes: np.ndarray, firm: Collection[str]) -> _Draft:
-        families = [family for family in self._rates.families if family.definition in firm]
         for _ in range(_ORDERS):
             if not self._unmet(draft, sizes, firm) or not self._is_useful(draft):
                 break
             asked = messages.AskOffers(next(self._steps), draft.step)
             offers = self._sites.total(asked, messages.Offers).hits
-            if (order := cheapest_order(families, draft.hits, sizes, offers)) is None:
+            if (order := cheapest_order(self._rates, firm, draft.hits, sizes, offers)) is None:
                 break
             request = messages.TakeOffers(next(self._steps), draft.step, *order)
             sums = self._sites.total(request, messages.Hits)

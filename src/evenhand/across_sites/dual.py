@@ -96,6 +96,7 @@ class Goal(NamedTuple):
     errors_inside: float
     ceilings: np.ndarray  # by pair, like the next: no gap is to be wider, whatever its aim
     highest_prices: np.ndarray
+    offsets: np.ndarray  # by priced rate: what hard decisions are known to add to it
 
 
 def search(pairs: Pairs, goal: Goal, ask: Ask, start: Point | None = None) -> Point:
@@ -126,7 +127,8 @@ class _Dual:
 
     def __init__(self, pairs: Pairs, goal: Goal, point: Point) -> None:
         self._pairs, self._point = pairs, point
-        self._aims = np.minimum(pairs.aims(point.rates, goal.errors_inside), goal.ceilings)
+        aims = np.minimum(pairs.aims(point.rates, goal.errors_inside), goal.ceilings)
+        self._aims = aims - pairs.gaps(goal.offsets)
         # With many groups, many pairs push on each one at once.
         self._softness = pairs.errors(point.rates) ** 2 * pairs.others / _STIFFNESS
         self._highest = goal.highest_prices / pairs.others

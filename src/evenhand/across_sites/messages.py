@@ -115,8 +115,9 @@ class TakeOffers(AcrossSites, SumRequest):
     step: int
     draft: int
     bins: np.ndarray  # by rate: how many bins of gains are taken, or if negative, of losses
-    room: np.ndarray  # (down or up, rates): how far all sites' hits may stray from that
-    taken: float  # the hits that all sites are to gain or lose
+    planned: np.ndarray  # the federation's hits, if every site does its part
+    sizes: np.ndarray  # the federation's, with 0 for a rate that is left out
+    slacks: np.ndarray  # by family of rates
 
 
 @dataclass(frozen=True)

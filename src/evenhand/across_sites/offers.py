@@ -2,21 +2,22 @@
 
 Each site offers the hits that it could gain or lose, binned by how far their rows are from the
 threshold. From the sum, the coordinator finds the cheapest band for each family of rates. A site
-then knows its own part, and its repair takes that as one more bound.
+then knows its own part. Its repair meets the federation's bounds, as if the others did theirs.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from evenhand.across_sites.rates import Family, SiteRates
+from evenhand.across_sites.rates import SharedRates, SiteRates
 from evenhand.constraints.excess import Constraints, LinearCounts
 
 # The far edge of each bin, in logits.
 EFFORTS = np.geomspace(1e-4, 30, 64)
 LOST, GAINED = 0, 1
+NO_BOUND = 2.0  # a slack that no gap can pass
 _ROUNDING = 1e-9
 
 
@@ -24,8 +25,9 @@ class Order(NamedTuple):
     """As in `TakeOffers`."""
 
     bins: np.ndarray
-    room: np.ndarray
-    taken: float
+    planned: np.ndarray
+    sizes: np.ndarray
+    slacks: np.ndarray
 
 
 def offered(rates: SiteRates, margin: np.ndarray) -> np.ndarray:
@@ -40,16 +42,24 @@ def offered(rates: SiteRates, margin: np.ndarray) -> np.ndarray:
 
 
 def cheapest_order(
-    families: Iterable[Family], hits: np.ndarray, sizes: np.ndarray, offers: np.ndarray
+    shared: SharedRates,
+    firm: Collection[str],
+    hits: np.ndarray,
+    sizes: np.ndarray,
+    offers: np.ndarray,
 ) -> Order | None:
-    """None if the offers cannot bring a family within its bound. A size of 0 leaves a rate out."""
+    """None if the offers cannot meet the `firm` definitions. A size of 0 leaves a rate out."""
     reachable, efforts = hits[:, None] + _running(offers), np.abs(_running(offers * EFFORTS))
     chosen = np.full(len(hits), len(EFFORTS))
     fewest, most = np.zeros(len(hits)), np.where(sizes > 0, sizes, np.inf)
-    for family in families:
-        members = family.members[sizes[family.members] > 0]
-        if len(members) < 2:
-            continue
+    members_of = {
+        at: members
+        for at, family in enumerate(shared.families)
+        if family.definition in firm
+        and len(members := family.members[sizes[family.members] > 0]) > 1
+    }
+    for at, members in members_of.items():
+        family = shared.families[at]
         size = sizes[members, None]
         rates = reachable[members] / size
         now = rates[np.arange(len(members)), chosen[members]]
@@ -67,8 +77,14 @@ def cheapest_order(
         chosen[members] = places[:, best]
         fewest[members], most[members] = lows[:, best], highs[:, best]
     planned = reachable[np.arange(len(hits)), chosen]
-    room = np.clip([planned - fewest, most - planned], 0, hits.sum() + sizes.sum())
-    return Order(chosen - len(EFFORTS), room, float(np.abs(planned - hits).sum()))
+    slacks = np.full(len(shared.families), NO_BOUND)
+    for at, members in members_of.items():
+        bound, rates = shared.families[at].bound, planned[members] / sizes[members]
+        slacks[at] = bound.slack
+        if (planned != hits)[members].any():
+            # Any room that the plan leaves, each site would take for its own.
+            slacks[at] = min(bound.scale * rates.max() - rates.min() + _ROUNDING, bound.slack)
+    return Order(chosen - len(EFFORTS), planned, sizes, slacks)
 
 
 def own_part(order: Order, offers: np.ndarray) -> np.ndarray:
@@ -78,47 +94,61 @@ def own_part(order: Order, offers: np.ndarray) -> np.ndarray:
 
 
 def with_part(
-    own: Constraints | None, rates: SiteRates, fewest: np.ndarray, most: np.ndarray
+    own: Constraints | None, shared: SharedRates, rates: SiteRates, others: np.ndarray, order: Order
 ) -> Constraints:
-    """A site's own constraints, and one more for each rate: its hits lie between these two.
-
-    That is a family of two, the site's hits and a constant, both as shares of its rows.
-    """
-    rows = len(rates.weight)
+    """A site's own constraints, and the federation's if all other sites have `others` hits."""
     signatures = [each for column in rates.columns for each in (column.rate, column.slope)]
     signatures += [own.stratum] if own else []
     _, example, stratum = np.unique(signatures, axis=1, return_index=True, return_inverse=True)
-    (moving,) = np.nonzero(rates.sizes())
-    first_rate = 2 * np.arange(len(moving))
-    rate_of = np.array([column.rate[example] for column in rates.columns]).T
-    slope_of = np.array([column.slope[example] for column in rates.columns]).T
-    slope = (slope_of[:, :, None] * (rate_of[:, :, None] == moving)).sum(axis=1)
-    rate = np.broadcast_to(first_rate, slope.shape)
-    starts = np.column_stack([rates.hits(np.zeros(rows)), (fewest + most) / 2])[moving].ravel()
-    part = Constraints(
+    if_negative = others + rates.hits(np.zeros(len(stratum)))
+    # In this unit a changed decision weighs about as much as in the site's own constraints.
+    unit = max(order.sizes.max() / len(stratum), 1)
+
+    constraints = own and replace(
+        own,
         stratum=stratum,
         strata=len(example),
-        numerator=LinearCounts(rate, slope, starts),
-        denominator=LinearCounts(rate, np.zeros_like(slope), np.full(len(starts), float(rows))),
-        family=np.repeat(np.arange(len(moving)), 2),
-        first_rate=first_rate,
-        scale=np.ones(len(moving)),
-        slack=(most - fewest)[moving] / 2 / rows + _ROUNDING / rows + 2e-12,
-        is_error_rate=np.zeros(len(moving), bool),
-        # With weights, the repair does not take a denominator for a number of the site's rows.
-        weight=rates.weight,
+        numerator=_restratified(own.numerator, own.stratum[example]),
+        denominator=_restratified(own.denominator, own.stratum[example]),
     )
-    return _beside(part, own, own.stratum[example]) if own else part
+    for family, slack in zip(shared.families, order.slacks, strict=True):
+        members = family.members[order.sizes[family.members] > 0]
+        if len(members) < 2 or slack >= NO_BOUND:
+            continue
+        rate, slope = np.zeros((len(example), 1), np.intp), np.zeros((len(example), 1))
+        for column in rates.columns:
+            is_member = np.isin(column.rate[example], members)
+            rate[is_member, 0] = np.searchsorted(members, column.rate[example][is_member])
+            slope[is_member, 0] = column.slope[example][is_member]
+        one = Constraints(
+            stratum=stratum,
+            strata=len(example),
+            numerator=LinearCounts(rate, slope, if_negative[members]),
+            denominator=LinearCounts(rate, np.zeros_like(slope), order.sizes[members] / unit),
+            family=np.zeros(len(members), np.intp),
+            first_rate=np.zeros(1, np.intp),
+            scale=np.array([family.bound.scale]),
+            slack=np.array([slack * unit]),
+            is_error_rate=np.array([family.bound.rate.needs_label]),
+        )
+        constraints = _beside(constraints, one) if constraints else one
+    assert constraints is not None, "an order bounds some family"
+    # With weights, the repair does not take a denominator for a number of the site's own rows.
+    return replace(constraints, weight=rates.weight)
 
 
-def _beside(first: Constraints, second: Constraints, strata: np.ndarray) -> Constraints:
-    """`strata` has the second's stratum for each of the first's."""
+def _restratified(counts: LinearCounts, strata: np.ndarray) -> LinearCounts:
+    return LinearCounts(counts.rate[strata], counts.slope[strata], counts.intercept)
+
+
+def _beside(first: Constraints, second: Constraints) -> Constraints:
+    """They have the same strata."""
     rates = len(first.family)
 
     def both(ours: LinearCounts, theirs: LinearCounts) -> LinearCounts:
         return LinearCounts(
-            np.hstack([ours.rate, rates + theirs.rate[strata]]),
-            np.hstack([ours.slope, theirs.slope[strata]]),
+            np.hstack([ours.rate, rates + theirs.rate]),
+            np.hstack([ours.slope, theirs.slope]),
             np.append(ours.intercept, theirs.intercept),
         )
 

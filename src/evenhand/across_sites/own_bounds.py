@@ -13,8 +13,9 @@ from evenhand.learning.learner import Learner
 from evenhand.models.fitted import FittedModel
 from evenhand.models.parameters import pack
 
-# Where its repair fails, a site goes only this much of the way from its own model.
+# Where its repair fails or throws it far off, a site goes only part of the way from its own model.
 _PARTS_OF_THE_WAY = (1.0, 0.5, 0.25)
+_FAR, _FEW_ROWS = 0.1, 50
 _REPAIR_STREAM = 2**33
 
 
@@ -32,6 +33,15 @@ class OwnBounds:
         self._judged = constraints_of(self.site, self.rows, with_margin=False)
         self.kept = self._met_by(own_only) if is_pursuing else None
 
+    def is_rigid(self, priced: np.ndarray) -> bool:
+        """Whether the repair took `own_only` far from these weights, its own prices' answer.
+
+        A tiny group's few rows have then set the site's rates, and prices cannot move them.
+        """
+        before = self.decisions(self._learner.as_trained(self._position, priced))
+        changed = np.count_nonzero(before != self.decisions(self.own_only))
+        return bool(changed > max(_FAR * len(before), _FEW_ROWS))
+
     def margin(self, fitted: FittedModel) -> np.ndarray:
         margin: np.ndarray = fitted.logits(self._design) - fitted.threshold
         return margin
@@ -45,12 +55,18 @@ class OwnBounds:
     def settled(self, weights: np.ndarray) -> FittedModel:
         """A model near these weights that keeps the site's constraints: at worst `own_only`."""
         learner, own = self._learner, pack(self.own_only.parameters)
+        wanted = self.decisions(learner.as_trained(self._position, learner.model.project(weights)))
+
+        def distance(fitted: FittedModel) -> int:
+            return np.count_nonzero(self.decisions(fitted) != wanted)
+
         for part in _PARTS_OF_THE_WAY:
             between = learner.model.project(own + part * (weights - own))
             fitted = learner.as_trained(self._position, between)
             if self.kept is None:
                 return fitted
-            if repaired := self.repaired(fitted, self.kept):
+            repaired = self.repaired(fitted, self.kept)
+            if repaired and distance(repaired) <= distance(self.own_only) + _FEW_ROWS:
                 return repaired
         return self.own_only
 

@@ -1,18 +1,20 @@
 """How a host's sites answer shared prices.
 
-    logit = unconstrained logit − 4 · the row's expected price + the site's own prices
+    logit = unconstrained logit + lean + the site's own prices
+    lean  = log (gain of flagging a positive row − its price) / (loss of a negative one + its price)
 
-A row's price is that of the hits which deciding it positive would add. It is expected under the
+A row's price is that of the hits which flagging it would add. It is expected under the
 site's models of its groups, so the rule reads no group and does not chase the luck of the site's
 rows. Those models' intercepts carry the site's mix of groups, which is how a site that is fair by
 itself can still narrow the federation's gap. Its own prices are solved last, so they win.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import expit
 
+from evenhand.across_sites.offers import NO_BOUND
 from evenhand.across_sites.rates import Column, SiteRates
 from evenhand.dataset.holdings import Rows
 from evenhand.learning import site_fit
@@ -21,7 +23,6 @@ from evenhand.learning.pretrained import Pretrained
 from evenhand.learning.prices import Pricing, SitePricing
 from evenhand.learning.site_rows import SiteRows
 
-_NO_BOUND = 2.0  # a slack that no gap can pass
 _LOGITS_PER_PRICE = 4  # Near the threshold, regret falls by a quarter for each logit.
 _RIDGE = 1e-5  # The models of all groups add up to a constant, or nearly.
 
@@ -44,7 +45,7 @@ class Responder:
             if is_free or not learner.mitigation_at(at).acts:
                 problem = site.problem
                 is_dropped = is_free | (problem.family < len(site.families))
-                slack = np.where(is_dropped, _NO_BOUND, problem.slack)
+                slack = np.where(is_dropped, NO_BOUND, problem.slack)
                 site.problem = problem._replace(slack=slack, prices=np.zeros_like(problem.prices))
         self._pricing.converge()
         self._sites = [
@@ -58,13 +59,10 @@ class Responder:
         self._pricing.converge()
         return self._pricing.fair()
 
-    def expected(self, priced: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Under the last `weights`, as in `Response`: the sum over the sites."""
-        hits, sensitivity = np.zeros(len(priced)), np.zeros((len(priced), len(priced)))
-        for site in self._sites:
-            hits += site.hits()[priced]
-            sensitivity += site.sensitivity(priced)
-        return hits, sensitivity
+    def expected(self, position: int, priced: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One site's `Response`, under the last `weights`."""
+        site = self._sites[position]
+        return site.hits()[priced], site.sensitivity(priced)
 
 
 class _Site:
@@ -77,19 +75,27 @@ class _Site:
         self._closeness = closeness / closeness.sum()
         self._own_prices, self._at_first = problem.prices, self._following()
 
-        # Each rate's expected slope, as a sum of the directions in which the site's model can move.
+        self._memberships = [self._membership(rows, at) for at in range(len(rows.groupings))]
+        # From a change of each row's logit to the nearest sum of the directions that the site has.
         weighed = problem.directions * self._closeness
-        along = np.zeros((len(weighed), rates.count))
-        memberships = [self._membership(rows, at) for at in range(len(rows.groupings))]
-        for column in rates.columns:
-            slopes = self._expected_slopes(column, memberships[column.grouping])
-            along[:, column.places] = weighed @ slopes.T
         gram = weighed @ problem.directions.T + _RIDGE * np.eye(len(weighed))
-        self._lean_by_price = -_LOGITS_PER_PRICE * np.linalg.solve(gram, along)
+        self._nearest = np.linalg.solve(gram, weighed)
+        cut = expit(np.clip(pricing.threshold, -8, 8))
+        # What a price takes from the worth of flagging a negative row, and a positive one.
+        self._per_price = _LOGITS_PER_PRICE * np.array([cut - 1, cut])[:, None]
+        self._worths = np.ones((2, pricing.rows))
 
     def charge(self, prices: np.ndarray) -> None:
         """The search starts where the bounds that bound the site before would hold it."""
-        lean = self._lean_by_price @ prices
+        by_label = sum(
+            np.outer(slopes, prices[column.places] @ membership)
+            for column, slopes, membership in self._expected_slopes()
+        )
+        worths = 1 - self._per_price * by_label * np.ones(self._pricing.rows)
+        # Below 1 the logarithm goes on straight, so that no price makes a logit infinite.
+        self._worths = np.maximum(worths, 1)
+        if_negative, if_positive = np.log(self._worths) + worths / self._worths - 1
+        lean = self._nearest @ (if_positive - if_negative)
         self._pricing.lean(lean, start=self._own_prices + self._at_first @ lean - lean)
 
     def hits(self) -> np.ndarray:
@@ -100,7 +106,11 @@ class _Site:
 
     def sensitivity(self, priced: np.ndarray) -> np.ndarray:
         by_direction = np.array([self._rates.gained(each)[priced] for each in self._moving()])
-        moves = self._following() @ self._lean_by_price[:, priced]
+        lean_by_price = np.zeros((len(self._nearest), self._rates.count))
+        for column, slopes, membership in self._expected_slopes():
+            by_row = (slopes * [1, -1]) @ (self._per_price / self._worths)
+            lean_by_price[:, column.places] = self._nearest @ (membership * by_row).T
+        moves = self._following() @ lean_by_price[:, priced]
         sensitivity: np.ndarray = -by_direction.T @ moves * self._per_priced_row
         return sensitivity
 
@@ -139,14 +149,15 @@ class _Site:
             membership[~scored] -= np.outer(shares[~scored] / others, given)
         return membership
 
-    def _expected_slopes(self, column: Column, membership: np.ndarray) -> np.ndarray:
-        """(groups, rows), were each row at the threshold."""
-        if_negative, if_positive = column.slope_by_label
-        if if_negative * if_positive < 0:
-            # There either decision is as likely to be right, so the models see no way to move an
-            # accuracy. Only the rows themselves can show one.
-            is_member = column.rate[self._first] == column.places[:, None]
-            slopes: np.ndarray = is_member * column.slope[self._first]
-            return slopes
-        slope = if_negative + (if_positive - if_negative) * expit(self._pricing.threshold)
-        return membership * float(slope * (column.may_count[self._first] @ self._closeness))
+    def _expected_slopes(self) -> Iterator[tuple[Column, np.ndarray, np.ndarray]]:
+        """For each column, two factors of a row's slope: by its label, and by group and row."""
+        for column in self._rates.columns:
+            if column.slope_by_label.prod() < 0:
+                # At the threshold either decision is as likely to be right, so the models see no
+                # way to move an accuracy. Only the rows themselves can show one.
+                is_member = column.rate[self._first] == column.places[:, None]
+                yield column, np.ones(2), is_member * column.slope[self._first]
+            else:
+                share_counted = column.may_count[self._first] @ self._closeness
+                slopes = column.slope_by_label * share_counted
+                yield column, slopes, self._memberships[column.grouping]

@@ -17,6 +17,7 @@ from evenhand.encoding import name_table
 from evenhand.encoding.union import blinding
 from evenhand.errors import EvenhandError
 from evenhand.learning.finish import check_finite
+from evenhand.learning.prices import Priced
 from evenhand.learning.staying import Staying
 from evenhand.methods.base import SiteContext
 from evenhand.mitigations.base import Repaired
@@ -37,13 +38,14 @@ class SharedSide:
         site: SiteContext,
         unconstrained: np.ndarray,
         own_only: Sequence[Repaired],
-        price_warnings: Mapping[int, tuple[str, ...]],
+        priced: Priced,
         earlier: Mapping[str, FittedModel],
     ) -> None:
-        """`price_warnings` are those of `own_only` that still apply if a site meets its bounds."""
+        """`priced` are the sites' weights under their own prices, and `own_only` those repaired."""
         self._site, self._unconstrained, self._earlier = site, unconstrained, earlier
-        self._own_only, self._price_warnings = own_only, price_warnings
+        self._own_only, self._price_warnings = own_only, priced.warnings
         self._own = [OwnBounds(site.learner, at, each.fitted) for at, each in enumerate(own_only)]
+        self._is_rigid = list(map(OwnBounds.is_rigid, self._own, priced.weights))
         self._groups = all_labels(site.learner.sites.sites)
         self._rates: list[SiteRates] = []
         self._drafts: dict[int, _Draft] = {}
@@ -65,9 +67,7 @@ class SharedSide:
             case messages.AskHits():
                 return self._hits(self._draft(messages.OWN_ONLY))
             case messages.AskResponse(_, priced, _, is_free):
-                responder = self._responder(is_free)
-                responder.weights(self._by_rate(request))
-                return messages.Response(*responder.expected(priced))
+                return self._response(priced, self._by_rate(request), is_free)
             case messages.Settle(step, _, _, is_free, may_stay):
                 self._drafts[step] = self._settled(self._by_rate(request), is_free, may_stay)
                 return self._hits(self._drafts[step])
@@ -75,8 +75,8 @@ class SharedSide:
                 draft = self._draft(step)
                 each = (self._offers(draft, at) for at in range(len(self._own)))
                 return messages.Offers(np.asarray(sum(each)))
-            case messages.TakeOffers(step, draft_step, bins, room, taken):
-                order = offers.Order(bins, room, taken)
+            case messages.TakeOffers(step, draft_step, bins, planned, sizes, slacks):
+                order = offers.Order(bins, planned, sizes, slacks)
                 self._drafts[step] = self._made_good(self._draft(draft_step), order, step)
                 return self._hits(self._drafts[step])
             case messages.Conclude(step, bounds):
@@ -145,6 +145,18 @@ class SharedSide:
             )
         return self._responders[is_free]
 
+    def _response(self, priced: np.ndarray, prices: np.ndarray, is_free: bool) -> messages.Response:
+        responder = self._responder(is_free)
+        responder.weights(prices)
+        hits, sensitivity = np.zeros(len(priced)), np.zeros((len(priced), len(priced)))
+        for at, (own, rates) in enumerate(zip(self._own, self._rates, strict=True)):
+            if self._is_rigid[at] and not is_free:
+                hits += rates.hits(own.decisions(own.own_only))[priced]
+            else:
+                own_hits, own_sensitivity = responder.expected(at, priced)
+                hits, sensitivity = hits + own_hits, sensitivity + own_sensitivity
+        return messages.Response(hits, sensitivity)
+
     def _settled(self, prices: np.ndarray, is_free: bool, may_stay: bool) -> _Draft:
         if not (prices.any() or is_free):
             return self._draft(messages.OWN_ONLY)
@@ -153,12 +165,12 @@ class SharedSide:
         if may_stay and self._earlier:
             # With no risks to go by, a site stays only as far as is close to the priced model.
             weights = Staying(learner, self._earlier, risks=None).before_repair(weights)
-        models = [
-            replace(own.own_only, parameters=learner.model.unpack(each))
-            if is_free
-            else own.settled(each)
-            for own, each in zip(self._own, weights, strict=True)
-        ]
+        models = []
+        for own, is_rigid, each in zip(self._own, self._is_rigid, weights, strict=True):
+            if is_free:
+                models.append(replace(own.own_only, parameters=learner.model.unpack(each)))
+            else:
+                models.append(own.own_only if is_rigid else own.settled(each))
         return self._new_draft(models, is_free)
 
     def _offers(self, draft: _Draft, at: int) -> np.ndarray:
@@ -172,11 +184,9 @@ class SharedSide:
             part = offers.own_part(order, self._offers(draft, at))
             if not part.any():
                 continue
-            # The sites that move share the room, so that together they cannot overstep it.
-            down, up = order.room * np.abs(part).sum() / order.taken
-            wanted = rates.hits(own.decisions(models[at])) + part
+            others = order.planned - part - rates.hits(own.decisions(models[at]))
             kept = None if draft.is_free else own.kept
-            constraints = offers.with_part(kept, rates, wanted - down, wanted + up)
+            constraints = offers.with_part(kept, self._shared, rates, others, order)
             if repaired := own.repaired(models[at], constraints, is_free=draft.is_free, turn=step):
                 models[at] = repaired
             else:

@@ -171,6 +171,6 @@ class SiteRun:
         if self._site.plan.federation_fairness:
             assert self._unconstrained is not None, "only methods that pretrain take the key"
             self._shared = SharedSide(
-                self._site, self._unconstrained, self._repaired, warnings, self._earlier
+                self._site, self._unconstrained, self._repaired, self._finished, self._earlier
             )
         return Done()

@@ -40,6 +40,11 @@ class Study:
                 f"Under {self.plan.method} the other sites' constraints shape the shared model, so "
                 "its scores need not be calibrated risks."
             )
+        if self.plan.federation_fairness:
+            caveats.append(
+                "`federation_fairness` shapes only each site's own last step, so the shared model "
+                "that is judged here does not bear it."
+            )
         return caveats
 
 

@@ -54,10 +54,16 @@ def starting_point(
         )
     splitter = _Splitter(run, federation, holdings, was_called)
     sites = tuple(splitter.split(s) if s.name in was_called else s for s in holdings.sites)
+    # Another bound on the federation's gaps asks every site for other decisions.
+    has_same_bounds = (run.plan.federation_fairness, run.plan.aim) == (
+        plan.federation_fairness,
+        plan.aim,
+    )
     models = {
         site.name: run.models.site_models[name]
         for site in sites
-        if (name := was_called.get(site.name))
+        if has_same_bounds
+        and (name := was_called.get(site.name))
         and _same(site.settings, run.site_settings(name), _DECIDING_KEYS)
     }
     manifest["from"] = digest(compact_json(run.manifest))

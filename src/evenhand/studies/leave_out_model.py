@@ -17,7 +17,7 @@ from evenhand.federation import private_coordinator
 from evenhand.federation.coordinator import PREFIX
 from evenhand.federation.local import simulate
 from evenhand.federation.trained import Checkpoint
-from evenhand.federation.unconstrained import unconstrained_holdings
+from evenhand.federation.unconstrained import unconstrained_holdings, unconstrained_plan
 from evenhand.learning.pretrained import Pretrained
 from evenhand.methods import METHODS, check_honoured, mitigation_of
 from evenhand.models.basis import moved
@@ -65,7 +65,8 @@ def leave_out(plan: Plan, holdings: Holdings, site: SiteData) -> LeftOut:
     if len({bool(label) for each in others.sites for label in np.unique(each.train.label)}) < 2:
         raise EvenhandError("The other sites' rows are all of one class.")
     if METHODS[plan.method].pretrains:
-        others = unconstrained_holdings(others)  # Constraints come after all that is shared.
+        # Constraints come after all that is shared.
+        plan, others = unconstrained_plan(plan), unconstrained_holdings(others)
     _, checkpoint = simulate(plan, others, baselines=False)
 
     encoding, own = checkpoint.encoding, _alone(holdings, site)

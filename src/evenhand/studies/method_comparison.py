@@ -158,9 +158,10 @@ def _trial(
 
 
 def _pooled_figures(evidence: Results) -> dict[str, float | None]:
-    """Accuracy over all sites' rows, and the gap there of each definition that a site uses."""
+    """Accuracy over all sites' rows, and the gap there of each definition in use."""
     pooled = evidence.federation
-    in_use = sorted({name for site in evidence.sites.values() for name in site.fairness})
+    of_sites = (name for site in evidence.sites.values() for name in site.fairness)
+    in_use = sorted({*of_sites, *pooled.bounds})
     gaps = {f"pooled_{name}": pooled.fairness[name].test for name in in_use}
     return {"pooled_accuracy": pooled.accuracy} | gaps
 
