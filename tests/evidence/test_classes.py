@@ -139,6 +139,7 @@ def test_a_class_that_nobody_is_given_is_pointed_out():
 @pytest.mark.parametrize(
     ("keys", "reason"),
     [
+        ({"classes": None}, "list them under `classes`"),
         ({"positive": "pass"}, "in place of `positive`"),
         ({"classes": ["fail", "pass"]}, "three or more"),
         ({"classes": ["fail", "pass", "good"]}, "'merit', which `classes` does not list"),

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from evenhand.config import Value
+from evenhand.config.classes import MOST_CLASSES
 from evenhand.config.names import counted, listed, quoted, suggestion
 from evenhand.dataset.files import File
 from evenhand.dataset.holdings import LabelValues
@@ -200,6 +201,8 @@ def _advice(distinct: cells.Categories) -> str:
     if marks := unknown_marks(distinct.keys.to_list(), usual_positives):
         shown = listed(distinct.spellings_of(marks))
         return f"If {shown} means unknown, list it under `missing`. If not, say {advice}"
+    if 2 < len(distinct.keys) <= MOST_CLASSES:
+        advice += " To keep them all apart, list them under `classes`."
     return f"Say {advice}"
 
 

@@ -139,7 +139,9 @@ def _divide(column: pl.Series, where: str, warn: Callable[[str], None]) -> _Site
 
 
 def _as_federation(whole: SiteResults) -> FederationResults:
-    gaps = {name: constraint.gap for name, constraint in whole.fairness.items()}
     return FederationResults(
-        rows=whole.rows, accuracy=whole.accuracy, fairness=gaps, groups=whole.groups
+        rows=whole.rows,
+        accuracy=whole.accuracy,
+        fairness={name: constraint.gap for name, constraint in whole.fairness.items()},
+        groups=whole.groups,
     )
