@@ -19,12 +19,17 @@ _ROUNDING = 1e-5  # more than the solver's own
 
 
 def choose_classes(
-    constraints: Constraints, decided: np.ndarray, effort: np.ndarray, leader: np.ndarray
+    constraints: Constraints,
+    decided: np.ndarray,
+    effort: np.ndarray,
+    leader: np.ndarray,
+    errors: np.ndarray,
+    budget: float,
 ) -> np.ndarray | None:
     """Classes near `decided` that meet the constraints, or None if none are found.
 
-    `effort` (rows, classes) is the cost of each move. Rows that no model can tell apart have the
-    same `leader`, which is one of them, and move together.
+    `effort` (rows, classes) is what each move takes. The moves may add `budget` to the rows'
+    `errors`. Rows that no model can tell apart have one of them as `leader`, and move together.
     """
     from scipy.optimize import Bounds, LinearConstraint, milp
 
@@ -39,11 +44,18 @@ def choose_classes(
     of_row = sparse.csc_array(
         (np.ones(moves), (place, np.arange(moves))), (len(rows), moves + families)
     )
+    of_leader = np.zeros(errors.shape)
+    np.add.at(of_leader, leader, errors)
+    spent = np.append(of_leader[row, to] - of_leader[row, decided[row]], np.zeros(families))
     found = milp(
         np.append(effort[row, to] / np.median(effort[row, to]), np.zeros(families)),
         integrality=np.arange(moves + families) < moves,
         bounds=Bounds(0, 1),
-        constraints=[LinearConstraint(added, -hits, room - hits), LinearConstraint(of_row, ub=1)],
+        constraints=[
+            LinearConstraint(added, -hits, room - hits),
+            LinearConstraint(of_row, ub=1),
+            LinearConstraint(spent, ub=budget),
+        ],
         options={"node_limit": _MOST_NODES, "mip_rel_gap": _NEAR_ENOUGH},
     )
     if found.x is None:

@@ -10,15 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from evenhand.constraints import repair_search
 from evenhand.constraints.excess import Constraints
 from evenhand.constraints.repair_class_choice import choose_classes
 from evenhand.constraints.repair_class_rows import LEAD, smallest_change
 from evenhand.constraints.repair_line import SearchPoint, budget_of
+from evenhand.constraints.repair_search import search
 from evenhand.encoding.design import Design
 
-_MOST_ROUNDS = 6  # in which every class has a turn
-_RESTARTS = 2
+# These bound the time spent on constraints that cannot be met.
+_SEARCHES = 3
+_MOST_TURNS = 24  # in a search
+_MOVES_OF_A_TURN = 1600  # over the number of families, each of which makes a move slower
+_OUT_OF_REACH = 0.5  # A search that leaves this much of the excess is not tried again.
 
 
 class _Point(NamedTuple):
@@ -59,19 +62,17 @@ class ClassRepair:
     def change(self, random: np.random.Generator) -> np.ndarray:
         """To the closest useful model that is found."""
         start = self._at(np.zeros((self._slots + 1, self._constraints.classes)))
-        found = [start]
-        for restart in range(_RESTARTS + 1):
-            point = start
-            for round_ in range(_MOST_ROUNDS):
-                if (round_ or not restart) and (chosen := self._with_chosen_rows(point)):
-                    if self._is_gentle(point, chosen):
-                        return chosen.change
-                    found.append(chosen)
-                before, point = point, self._after_turns(point, random, is_restart=restart > 0)
-                if not 0 < point.excess < before.excess:
-                    break
+        found = []
+        for attempt in range(_SEARCHES + 1):
+            point = self._searched(start, random, is_restart=attempt > 1) if attempt else start
             found.append(point)
             if not point.excess:
+                break
+            if chosen := self._with_chosen_rows(point):
+                found.append(chosen)
+                if not chosen.excess and self._is_gentle(point, chosen):
+                    break
+            if attempt == 1 and point.excess > _OUT_OF_REACH * start.excess:
                 break
         return min(found, key=lambda each: (each.excess, each.spent)).change
 
@@ -85,14 +86,14 @@ class ClassRepair:
     def _with_chosen_rows(self, point: _Point) -> _Point | None:
         behind = point.logits.max(axis=1, keepdims=True) - point.logits
         effort = (behind + LEAD) ** 2 / self._leverage[:, None]
-        chosen = choose_classes(self._constraints, behind.argmin(axis=1), effort, self._leader)
+        decided, spare = point.logits.argmax(axis=1), self._budget - point.spent
+        chosen = choose_classes(
+            self._constraints, decided, effort, self._leader, self._errors, spare
+        )
         if chosen is None:
             return None
         step = smallest_change(self._matrix, self._mobility, point.logits, chosen)
-        if step is None:
-            return None
-        moved = self._at(point.change + step)
-        return moved if moved.spent <= self._budget else None
+        return None if step is None else self._at(point.change + step)
 
     @staticmethod
     def _is_gentle(before: _Point, after: _Point) -> bool:
@@ -101,16 +102,16 @@ class ClassRepair:
         furthest = (before.logits.max(axis=1) - fetched).max()
         return bool(np.abs(after.logits - before.logits).mean() <= furthest + LEAD)
 
-    def _after_turns(
-        self, point: _Point, random: np.random.Generator, *, is_restart: bool
-    ) -> _Point:
-        for given in random.permutation(self._constraints.classes).tolist():
-            turn = self._turn(point.logits, given)
+    def _searched(self, point: _Point, random: np.random.Generator, *, is_restart: bool) -> _Point:
+        classes, idle = self._constraints.classes, 0
+        moves = 1 + _MOVES_OF_A_TURN // len(self._constraints.slack)
+        for given in np.resize(random.permutation(classes), _MOST_TURNS).tolist():
+            turn, change = self._turn(point.logits, given), point.change.copy()
             turn.budget = self._budget - point.spent
-            change = point.change.copy()
-            change[:, given] += repair_search.search(turn, random, is_restart=is_restart).change
-            point = self._at(change)
-            if not point.excess:
+            change[:, given] += search(turn, random, moves, is_restart=is_restart).change
+            before, point = point, self._at(change)
+            idle = 0 if point.excess < before.excess else idle + 1
+            if not point.excess or idle == classes:
                 break
         return point
 

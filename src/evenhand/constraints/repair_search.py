@@ -26,9 +26,15 @@ def best_search(start: SearchPoint, random: np.random.Generator) -> SearchPoint:
     return best
 
 
-def search(point: SearchPoint, random: np.random.Generator, *, is_restart: bool) -> SearchPoint:
+def search(
+    point: SearchPoint,
+    random: np.random.Generator,
+    most_moves: int = _MOST_MOVES,
+    *,
+    is_restart: bool,
+) -> SearchPoint:
     failures = 0
-    for _ in range(_MOST_MOVES):
+    for _ in range(most_moves):
         if point.excess == 0 or failures > _PATIENCE:
             break
         # The first direction is not random, so a restart must skip it to find anything new.
