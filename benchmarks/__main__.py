@@ -13,6 +13,7 @@ from evenhand.errors import EvenhandError
 PARTS = [
     "prediction",
     "classes",
+    "class_constraints",
     "federation_fairness",
     "new_people",
     "signable",

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -106,6 +106,15 @@ class Scored(NamedTuple):
         return fitted.coef_.item()
 
 
+class JointChances(NamedTuple):
+    """One site's rows, with each one's chance of each group and class together."""
+
+    label: np.ndarray
+    group: np.ndarray
+    train: np.ndarray
+    chances: np.ndarray  # (rows, groups, classes)
+
+
 def trained(settings: Mapping, seed: int, **changes) -> TrainedFederation:
     return train({**settings, **changes}, seed)[0]
 
@@ -164,6 +173,17 @@ def pooled_chances(settings: Mapping, seed: int) -> pl.DataFrame:
         risk=expit(case.answer(script, pooled=pooled)),
         group_chance=expit(case.with_group_as_label().answer(script, pooled=pooled)),
     )
+
+
+def joint_chances(settings: Mapping, seed: int) -> list[JointChances]:
+    """By site, from pooled LightGBM on a label that is the group and the class together."""
+    case, (script, pooled) = _Case(settings, seed), _RISK_SCRIPTS[LIGHTGBM_POOLED]
+    label, group, held_out = (case.rows[n].to_numpy() for n in ("label", "group", "held_out"))
+    classes = label.max() + 1
+    case.rows = case.rows.with_columns(label=group * classes + label)
+    chances = softmax(case.answer(script, pooled=pooled), axis=1).reshape(len(label), -1, classes)
+    sites = ((case.rows["site"] == site).to_numpy() for site in case.constraints)
+    return [JointChances(label[at], group[at], ~held_out[at], chances[at]) for at in sites]
 
 
 class _Case:
