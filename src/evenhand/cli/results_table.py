@@ -13,6 +13,7 @@ from evenhand.config.names import counted
 from evenhand.evidence.gaps import ConstraintResults
 from evenhand.evidence.results import FederationResults, Results, SiteResults
 from evenhand.fairness.definitions import DEFINITIONS, rates_for
+from evenhand.fairness.verdicts import estimate
 from evenhand.report import bound_wording, settling_wording, site_wording, verdict_wording
 from evenhand.report.attention import by_attention
 from evenhand.report.formatting import ends, figure, gap, heading, in_order, series
@@ -194,7 +195,9 @@ def _explain_bounds(results: Results) -> None:
             verdict_wording.shown(name, bound),
             f"{name} is {bound.verdict}.",
             verdict_wording.not_carried_over(name, bound),
+            bound_wording.caveat(bound),
             bound_wording.without(bound),
+            bound_wording.joined(bound),
         ]
         say(f"  {' '.join(filter(None, sentences))}")
     costs = {name: site.shared_cost for name, site in results.sites.items()}
@@ -214,6 +217,9 @@ def _explanation(site: SiteResults) -> Iterator[str]:
             f"{definition} is {constraint.verdict}.",
             verdict_wording.not_carried_over(definition, constraint),
         ]
+        if site.classes:
+            found = estimate(site.definitions[definition], site.tallies())
+            sentences.append(verdict_wording.extremes(found, words))
         if to_settle := settling_wording.to_settle(definition, constraint, words, site.is_audit):
             sentences += [verdict_wording.blanks(definition, constraint), to_settle]
         yield " ".join(filter(None, sentences))

@@ -9,6 +9,7 @@ from evenhand.evidence.bounds import BoundResults
 from evenhand.evidence.results import SiteResults
 from evenhand.evidence.shared_cost import SharedCost
 from evenhand.fairness.verdicts import VERDICTS, Verdict
+from evenhand.report import verdict_wording
 from evenhand.report.accuracy_wording import change
 from evenhand.report.formatting import UNDEFINED, gap, percent
 
@@ -28,6 +29,12 @@ def answer(bound: BoundResults) -> str:
     return f"{_ANSWERS[bound.verdict]} {caveat(bound)}".rstrip()
 
 
+def conclusion(definition: str, bound: BoundResults) -> str:
+    if bound.test is None and bound.why_unmeasured:
+        return bound.why_unmeasured
+    return verdict_wording.conclusion(definition, bound)
+
+
 def caveat(bound: BoundResults) -> str:
     """Where training did not leave the bound holding."""
     if bound.why_unmeasured:
@@ -37,7 +44,7 @@ def caveat(bound: BoundResults) -> str:
     if bound.is_blocked:
         return "It is missed on the training rows, where the sites' own constraints won."
     if bound.is_after_join:
-        return "Since a site joined, it is missed on the training rows."
+        return "After the latest join, it is missed on the training rows."
     return "It is missed on the training rows."
 
 
@@ -55,9 +62,16 @@ def without(bound: BoundResults) -> str:
 
 
 def joined(bound: BoundResults) -> str:
-    if bound.test_before_join is None:
-        return ""
-    return f"Before the latest join it was {gap(bound.test_before_join, bound.tolerance)}."
+    by_rows = {
+        "training": (bound.train_before_join, bound.train),
+        "held-out": (bound.test_before_join, bound.test),
+    }
+    moves = [
+        f"from {gap(before, bound.tolerance)} to {gap(after, bound.tolerance)} on the {rows} rows"
+        for rows, (before, after) in by_rows.items()
+        if before is not None and after is not None
+    ]
+    return f"The latest join moved it {', and '.join(moves)}." if moves else ""
 
 
 def allowance(bound: BoundResults) -> str:
