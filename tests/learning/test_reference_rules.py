@@ -3,8 +3,13 @@
 import numpy as np
 import pytest
 
+from evenhand.config import load_federation
+from evenhand.dataset.prepare import prepare
+from evenhand.federation.local import simulate
 from evenhand.learning import reference_rules
+from evenhand.learning.borrowing import Luck, Reference
 from evenhand.learning.reference_rules import ALL_ROWS, POSITIVES, THRESHOLDS
+from tests.support import federation
 
 AT_ZERO = np.abs(THRESHOLDS).argmin()
 
@@ -38,3 +43,14 @@ def test_pooling_finds_the_mean_gap_and_how_much_sites_differ(deviation):
 def test_two_sites_lend_nothing():
     pooled = reference_rules.pooled(reference_rules.gap_sums(*drawn([0.1, 0.1], 400)))
     assert pooled.variance_of_mean.min() > 1
+
+
+def test_the_pooled_evidence_reaches_a_sites_prices(monkeypatch):
+    def weights():
+        loaded = load_federation(federation(model="logistic"))
+        trained, _ = simulate(loaded.plan(), prepare(loaded, 0), baselines=False)
+        return trained.sites[0].model.parameters.direct
+
+    with_evidence = weights()
+    monkeypatch.setattr(Reference, "luck", lambda *_: Luck())
+    assert not np.allclose(weights(), with_evidence)

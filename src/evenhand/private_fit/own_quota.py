@@ -95,8 +95,10 @@ class OwnQuotas:
                 groups=np.arange(2),
                 slopes=pair.slopes,
                 intercept=pair.intercept,
-                # Firmer than an own bound, since small misses at many sites add up.
-                rows=np.sqrt(pair.people * pair.quota.people[pair.groups]),
+                # Firmer than an own bound, since small misses at many sites add up. As there, the
+                # pairs that push on one group share their force.
+                rows=np.sqrt(pair.people * pair.quota.people[pair.groups])
+                / (len(pair.quota.tags) - 1),
                 given=1,
             )
             for place, pair in enumerate(self.pairs(rows))
