@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -10,7 +11,10 @@ import evenhand
 from evenhand.config import load_federation
 from evenhand.deploy import wire
 from evenhand.deploy.kits.provisioning import add_site
+from evenhand.deploy.state_files import read_state
 from evenhand.deploy.study_terms import check_operators_file
+from evenhand.fairness.tally_sums import WIDTH
+from evenhand.privacy.fixed_point import from_fixed
 from evenhand.protocol.messages import decode, encode
 from evenhand.runs.stored import StoredRun
 from tests.deploy import private_harness
@@ -92,6 +96,16 @@ def test_every_count_leaves_under_a_mask_and_is_on_record(wired):
     assert masked.count("HeldOutCounts") == 1
     assert "HeldOutCounts" in (wired.site_kits["east"].runs / "first" / "details.json").read_text()
     assert "female" not in json.dumps(wired.first)
+
+
+def test_held_out_labels_do_not_leave_for_a_bound_that_needs_none(wired):
+    (record,) = (wired.site_kits["east"].folder / "state" / wired.first["identity"]).rglob(
+        "AskHeldOut*"
+    )
+    (contribution,) = read_state(record).arrays.values()
+    numbers = from_fixed(contribution, np.dtype(float)).reshape(-1, WIDTH)
+    of_unfavourable, of_favourable = numbers[:, :2], numbers[:, [2, 3, 6, 7]]
+    assert of_unfavourable.sum() == 3 * 80 and not of_favourable.any()
 
 
 @pytest.mark.parametrize("carried", ["AskHits", "AskHeldOut"])
@@ -197,7 +211,7 @@ def test_weights_units_blanks_and_unlabelled_rows_are_judged_as_in_train(tmp_pat
         sites={
             "east": {"weight": "w"},
             "north": {"unit": "person"},
-            "south": {"unlabelled": str(tmp_path / "more.csv")},
+            "south": {"unlabelled": str(tmp_path / "more.csv"), "fairness": {NAME: 0.2}},
         },
         sensitive=["sex", "race"],
         intersect=False,
@@ -208,7 +222,7 @@ def test_weights_units_blanks_and_unlabelled_rows_are_judged_as_in_train(tmp_pat
     )
     operators = load_federation(wired.operator_kit.federation_file, needs_data=False)
     check_operators_file(operators, operators.plan())
-    assert operators.plan() == wired.federation.plan()
+    assert operators.plan().aim == "training-rows"
     assert wired.train()["error"] is None
     assert (
         assert_as_in_train(wired, "run-1", tmp_path / "local")

@@ -9,7 +9,8 @@ from evenhand.config.names import name_key
 from evenhand.dataset.holdings import Grouping, SiteData
 from evenhand.deploy.held_out_sum import AskHeldOut, HeldOutCounts
 from evenhand.evidence.decisions import decide, decide_split
-from evenhand.fairness.definitions import DEFINITIONS
+from evenhand.evidence.selections import selections
+from evenhand.fairness.definitions import DEFINITIONS, RATES, SHARE_SELECTED
 from evenhand.fairness.tally import Tally
 from evenhand.fairness.tally_sums import WIDTH, to_sums
 from evenhand.federation.trained import Sent, TrainedFederation
@@ -23,18 +24,16 @@ def held_out_counts(trained: TrainedFederation, asked: AskHeldOut) -> HeldOutCou
     assert own.own_only is not None
     site, design = own.data, trained.design
     needs_label = [DEFINITIONS[bound.definition].needs_label for bound in trained.shared_bounds]
-    without_label = replace(site.test, label=np.full(len(site.test), not site.favours_positive))
-    rows = site.test if any(needs_label) else without_label
 
-    def laid_out(tallies: list[Tally]) -> np.ndarray:
-        return _in_agreed_order(site, tallies, asked)
+    def laid_out(tallies: list[Tally], *, by_label: bool) -> np.ndarray:
+        return _in_agreed_order(site, tallies if by_label else [*map(_of_no_label, tallies)], asked)
 
-    split = decide_split(own.model, design, site, without_label)
-    has_unlabelled = site.unlabelled is not None and len(site.unlabelled.judging) > 0
-    together = laid_out(split.together if has_unlabelled else split.labelled.tallies)
+    split = decide_split(own.model, design, site, site.test)
+    own_only = decide(own.own_only, design, site, site.test)
+    together = laid_out(split.tallies(DEFINITIONS["demographic_parity"]), by_label=False)
     return HeldOutCounts(
-        final=laid_out(decide(own.model, design, site, rows).tallies),
-        own_only=laid_out(decide(own.own_only, design, site, rows).tallies),
+        final=laid_out(split.labelled.tallies, by_label=any(needs_label)),
+        own_only=laid_out(own_only.tallies, by_label=any(needs_label)),
         with_unlabelled=np.zeros_like(together) if all(needs_label) else together,
         values=_hashed_values(site.test.groupings[0]),
     )
@@ -44,6 +43,13 @@ def as_sent(counts: HeldOutCounts) -> Sent:
     """For the site's report, beside what its host has sent."""
     numbers = sum(array.size for array in counts.arrays().values())
     return Sent(HeldOutCounts.__name__, HeldOutCounts.__doc__ or "", 1, numbers, summed=True)
+
+
+def _of_no_label(tally: Tally) -> Tally:
+    """Only who was selected. Other rates' sizes would tell of the labels."""
+    selected = selections(tally).as_tally(tally.name, ())
+    sizes = selected.sizes(SHARE_SELECTED)
+    return replace(selected, effective={rate.name: sizes for rate in RATES})
 
 
 def _in_agreed_order(site: SiteData, tallies: list[Tally], asked: AskHeldOut) -> np.ndarray:
