@@ -195,14 +195,18 @@ class _Steering:
     def _unmet(
         self, draft: _Draft, sizes: np.ndarray, among: Collection[str] | None = None
     ) -> dict[str, float]:
-        """By how much, for each bound that is defined and does not hold."""
-        return {
-            each.definition: DEFINITIONS[each.definition].excess(each.gap, each.tolerance)
-            for each in self._rates.standing(draft.hits, sizes)
-            if each.gap is not None
-            and not each.holds
-            and (among is None or each.definition in among)
-        }
+        """By how much, for each bound that does not hold, unless no draft could define it."""
+        at_first = self._rates.standing(self._own_only.hits, sizes)
+        unmet = {}
+        for first, bound in zip(at_first, self._rates.standing(draft.hits, sizes), strict=True):
+            name = bound.definition
+            if bound.holds or (among is not None and name not in among):
+                continue
+            if bound.gap is not None:
+                unmet[name] = DEFINITIONS[name].excess(bound.gap, bound.tolerance)
+            elif first.gap is not None:  # To select nobody is no way to meet a ratio.
+                unmet[name] = 1.0
+        return unmet
 
     def _meets(self, draft: _Draft, sizes: np.ndarray, firm: Collection[str]) -> bool:
         return self._is_useful(draft) and not self._unmet(draft, sizes, firm)

@@ -13,6 +13,9 @@ from evenhand.fairness.definitions import DEFINITIONS
 # The sites are mixed differently in training and in judging if this share of rows would have to
 # move between sites to mix them alike.
 _UNLIKE_MIX = 0.05
+_REMEDY = (
+    " No useful models were found that meet it. Loosen it, or merge tiny groups with `groups`."
+)
 
 
 def about_bounds(bounds: Mapping[str, BoundResults]) -> Iterator[str]:
@@ -31,7 +34,7 @@ def _about_training(subject: str, bound: BoundResults) -> Iterator[str]:
         yield f"{subject} is undefined on the training rows, which have no two groups to compare."
     elif not bound.holds_in_training:
         gap = beside(bound.train, bound.tolerance, 4)
-        why = ""
+        why = "" if bound.is_after_join or bound.allowance else _REMEDY
         if bound.is_blocked:
             why = (
                 " The sites' own constraints stand in its way, and they win. Loosen theirs, or "
