@@ -12,7 +12,7 @@ LINE = "federation_fairness = { demographic_parity = 0.02, selection_ratio = 0.8
 
 @pytest.fixture(scope="module")
 def wired(tmp_path_factory):
-    wired = Wired(tmp_path_factory.mktemp("consent"), federation_fairness=BOUND)
+    wired = Wired(tmp_path_factory.mktemp("consent"), federation_fairness=BOUND, favourable=1)
     edit(wired.site_kits["west"].federation_file, LINE, "")  # as in a kit of an earlier release
     return wired
 

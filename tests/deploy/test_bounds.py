@@ -18,7 +18,7 @@ from evenhand.privacy.fixed_point import from_fixed
 from evenhand.protocol.messages import decode, encode
 from evenhand.runs.stored import StoredRun
 from tests.deploy import private_harness
-from tests.deploy.harness import SITES, Wired, ledger, share
+from tests.deploy.harness import SITES, Wired, edit, ledger, share
 from tests.support import people
 
 NAME, TOLERANCE = "demographic_parity", 0.03
@@ -191,6 +191,14 @@ def test_the_operator_is_told_at_once_of_a_method_that_cannot_keep_a_bound(wired
         "train", run=None, label="y", plan=plan, sites=list(SITES), quorum=None, timeout=1, wait=1
     )
     assert "fedavg cannot honour `federation_fairness`" in answer["error"]
+
+
+def test_a_site_with_other_groups_stops_the_run_with_the_reason(wired):
+    file = wired.site_kits["west"].federation_file
+    edit(file, 'sensitive = ["sex"]', 'sensitive = ["sex", "race"]')
+    report = wired.train()
+    edit(file, 'sensitive = ["sex", "race"]', 'sensitive = ["sex"]')
+    assert "compares the same groups at every site" in report["error"] and not report["shared"]
 
 
 def test_weights_units_blanks_and_unlabelled_rows_are_judged_as_in_train(tmp_path):

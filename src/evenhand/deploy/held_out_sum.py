@@ -59,6 +59,6 @@ def cautions(bounds: Mapping[str, BoundResults], *, is_private: bool) -> Iterato
             )
         elif bound.ruled_out(DEFINITIONS[name]) is None:
             yield (
-                f"{subject} cannot be shown to be met: some group or sensitive column has too few "
-                "held-out rows to compare. Merge small groups with `groups`."
+                f"{subject} cannot be shown to be met: a group has too few held-out rows, or a "
+                "sensitive column has one value. Merge small groups with `groups`."
             )
