@@ -10,11 +10,13 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 
-def decide(rows: pl.DataFrame, site_tolerance: float, federation_tolerance: float) -> np.ndarray:
-    """`rows` has `site`, `held_out`, `risk` and `group_chance`."""
+def decide(
+    rows: pl.DataFrame, by_site: dict[str, float], federation_tolerance: float
+) -> np.ndarray:
+    """`rows` has `site`, `held_out`, `risk` and `group_chance`. `by_site` has their tolerances."""
     site, train = rows["site"].to_numpy(), ~rows["held_out"].to_numpy()
     chance, gain = rows["group_chance"].to_numpy(), 2 * rows["risk"].to_numpy() - 1
-    levels = [(site == name, site_tolerance) for name in np.unique(site)]
+    levels = [(site == name, tolerance) for name, tolerance in by_site.items()]
     levels.append((np.ones(len(site), bool), federation_tolerance))
 
     exposures, limits = [], []

@@ -15,6 +15,7 @@ from evenhand.federation.trained import TrainedFederation
 PARITY = "demographic_parity"
 SITE_TOLERANCE, FEDERATION_TOLERANCE = 0.05, 0.02
 BEST = "Linear programme on pooled LightGBM"
+_TINY_GROUP = 20  # training rows; one decision then moves its rate by more than the tolerance
 _JUDGED_GROUP = 100  # held-out rows; a site with a smaller group has too noisy a gap to count
 
 _SHARED = {"federation_fairness": {PARITY: FEDERATION_TOLERANCE}}
@@ -43,36 +44,70 @@ def acs(seed: int) -> Settings:
     return settings | tables | {"sensitive": ["RAC1P"], "categorical": codes, "sites": {}}
 
 
-STUDIES: dict[str, Callable[[int], Settings]] = {"Adult by sex": adult, "ACS by race": acs}
+# Adult's sites differ much from seed to seed, so it takes more.
+STUDIES: dict[str, tuple[Callable[[int], Settings], Sequence[int]]] = {
+    "Adult by sex": (adult, range(5)),
+    "ACS by race": (acs, SEEDS),
+}
+_HEADER = (
+    "System",
+    "Accuracy",
+    "Less the best rule's",
+    "By seed",
+    "Federation's gap, training",
+    "Held out",
+    "Worst site's gap, training",
+    "Held out",
+)
 
 
-def run(seeds: Sequence[int] = SEEDS) -> None:
-    header = (
-        "System",
-        "Accuracy",
-        "Less the best rule's",
-        "Federation's gap, training",
-        "Federation's gap, held out",
-        "Worst site's, training",
-        "Worst site's, held out",
-    )
-    for name, study in STUDIES.items():
-        by_seed = [trial(study(seed), seed) for seed in seeds]
-        means = {key: np.mean([each[key] for each in by_seed], axis=0) for key in by_seed[0]}
-        rows = (
-            (system, f"{accuracy:.4f}", f"{accuracy - means[BEST][0]:+.4f}", *gaps)
-            for system, (accuracy, *gaps) in means.items()
-        )
-        print_table(f"{name}, {len(seeds)} seeds", header, rows)
+def run(studies: Sequence[str] = (*STUDIES,)) -> None:
+    """The programme bounds expected gaps, so it pays nothing for a tiny group's own rows.
+
+    Evenhand does. Where a site has such a group, a second table frees it from its constraint.
+    """
+    for name in studies:
+        study, seeds = STUDIES[name]
+        every = [trial(study(seed), seed) for seed in seeds]
+        _print(f"{name}, {len(seeds)} seeds", every)
+        tiny = [_with_a_tiny_group(study(seed), seed) for seed in seeds]
+        if any(tiny):
+            freed = [
+                trial(study(seed), seed, sites) if sites else as_before
+                for seed, sites, as_before in zip(seeds, tiny, every, strict=True)
+            ]
+            count = sum(map(len, tiny))
+            _print(f"{name}, with no constraint at the {count} sites that have a tiny group", freed)
 
 
-def trial(settings: Settings, seed: int, names: Sequence[str] = (*SYSTEMS,)) -> dict[str, list]:
-    settings = settings | {"fairness": {PARITY: SITE_TOLERANCE}}
+def trial(settings: Settings, seed: int, freed: Sequence[str] = ()) -> dict[str, list[float]]:
     rows = systems.pooled_chances(settings, seed)
-    decided = {BEST: both_levels.decide(rows, SITE_TOLERANCE, FEDERATION_TOLERANCE)}
-    for name in names:
-        decided[name] = _decisions(systems.trained(settings, seed, **SYSTEMS[name]))
+    bound = {site: SITE_TOLERANCE for site in rows["site"].unique().sort() if site not in freed}
+    settings = settings | {
+        "fairness": {PARITY: SITE_TOLERANCE},
+        "sites": {site: {"fairness": {}} for site in freed},
+    }
+    decided = {BEST: both_levels.decide(rows, bound, FEDERATION_TOLERANCE)}
+    for name, changes in SYSTEMS.items():
+        decided[name] = _decisions(systems.trained(settings, seed, **changes))
+    rows = rows.with_columns(is_bound=pl.col("site").is_in([*bound]))
     return {name: _figures(rows.with_columns(decided=each)) for name, each in decided.items()}
+
+
+def _print(title: str, by_seed: list[dict[str, list[float]]]) -> None:
+    best, rows = np.array([each[BEST][0] for each in by_seed]), []
+    for system in by_seed[0]:
+        accuracy, *gaps = np.transpose([each[system] for each in by_seed])
+        leads = [f"{lead:+.4f}" for lead in (np.mean(accuracy - best), *(accuracy - best))]
+        leads = ["", ""] if system == BEST else [leads[0], ", ".join(leads[1:])]
+        rows.append((system, f"{accuracy.mean():.4f}", *leads, *np.mean(gaps, axis=1)))
+    print_table(title, _HEADER, rows)
+
+
+def _with_a_tiny_group(settings: Settings, seed: int) -> list[str]:
+    training = systems.pooled_chances(settings, seed).filter(~pl.col("held_out"))
+    sizes = training.group_by("site", "group").len()
+    return sizes.filter(pl.col("len") < _TINY_GROUP)["site"].unique().sort().to_list()
 
 
 def _decisions(trained: TrainedFederation) -> np.ndarray:
@@ -91,7 +126,11 @@ def _figures(rows: pl.DataFrame) -> list[float]:
     sizeable = held_out.filter(pl.len().over("site", "group").min().over("site") >= _JUDGED_GROUP)
     accuracy = (held_out["decided"] == held_out["label"]).mean()
     gaps = [_widest_gap(each.with_columns(site=0)) for each in (training, held_out)]
-    return [accuracy, *gaps, _widest_gap(training), _widest_gap(sizeable)]
+    return [
+        accuracy,
+        *gaps,
+        *(_widest_gap(each.filter("is_bound")) for each in (training, sizeable)),
+    ]
 
 
 def _widest_gap(rows: pl.DataFrame) -> float:

@@ -32,6 +32,10 @@ _ORDERS = 6  # in a row, since a site may fail to make its offer good
 _HIGHEST_PRICE = 2 * aim.HIGHEST_PRICE
 # For a bound that cannot be met: a point of gap may cost a fifth of a point of accuracy.
 _GENTLE_PRICE = 0.1
+# The features say little of who is in a small group, so a price would change many decisions for
+# each hit. Such a group is left to the offers, and its price rises only if they fail.
+_FIRST_PRICE_OF_A_HIT, _GENTLE_PRICE_OF_A_HIT, _RISE = 6.0, 1.0, 4.0
+_AT_A_LIMIT = 0.99
 _NEAR = aim.ERRORS_INSIDE / 2  # standard errors; hard decisions this near keep half the margin
 # As in a site's repair: a useful federation loses at most this share of its lead over the best
 # constant, or this share of its rows if that is more.
@@ -123,32 +127,38 @@ class _Steering:
         if not len(pairs):
             draft = self._settled(np.zeros(0), is_free, may_stay=False)
             return self._closed(draft, self._sizeable, firm)
-        highest_prices = np.where(is_firm, _HIGHEST_PRICE, _GENTLE_PRICE)
+        highest = np.where(is_firm, _HIGHEST_PRICE, _GENTLE_PRICE)
+        smaller_share = pairs.smaller(self.sizes[pairs.priced]) / self._rows
+        at_first = np.where(is_firm, _FIRST_PRICE_OF_A_HIT, _GENTLE_PRICE_OF_A_HIT) * smaller_share
+        no_offsets = np.zeros(len(pairs.priced))
         goal = dual.Goal(
-            self._errors_inside, pairs.slack, highest_prices, np.zeros(len(pairs.priced))
+            self._errors_inside, pairs.slack, np.minimum(at_first, highest), no_offsets
         )
         point = None
         for attempt in range(_ATTEMPTS):
             point = dual.search(pairs, goal, lambda at: self._response(at, is_free), point)
             draft = self._settled(point.multipliers, is_free, may_stay=attempt == 0)
             hard = self._priced_rates(draft)
-            astray = pairs.gaps(hard - point.rates - goal.offsets) / pairs.errors(hard)
-            is_binding = is_firm & (point.multipliers > 0)
-            is_near = astray**2 @ is_binding <= _NEAR**2 * is_binding.sum()
-            is_at_limit = (point.multipliers * pairs.others >= 0.99 * highest_prices)[is_firm].any()
-            if not self._is_useful(draft) and is_near:
+            errors, paid = pairs.errors(hard), point.multipliers * pairs.others
+            astray = pairs.gaps(hard - point.rates - goal.offsets) / errors
+            is_binding = is_firm & (paid > 0) & (paid < _AT_A_LIMIT * goal.highest_prices)
+            counts_for = is_binding * smaller_share  # Offers mend a small group cheaply anyway.
+            is_near = astray**2 @ counts_for <= _NEAR**2 * counts_for.sum()
+            if is_near and not self._is_useful(draft):
                 if not goal.errors_inside:
                     break
                 goal = goal._replace(errors_inside=0)  # A margin is not worth that much.
-            elif is_near or is_at_limit or attempt > 0:
+            elif is_near or attempt > 0:
                 closed = self._closed(draft, self._sizeable, firm)
-                if self._meets(closed, self._sizeable, firm) or is_at_limit:
+                is_past = is_firm & (pairs.gaps(hard) > pairs.slack)
+                is_hopeless = (is_past & (paid >= _AT_A_LIMIT * highest)).any()
+                if self._meets(closed, self._sizeable, firm) or is_hopeless:
                     return closed
                 # Single decisions could not close it, so the prices must go further.
-                past = pairs.gaps(hard) - pairs.slack
-                further = pairs.slack - _NEAR * pairs.errors(hard) * (attempt + 1) / _ATTEMPTS
-                ceilings = np.where(past > 0, further, goal.ceilings)
-                goal = goal._replace(ceilings=ceilings)
+                further = pairs.slack - _NEAR * errors * (attempt + 1) / _ATTEMPTS
+                higher = np.minimum(goal.highest_prices * _RISE**is_firm, highest)
+                ceilings = np.where(is_past, further, goal.ceilings)
+                goal = goal._replace(ceilings=ceilings, highest_prices=higher)
             # Hard decisions will stray from the expected ones much as they just did.
             goal = goal._replace(offsets=hard - point.rates)
         return draft

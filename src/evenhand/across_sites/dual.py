@@ -62,6 +62,10 @@ class Pairs:
         raised = np.bincount(self._higher, self._scale * multipliers, count)
         return raised - np.bincount(self._lower, multipliers, count)
 
+    def smaller(self, by_rate: np.ndarray) -> np.ndarray:
+        values: np.ndarray = np.minimum(by_rate[self._higher], by_rate[self._lower])
+        return values
+
     def along(self, matrix: np.ndarray) -> np.ndarray:
         """A quadratic form among the rates, at each pair's own direction."""
         high, low, scale = self._higher, self._lower, self._scale

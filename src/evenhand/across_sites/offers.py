@@ -77,14 +77,29 @@ def cheapest_order(
         chosen[members] = places[:, best]
         fewest[members], most[members] = lows[:, best], highs[:, best]
     planned = reachable[np.arange(len(hits)), chosen]
-    slacks = np.full(len(shared.families), NO_BOUND)
+    return Order(chosen - len(EFFORTS), *_without_room(shared, members_of, hits, planned, sizes))
+
+
+def _without_room(
+    shared: SharedRates,
+    members_of: dict[int, np.ndarray],
+    hits: np.ndarray,
+    planned: np.ndarray,
+    sizes: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Any room that a plan left, every site would take for its own, and none would do its part.
+
+    So a band narrows to the planned rates, and a rate that is to move is told as just reaching it.
+    """
+    told, slacks = planned.copy(), np.full(len(shared.families), NO_BOUND)
     for at, members in members_of.items():
         bound, rates = shared.families[at].bound, planned[members] / sizes[members]
-        slacks[at] = bound.slack
-        if (planned != hits)[members].any():
-            # Any room that the plan leaves, each site would take for its own.
+        slacks[at], change = bound.slack, (planned - hits)[members]
+        if change.any():
             slacks[at] = min(bound.scale * rates.max() - rates.min() + _ROUNDING, bound.slack)
-    return Order(chosen - len(EFFORTS), planned, sizes, slacks)
+            edge = np.where(change > 0, rates.min(), rates.max()) * sizes[members]
+            told[members] = np.where(change != 0, edge, planned[members])
+    return told, sizes, slacks
 
 
 def own_part(order: Order, offers: np.ndarray) -> np.ndarray:

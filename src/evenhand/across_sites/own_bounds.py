@@ -6,7 +6,7 @@ import numpy as np
 
 from evenhand.across_sites.dual import SIZEABLE
 from evenhand.constraints.excess import Constraints
-from evenhand.constraints.operating_point import error_costs
+from evenhand.constraints.operating_point import error_costs, share_excess
 from evenhand.constraints.repair import RepairProblem, repair
 from evenhand.constraints.strata import constraints_of
 from evenhand.learning.learner import Learner
@@ -78,7 +78,17 @@ class OwnBounds:
         problem = replace(problem, share=None) if is_free else problem
         key = self._learner.sites.random_keys[self._position]
         repaired = repair(fitted, problem, np.random.default_rng([key, _REPAIR_STREAM, turn]))
-        return repaired if problem.holds(repaired) else None
+        keeps_share = is_free or self._past_share(repaired) <= self._past_share(self.own_only)
+        return repaired if keeps_share and problem.holds(repaired) else None
+
+    def _past_share(self, fitted: FittedModel) -> float:
+        """One repair keeps near `decision.share`, but several in a row could drift from it."""
+        if (share := self.site.settings.decision.share) is None:
+            return 0
+        weight = np.ones(len(self.rows)) if self._labelled is None else self._labelled
+        # The threshold that a repair starts from may itself be a row off.
+        extra = abs(weight @ self.decisions(fitted) - share * weight.sum()) - weight.max()
+        return float(share_excess(np.maximum(extra, 0), share, weight.sum()))
 
     def _problem(self, constraints: Constraints) -> RepairProblem:
         rows, share = self.rows, self.site.settings.decision.share
