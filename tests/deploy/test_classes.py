@@ -123,6 +123,11 @@ def test_the_coordinator_stores_no_results_of_other_classes(results, classes):
         checked_results("east", wire.SharedResults(results), is_private=False, classes=classes)
 
 
+def test_the_operator_is_told_at_once_that_classes_cannot_be_retrained(wired, report):
+    with pytest.raises(AssertionError, match="--from cannot go with `classes`"):
+        wired.begin(from_run="first")
+
+
 def test_a_newcomer_gets_a_model_of_every_class(wired, report):
     kit = add_site(wired.kits, "new")
     graded_people(400, 7).write_csv(kit.folder / "data.csv")

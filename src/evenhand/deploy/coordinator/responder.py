@@ -107,8 +107,11 @@ class Coordinator:
         task = name_key(label), plan.model, plan.hidden
         if task != (name_key(earlier["label"]), before.model, before.hidden):
             raise EvenhandError(f"Run {name} has another `label` or `model`. Train without --from.")
-        if plan.classes != before.classes:
-            raise EvenhandError(f"Run {name} has other `classes`. Train without --from.")
+        if plan.classes or before.classes:
+            raise EvenhandError(
+                "--from cannot go with `classes`, since it keeps each earlier yes or no decision "
+                "where it can. Train without it."
+            )
         if plan.is_private:
             return  # Each site goes on from its own encoding.
         if before.is_private:
