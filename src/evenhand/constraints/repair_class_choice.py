@@ -12,8 +12,9 @@ from evenhand.constraints.excess import Constraints
 
 # Moves are of a kind if they take rows of one stratum from one class to one other.
 _MOST_OF_A_KIND = 12
-_MOST_MOVES = 1024
-_MOST_NODES = 100  # bounds the solver's work, and unlike a time limit is the same on any machine
+_MOST_MOVES, _FEWEST_MOVES = 1024, 256
+_MOVES_TIMES_FAMILIES = 16_384  # Each family makes the programme harder.
+_MOST_NODES = 10  # bounds the solver's work, and unlike a time limit is the same on any machine
 _NEAR_ENOUGH = 0.2  # of the least effort
 _ROUNDING = 1e-5  # more than the solver's own
 
@@ -34,6 +35,8 @@ def choose_classes(
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     row, to = _cheapest_moves(constraints, decided, effort, leader)
+    if not len(row):
+        return None
     sizes, family = constraints.denominator.intercept, constraints.family
     moves, families = len(row), len(constraints.slack)
     floors = sparse.csc_array((-sizes, (np.arange(len(sizes)), family)))
@@ -72,14 +75,16 @@ def _cheapest_moves(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each one's leader and new class."""
     leads = leader == np.arange(len(leader))
-    row, to = np.nonzero(leads[:, None] & (decided[:, None] != np.arange(constraints.classes)))
+    is_other = decided[:, None] != np.arange(constraints.classes)
+    row, to = np.nonzero(leads[:, None] & is_other & np.isfinite(effort))
     cost = effort[row, to]
     kind = (constraints.stratum[row] + decided[row]) * constraints.classes + to
     order = np.lexsort((cost, kind))
     place = np.arange(len(order)) - np.searchsorted(kind[order], kind[order])
     order, place = order[place < _MOST_OF_A_KIND], place[place < _MOST_OF_A_KIND]
     # A kind's later moves are of use only together with its earlier ones.
-    kept = order[np.argsort(cost[order] * (place + 1), kind="stable")[:_MOST_MOVES]]
+    most = np.clip(_MOVES_TIMES_FAMILIES // len(constraints.slack), _FEWEST_MOVES, _MOST_MOVES)
+    kept = order[np.argsort(cost[order] * (place + 1), kind="stable")[:most]]
     return row[kept], to[kept]
 
 

@@ -3,6 +3,9 @@
 The first changes the class of a few chosen rows. The second gives each class a turn: with the
 others' weights held, a row is given that class or else its best other one. That is a yes or no
 decision, so the line searches of `repair_search` serve as they are.
+
+A class that nobody is given has no gap. So where both fail, they are tried with fewer classes, and
+at last with one, as far as the budget allows.
 """
 
 from typing import NamedTuple
@@ -22,6 +25,7 @@ _SEARCHES = 3
 _MOST_TURNS = 24  # in a search
 _MOVES_OF_A_TURN = 1600  # over the number of families, each of which makes a move slower
 _OUT_OF_REACH = 0.5  # A search that leaves this much of the excess is not tried again.
+_OUT_OF_THE_RUNNING = 3.0  # in logits: how far behind a class is put, if nobody is to be given it
 
 
 class _Point(NamedTuple):
@@ -61,20 +65,40 @@ class ClassRepair:
 
     def change(self, random: np.random.Generator) -> np.ndarray:
         """To the closest useful model that is found."""
-        start = self._at(np.zeros((self._slots + 1, self._constraints.classes)))
-        found = []
-        for attempt in range(_SEARCHES + 1):
-            point = self._searched(start, random, is_restart=attempt > 1) if attempt else start
+        commonest_first = self._errors.sum(axis=0).argsort(kind="stable")
+        kept = len(commonest_first)
+        found = self._tries(commonest_first, random, _SEARCHES)
+        while kept > 1 and all(each.excess for each in found):
+            kept = 2 * kept // 3
+            # A class is too much to give up for a gap that is still past its bound.
+            tries = self._tries(commonest_first[:kept], random, searches=1)
+            found += [each for each in tries if not each.excess and each.spent <= self._budget]
+        return min(found, key=lambda each: (each.excess, each.spent)).change
+
+    def _tries(self, kept: np.ndarray, random: np.random.Generator, searches: int) -> list[_Point]:
+        """Models that give only these classes."""
+        start, found = self._giving_only(kept), list[_Point]()
+        if start.spent > self._budget:
+            return found
+        for attempt in range(searches + 1):
+            point = self._searched(start, kept, random, attempt > 1) if attempt else start
             found.append(point)
             if not point.excess:
                 break
-            if chosen := self._with_chosen_rows(point):
+            if chosen := self._with_chosen_rows(point, kept):
                 found.append(chosen)
                 if not chosen.excess and self._is_gentle(point, chosen):
                     break
-            if attempt == 1 and point.excess > _OUT_OF_REACH * start.excess:
+            if attempt and point.excess > _OUT_OF_REACH * start.excess:
                 break
-        return min(found, key=lambda each: (each.excess, each.spent)).change
+        return found
+
+    def _giving_only(self, kept: np.ndarray) -> _Point:
+        change = np.zeros((self._slots + 1, self._constraints.classes))
+        lead = self._logits - self._logits[:, kept].max(axis=1, keepdims=True)
+        change[-1] = -lead.max(axis=0) - _OUT_OF_THE_RUNNING
+        change[-1, kept] = 0
+        return self._at(change)
 
     def _at(self, change: np.ndarray) -> _Point:
         logits = self._logits + self._matrix @ change
@@ -83,9 +107,10 @@ class ClassRepair:
         spent = _of_each_row(self._errors, decided).sum() - self._errors_at_start
         return _Point(change, logits, float(excess), float(spent))
 
-    def _with_chosen_rows(self, point: _Point) -> _Point | None:
+    def _with_chosen_rows(self, point: _Point, kept: np.ndarray) -> _Point | None:
         behind = point.logits.max(axis=1, keepdims=True) - point.logits
-        effort = (behind + LEAD) ** 2 / self._leverage[:, None]
+        effort = np.full(behind.shape, np.inf)
+        effort[:, kept] = (behind[:, kept] + LEAD) ** 2 / self._leverage[:, None]
         decided, spare = point.logits.argmax(axis=1), self._budget - point.spent
         chosen = choose_classes(
             self._constraints, decided, effort, self._leader, self._errors, spare
@@ -102,16 +127,17 @@ class ClassRepair:
         furthest = (before.logits.max(axis=1) - fetched).max()
         return bool(np.abs(after.logits - before.logits).mean() <= furthest + LEAD)
 
-    def _searched(self, point: _Point, random: np.random.Generator, *, is_restart: bool) -> _Point:
-        classes, idle = self._constraints.classes, 0
-        moves = 1 + _MOVES_OF_A_TURN // len(self._constraints.slack)
-        for given in np.resize(random.permutation(classes), _MOST_TURNS).tolist():
+    def _searched(
+        self, point: _Point, kept: np.ndarray, random: np.random.Generator, is_restart: bool
+    ) -> _Point:
+        idle, moves = 0, 1 + _MOVES_OF_A_TURN // len(self._constraints.slack)
+        for given in np.resize(random.permutation(kept), _MOST_TURNS).tolist():
             turn, change = self._turn(point.logits, given), point.change.copy()
             turn.budget = self._budget - point.spent
             change[:, given] += search(turn, random, moves, is_restart=is_restart).change
             before, point = point, self._at(change)
             idle = 0 if point.excess < before.excess else idle + 1
-            if not point.excess or idle == classes:
+            if not point.excess or idle == len(kept):
                 break
         return point
 
