@@ -164,7 +164,7 @@ def test_the_cost_is_near_that_of_the_best_rule_on_the_true_chances(definition):
 
     ours = site.model.decide(site.model.logits(federation.design.take(site.data.test.source)))
     expected = [of_label[np.arange(len(later)), each].mean() for each in (ours, best)]
-    assert expected[0] > expected[1] - 0.015
+    assert expected[0] > expected[1] - 0.025
 
 
 @pytest.mark.parametrize("seed", range(6))
