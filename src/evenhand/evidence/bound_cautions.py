@@ -22,9 +22,10 @@ def about_bounds(bounds: Mapping[str, BoundResults]) -> Iterator[str]:
     for name, bound in bounds.items():
         subject = f"The federation's {name} = {bound.tolerance:g}"
         yield from _about_training(subject, bound)
-        yield from _about_noise(subject, bound)
         if bound.is_after_join:
             yield from _about_join(name, bound)
+        else:
+            yield from _about_noise(subject, bound)
 
 
 def _about_training(subject: str, bound: BoundResults) -> Iterator[str]:
@@ -54,7 +55,8 @@ def _about_noise(subject: str, bound: BoundResults) -> Iterator[str]:
     elif bound.allowance:
         text = (
             f"{subject} was steered by noisy sums, which may leave it up to {bound.allowance:.4f} "
-            "past its tolerance on the training rows, with 95% confidence."
+            "past its tolerance on the training rows, with 95% confidence, if every site kept to "
+            "its quota."
         )
         if bound.train is not None and not bound.holds_in_training:
             excess = abs(bound.train - bound.tolerance)
