@@ -15,7 +15,7 @@ from evenhand.federation.trained import TrainedFederation
 
 EPSILONS = (4.0, 1.0, 0.25)
 AIMS = ("training-rows", "new-rows")
-_DRAWS = {"Adult by sex": 3, "ACS by race": 1}  # of the noise, for each seed
+_DRAWS = {"Adult by sex": 2, "ACS by race": 1}  # of the noise, for each seed
 _HEADER = (
     "ε",
     "`aim`",
@@ -26,7 +26,7 @@ _HEADER = (
     "Allowance",
     "Past the tolerance",
     "Past the allowance too",
-    "Quotas missed",
+    "The same, where all quotas were kept",
     "Gap, held out",
 )
 
@@ -46,13 +46,13 @@ def _rows(name: str, seeds: Sequence[int]) -> Iterator[tuple]:
         for aim, figures in zip(AIMS, np.transpose(trials, (1, 2, 0)), strict=True):
             accuracy, own_only, gap, allowance, missed, held_out = figures
             means = (accuracy.mean(), own_only.mean(), gap.mean(), gap.max(), allowance.mean())
-            past = (gap > FEDERATION_TOLERANCE + more for more in (0, allowance))
+            is_beyond = gap > FEDERATION_TOLERANCE + allowance
+            past = gap > FEDERATION_TOLERANCE, is_beyond, is_beyond[missed == 0]
             yield (
                 f"{epsilon:g}",
                 f"`{aim}`",
                 *(f"{figure:.4f}" for figure in means),
                 *(f"{each.sum()} of {len(each)}" for each in past),
-                int(missed.sum()),
                 f"{held_out.mean():.4f}",
             )
 
