@@ -1,11 +1,11 @@
 """`federation_fairness` under `[privacy] epsilon`. The noise takes no seed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from benchmarks.federation_fairness import FEDERATION_TOLERANCE, PARITY, SITE_TOLERANCE, STUDIES
-from benchmarks.studies import SEEDS, Settings
+from benchmarks.studies import Settings
 from benchmarks.tables import print_table
 from evenhand.config import load_federation
 from evenhand.dataset.prepare import prepare
@@ -15,7 +15,6 @@ from evenhand.federation.trained import TrainedFederation
 
 EPSILONS = (4.0, 1.0, 0.25)
 AIMS = ("training-rows", "new-rows")
-_DRAWS = {"Adult by sex": 2, "ACS by race": 1}  # of the noise, for each seed
 _HEADER = (
     "ε",
     "`aim`",
@@ -31,18 +30,15 @@ _HEADER = (
 )
 
 
-def run(names: Sequence[str] = (*STUDIES,), seeds: Sequence[int] = SEEDS) -> None:
+def run(names: Sequence[str] = (*STUDIES,)) -> None:
     for name in names:
-        print_table(f"{name}, {len(seeds)} seeds", _HEADER, _rows(name, seeds))
+        study, seeds = STUDIES[name]
+        print_table(f"{name}, {len(seeds)} seeds", _HEADER, _rows(study, seeds))
 
 
-def _rows(name: str, seeds: Sequence[int]) -> Iterator[tuple]:
+def _rows(study: Callable[[int], Settings], seeds: Sequence[int]) -> Iterator[tuple]:
     for epsilon in EPSILONS:
-        trials = [
-            _trial(STUDIES[name](seed), seed, epsilon)
-            for seed in seeds
-            for _ in range(_DRAWS[name])
-        ]
+        trials = [_trial(study(seed), seed, epsilon) for seed in seeds]
         for aim, figures in zip(AIMS, np.transpose(trials, (1, 2, 0)), strict=True):
             accuracy, own_only, gap, allowance, missed, held_out = figures
             means = (accuracy.mean(), own_only.mean(), gap.mean(), gap.max(), allowance.mean())
