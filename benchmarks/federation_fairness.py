@@ -70,6 +70,10 @@ def run(studies: Sequence[str] = (*STUDIES,)) -> None:
         study, seeds = STUDIES[name]
         every = [trial(study(seed), seed) for seed in seeds]
         _print(f"{name}, {len(seeds)} seeds", every)
+        if study is acs:  # There the states' own constraints leave the federation's little to do.
+            states = federations.acs_states()
+            alone = [trial(study(seed), seed, states) for seed in seeds]
+            _print(f"{name}, with no constraint at any site", alone)
         tiny = [_with_a_tiny_group(study(seed), seed) for seed in seeds]
         if any(tiny):
             freed = [
@@ -85,6 +89,7 @@ def trial(settings: Settings, seed: int, freed: Sequence[str] = ()) -> dict[str,
     bound = {site: SITE_TOLERANCE for site in rows["site"].unique().sort() if site not in freed}
     settings = settings | {
         "fairness": {PARITY: SITE_TOLERANCE},
+        "track": PARITY,
         "sites": {site: {"fairness": {}} for site in freed},
     }
     decided = {BEST: both_levels.decide(rows, bound, FEDERATION_TOLERANCE)}
@@ -136,4 +141,4 @@ def _figures(rows: pl.DataFrame) -> list[float]:
 def _widest_gap(rows: pl.DataFrame) -> float:
     rates = rows.group_by("site", "group").agg(rate=pl.col("decided").mean())
     gaps = rates.group_by("site").agg(gap=pl.col("rate").max() - pl.col("rate").min())
-    return gaps["gap"].max()
+    return gaps["gap"].max() if gaps.height else np.nan

@@ -140,7 +140,8 @@ class _Steering:
             draft = self._settled(point.multipliers, is_free, may_stay=attempt == 0)
             hard = self._priced_rates(draft)
             errors, paid = pairs.errors(hard), point.multipliers * pairs.others
-            astray = pairs.gaps(hard - point.rates - goal.offsets) / errors
+            surprise = hard - point.rates - goal.offsets
+            astray = pairs.heeded(surprise, point.rates, goal.errors_inside) / errors
             is_binding = is_firm & (paid > 0) & (paid < _AT_A_LIMIT * goal.highest_prices)
             counts_for = is_binding * smaller_share  # Offers mend a small group cheaply anyway.
             is_near = astray**2 @ counts_for <= _NEAR**2 * counts_for.sum()

@@ -17,7 +17,7 @@ SIZEABLE = 10  # rows; a smaller rate has no price, and only single decisions ca
 _MOST_PRICED = 128  # the largest rates. A reply grows with their square.
 _STIFFNESS = 0.03
 _MOST_STEPS = 10
-_CLOSE_ENOUGH = 0.1  # in standard errors of a rate
+_CLOSE_IN_ERRORS, _CLOSE_IN_RATE = 0.15, 0.0003  # A step that moves no rate further is not taken.
 _OVERSHOOT = 0.5  # of the slope at a step's start; ending steeper than that, it is taken back
 _DAMPING = 0.02  # A price is taken to move its rate by this much at least.
 
@@ -85,9 +85,27 @@ class Pairs:
 
     def aims(self, rates: np.ndarray, errors_inside: float) -> np.ndarray:
         """Inside the bounds by that many standard errors, but never past no gap at all."""
-        room = self.slack + (1 - self._scale) * rates[self._higher]
-        aims: np.ndarray = self.slack - np.minimum(errors_inside * self.errors(rates), room)
+        margins = np.minimum(errors_inside * self.errors(rates), self._room(rates))
+        aims: np.ndarray = self.slack - margins
         return aims
+
+    def heeded(self, offsets: np.ndarray, rates: np.ndarray, errors_inside: float) -> np.ndarray:
+        """What these offsets of the rates add to the gaps, as far as it calls for other prices.
+
+        Sites fit their training rows better than new people, for whom the expected rates speak. So
+        with a margin, a gap may be narrower than expected, until it would open on the other side.
+        """
+        added = self.gaps(offsets)
+        if not errors_inside:
+            return added
+        width = 2 * (self._room(rates) - self.slack + self.aims(rates, errors_inside))
+        heeded: np.ndarray = np.where(added > 0, added, np.minimum(added + width, 0))
+        return heeded
+
+    def _room(self, rates: np.ndarray) -> np.ndarray:
+        """From no gap at all to the bound."""
+        room: np.ndarray = self.slack + (1 - self._scale) * rates[self._higher]
+        return room
 
 
 class Point(NamedTuple):
@@ -111,16 +129,15 @@ def search(pairs: Pairs, goal: Goal, ask: Ask, start: Point | None = None) -> Po
     while steps < _MOST_STEPS:
         dual = _Dual(pairs, goal, point)
         step = dual.best() - point.multipliers
-        moves = dual.sensitivity @ pairs.prices(step)
-        if steps and (np.abs(moves) <= _CLOSE_ENOUGH * pairs.rate_errors(point.rates)).all():
+        if steps and dual.is_slight(step):
             break
         tried, steps = at(point.multipliers + step), steps + 1
         rising = dual.slope(point) @ step
         while (falling := -dual.slope(tried) @ step) > _OVERSHOOT * rising > 0:
-            if steps == _MOST_STEPS:
-                return point
             shorter = max(rising / (rising + falling), 0.1)
             step, rising = shorter * step, shorter * rising
+            if steps == _MOST_STEPS or dual.is_slight(step):
+                return point
             tried, steps = at(point.multipliers + step), steps + 1
         point = tried
     return point
@@ -132,7 +149,7 @@ class _Dual:
     def __init__(self, pairs: Pairs, goal: Goal, point: Point) -> None:
         self._pairs, self._point = pairs, point
         aims = np.minimum(pairs.aims(point.rates, goal.errors_inside), goal.ceilings)
-        self._aims = aims - pairs.gaps(goal.offsets)
+        self._aims = aims - pairs.heeded(goal.offsets, point.rates, goal.errors_inside)
         # With many groups, many pairs push on each one at once.
         self._softness = pairs.errors(point.rates) ** 2 * pairs.others / _STIFFNESS
         self._highest = goal.highest_prices / pairs.others
@@ -145,6 +162,11 @@ class _Dual:
             self._pairs.gaps(point.rates) - self._aims - self._softness * point.multipliers
         )
         return slope
+
+    def is_slight(self, step: np.ndarray) -> bool:
+        moves = self.sensitivity @ self._pairs.prices(step)
+        close = _CLOSE_IN_ERRORS * self._pairs.rate_errors(self._point.rates)
+        return bool((np.abs(moves) <= np.maximum(close, _CLOSE_IN_RATE)).all())
 
     def best(self) -> np.ndarray:
         from scipy.optimize import Bounds, minimize
