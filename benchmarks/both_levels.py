@@ -11,12 +11,12 @@ from scipy.optimize import linprog
 
 
 def decide(
-    rows: pl.DataFrame, by_site: dict[str, float], federation_tolerance: float
+    rows: pl.DataFrame, site_tolerance: float | None, federation_tolerance: float
 ) -> np.ndarray:
-    """`rows` has `site`, `held_out`, `risk` and `group_chance`. `by_site` has their tolerances."""
+    """`rows` has `site`, `held_out`, `risk` and `group_chance`."""
     site, train = rows["site"].to_numpy(), ~rows["held_out"].to_numpy()
     chance, gain = rows["group_chance"].to_numpy(), 2 * rows["risk"].to_numpy() - 1
-    levels = [(site == name, tolerance) for name, tolerance in by_site.items()]
+    levels = [(site == name, site_tolerance) for name in np.unique(site) if site_tolerance]
     levels.append((np.ones(len(site), bool), federation_tolerance))
 
     exposures, limits = [], []

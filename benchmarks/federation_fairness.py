@@ -15,7 +15,6 @@ from evenhand.federation.trained import TrainedFederation
 PARITY = "demographic_parity"
 SITE_TOLERANCE, FEDERATION_TOLERANCE = 0.05, 0.02
 BEST = "Linear programme on pooled LightGBM"
-_TINY_GROUP = 20  # training rows; one decision then moves its rate by more than the tolerance
 _JUDGED_GROUP = 100  # held-out rows; a site with a smaller group has too noisy a gap to count
 
 _SHARED = {"federation_fairness": {PARITY: FEDERATION_TOLERANCE}}
@@ -45,9 +44,11 @@ def acs(seed: int) -> Settings:
 
 
 # Adult's sites differ much from seed to seed, so it takes more.
-STUDIES: dict[str, tuple[Callable[[int], Settings], Sequence[int]]] = {
-    "Adult by sex": (adult, range(5)),
-    "ACS by race": (acs, SEEDS),
+STUDIES: dict[str, tuple[Callable[[int], Settings], Sequence[int], float | None]] = {
+    "Adult by sex": (adult, range(5), SITE_TOLERANCE),
+    "ACS by race": (acs, SEEDS, SITE_TOLERANCE),
+    # The states' own constraints leave the federation's little to do.
+    "ACS by race, with no site's constraint": (acs, SEEDS, None),
 }
 _HEADER = (
     "System",
@@ -62,40 +63,19 @@ _HEADER = (
 
 
 def run(studies: Sequence[str] = (*STUDIES,)) -> None:
-    """The programme bounds expected gaps, so it pays nothing for a tiny group's own rows.
-
-    Evenhand does. Where a site has such a group, a second table frees it from its constraint.
-    """
     for name in studies:
-        study, seeds = STUDIES[name]
-        every = [trial(study(seed), seed) for seed in seeds]
-        _print(f"{name}, {len(seeds)} seeds", every)
-        if study is acs:  # There the states' own constraints leave the federation's little to do.
-            states = federations.acs_states()
-            alone = [trial(study(seed), seed, states) for seed in seeds]
-            _print(f"{name}, with no constraint at any site", alone)
-        tiny = [_with_a_tiny_group(study(seed), seed) for seed in seeds]
-        if any(tiny):
-            freed = [
-                trial(study(seed), seed, sites) if sites else as_before
-                for seed, sites, as_before in zip(seeds, tiny, every, strict=True)
-            ]
-            count = sum(map(len, tiny))
-            _print(f"{name}, with no constraint at the {count} sites that have a tiny group", freed)
+        study, seeds, tolerance = STUDIES[name]
+        by_seed = [trial(study(seed), seed, tolerance) for seed in seeds]
+        _print(f"{name}, {len(seeds)} seeds", by_seed)
 
 
-def trial(settings: Settings, seed: int, freed: Sequence[str] = ()) -> dict[str, list[float]]:
+def trial(settings: Settings, seed: int, site_tolerance: float | None) -> dict[str, list[float]]:
     rows = systems.pooled_chances(settings, seed)
-    bound = {site: SITE_TOLERANCE for site in rows["site"].unique().sort() if site not in freed}
-    settings = settings | {
-        "fairness": {PARITY: SITE_TOLERANCE},
-        "track": PARITY,
-        "sites": {site: {"fairness": {}} for site in freed},
-    }
-    decided = {BEST: both_levels.decide(rows, bound, FEDERATION_TOLERANCE)}
+    fairness = {PARITY: site_tolerance} if site_tolerance else {}
+    settings = settings | {"fairness": fairness, "track": PARITY}
+    decided = {BEST: both_levels.decide(rows, site_tolerance, FEDERATION_TOLERANCE)}
     for name, changes in SYSTEMS.items():
         decided[name] = _decisions(systems.trained(settings, seed, **changes))
-    rows = rows.with_columns(is_bound=pl.col("site").is_in([*bound]))
     return {name: _figures(rows.with_columns(decided=each)) for name, each in decided.items()}
 
 
@@ -107,12 +87,6 @@ def _print(title: str, by_seed: list[dict[str, list[float]]]) -> None:
         leads = ["", ""] if system == BEST else [leads[0], ", ".join(leads[1:])]
         rows.append((system, f"{accuracy.mean():.4f}", *leads, *np.mean(gaps, axis=1)))
     print_table(title, _HEADER, rows)
-
-
-def _with_a_tiny_group(settings: Settings, seed: int) -> list[str]:
-    training = systems.pooled_chances(settings, seed).filter(~pl.col("held_out"))
-    sizes = training.group_by("site", "group").len()
-    return sizes.filter(pl.col("len") < _TINY_GROUP)["site"].unique().sort().to_list()
 
 
 def _decisions(trained: TrainedFederation) -> np.ndarray:
@@ -134,11 +108,11 @@ def _figures(rows: pl.DataFrame) -> list[float]:
     return [
         accuracy,
         *gaps,
-        *(_widest_gap(each.filter("is_bound")) for each in (training, sizeable)),
+        *(_widest_gap(each) for each in (training, sizeable)),
     ]
 
 
 def _widest_gap(rows: pl.DataFrame) -> float:
     rates = rows.group_by("site", "group").agg(rate=pl.col("decided").mean())
     gaps = rates.group_by("site").agg(gap=pl.col("rate").max() - pl.col("rate").min())
-    return gaps["gap"].max() if gaps.height else np.nan
+    return gaps["gap"].max()
