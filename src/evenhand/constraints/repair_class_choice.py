@@ -39,7 +39,9 @@ def choose_classes(
         return None
     sizes, family = constraints.denominator.intercept, constraints.family
     moves, families = len(row), len(constraints.slack)
-    floors = sparse.csc_array((-sizes, (np.arange(len(sizes)), family)))
+    # A floor is counted in rows of its largest rate, so that the solver's rounding stays small.
+    largest = np.maximum.reduceat(sizes, constraints.first_rate)
+    floors = sparse.csc_array((-sizes / largest[family], (np.arange(len(sizes)), family)))
     added = sparse.hstack([_hits_added(constraints, decided, leader, row, to), floors])
     hits = constraints.numerator.at(constraints.positives(decided))
     room = np.maximum(constraints.slack - _ROUNDING, 0)[family] * sizes
@@ -53,13 +55,14 @@ def choose_classes(
     found = milp(
         np.append(effort[row, to] / np.median(effort[row, to]), np.zeros(families)),
         integrality=np.arange(moves + families) < moves,
-        bounds=Bounds(0, 1),
+        bounds=Bounds(0, np.append(np.ones(moves), largest)),
         constraints=[
             LinearConstraint(added, -hits, room - hits),
             LinearConstraint(of_row, ub=1),
             LinearConstraint(spent, ub=budget),
         ],
-        options={"node_limit": _MOST_NODES, "mip_rel_gap": _NEAR_ENOUGH},
+        # Presolving is slower here, and can make the solver print to the terminal.
+        options={"presolve": False, "node_limit": _MOST_NODES, "mip_rel_gap": _NEAR_ENOUGH},
     )
     if found.x is None:
         return None
