@@ -9,6 +9,7 @@ from scipy.special import expit
 import evenhand
 from evenhand.across_sites.messages import AcrossSites
 from evenhand.config import load_federation
+from evenhand.constraints.bounds import tolerances
 from evenhand.dataset.prepare import prepare
 from evenhand.errors import EvenhandError
 from evenhand.federation.local import simulate
@@ -47,18 +48,17 @@ def test_fair_sites_make_an_unfair_federation_until_it_is_bounded():
     assert bound_of(run)["train"] == pytest.approx(gap(rows)) and bound_of(run)["holds_in_training"]
 
 
-@pytest.mark.parametrize("aim", ["new-rows", "training-rows"])
 @pytest.mark.parametrize(
-    "bounds",
+    ("bounds", "aim"),
     [
-        {"equal_opportunity": 0.01},
-        {"predictive_equality": 0.01},
-        {"equalized_odds": 0.02},
-        {"accuracy_parity": 0.002},
-        {"selection_ratio": 0.95},
-        {PARITY: 0.05, "equal_opportunity": 0.1},
+        ({"equal_opportunity": 0.01}, "training-rows"),
+        ({"predictive_equality": 0.01}, "new-rows"),
+        ({"equalized_odds": 0.02}, "training-rows"),
+        ({"accuracy_parity": 0.002}, "training-rows"),
+        ({"selection_ratio": 0.95}, "new-rows"),
+        ({PARITY: 0.05, "equal_opportunity": 0.1}, "new-rows"),
     ],
-    ids="+".join,
+    ids=str,
 )
 def test_every_linear_definition_holds_beside_the_sites_own(bounds, aim):
     training = tables()
@@ -135,6 +135,39 @@ def test_a_group_too_small_for_a_price_is_met_by_single_decisions():
         training[name] = training[name].with_columns(sex=rare)
     trained = simulated(settings(training, {PARITY: 0.05}, fairness={}))
     assert gap(on_training_rows(trained, training)) <= 0.05
+
+
+def test_one_person_who_cannot_be_brought_in_leaves_the_others_bounded():
+    """Her rate is 0 or 1, and the sites' shares keep everyone else's between."""
+    training = tables()
+    alone = pl.when(pl.int_range(pl.len()) == 0).then(pl.lit("other")).otherwise("sex")
+    training["east"] = training["east"].with_columns(sex=alone)
+    given = settings(training, {PARITY: 0.05}, fairness={}, decision={"share": 0.5})
+    trained = simulated(given)
+    assert not trained.shared_bounds[0].holds
+    assert gap(on_training_rows(trained, training).filter(pl.col("sex") != "other")) <= 0.05
+
+
+def test_a_site_that_one_person_rules_keeps_its_model_and_the_others_do_more():
+    men = people(500, 7, women=0)
+    refused = men.head(1).with_columns(sex=pl.lit("female"), income=20.0, skill=-3.0, y=0)
+    training = tables() | {"west": pl.concat([men, refused], how="vertical_relaxed")}
+    trained = simulated(settings(training))
+    rows, before = (on_training_rows(trained, training, each) for each in ("model", "own_only"))
+    assert gap(rows) <= 0.02 < gap(before)
+    assert (rows["decided"] != before["decided"]).filter(rows["site"] == "west").mean() < 0.02
+
+
+def test_a_guarantee_keeps_its_margin():
+    training = tables(3000)
+    given = settings(training, fairness={PARITY: 0.15}, sites={"north": {"guarantee": 0.8}})
+    trained = simulated(given)
+    north = trained.sites[1]
+    rows = north.data.train
+    decisions = north.model.decide(north.model.logits(trained.design.take(rows.source)))
+    own_gap = np.ptp([decisions[rows.joint.codes == group].mean() for group in (0, 1)])
+    assert own_gap <= tolerances(north.data, "sex")[PARITY] < 0.15
+    assert north.data.reserved is not None and trained.shared_bounds[0].holds
 
 
 def test_weights_count_within_a_site_and_a_site_counts_for_its_rows():

@@ -58,7 +58,7 @@ class OwnBounds:
         wanted = self.decisions(learner.as_trained(self._position, learner.model.project(weights)))
 
         def distance(fitted: FittedModel) -> int:
-            return np.count_nonzero(self.decisions(fitted) != wanted)
+            return int(np.count_nonzero(self.decisions(fitted) != wanted))
 
         for part in _PARTS_OF_THE_WAY:
             between = learner.model.project(own + part * (weights - own))

@@ -102,7 +102,8 @@ class _Site:
         """Smoothing's bias grows with the bandwidth's square, so a wider one takes it out."""
         margin = self._margin()
         decisions = 2 * expit(margin) - expit(margin / np.sqrt(2))
-        return self._rates.hits(decisions) * self._per_priced_row
+        hits: np.ndarray = self._rates.hits(decisions) * self._per_priced_row
+        return hits
 
     def sensitivity(self, priced: np.ndarray) -> np.ndarray:
         by_direction = np.array([self._rates.gained(each)[priced] for each in self._moving()])
