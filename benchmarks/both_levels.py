@@ -26,6 +26,8 @@ def decide(
         exposures += [sparse.csr_array(sign * exposure[None]) for sign in (1, -1)]
         limits += [tolerance * (among & train).sum()] * 2
     exposure = sparse.vstack(exposures, format="csr")
-    best = linprog(-gain[train], exposure[:, train], limits, bounds=(0, 1), method="highs-ipm")
+    # Presolving a row that has every variable takes minutes.
+    solver = {"method": "highs-ipm", "options": {"presolve": False}}
+    best = linprog(-gain[train], exposure[:, train], limits, bounds=(0, 1), **solver)
     assert best.success, best.message
     return gain + best.ineqlin.marginals @ exposure > 0
