@@ -129,12 +129,13 @@ class Constraints:
             return self.excess_of(divide(numerators, denominators))
 
         largest, smallest = np.zeros((2, len(strata), len(self.first_rate)))
+        starts = [(each, each.at(positives)) for each in (self.numerator, self.denominator)]
         for family in range(len(self.first_rate)):
             members = np.flatnonzero(self.family == family)
             counters = Counters(members, changed=self.numerator.rate[strata, family])
             numerators, denominators = (
-                counters.values(counts.at(positives), signs * counts.slope[strata, family])
-                for counts in (self.numerator, self.denominator)
+                counters.values(start, signs * counts.slope[strata, family])
+                for counts, start in starts
             )
             rates = divide(numerators, denominators)
             largest[:, family] = counters.largest(rates)
