@@ -33,7 +33,7 @@ def test_each_site_is_told_what_is_compared():
     assert "people are given each class of “y” equally often" in north
     assert "people get the decision y = “merit” equally often" in south
     assert "people with the same outcome are given each class of “y”" in west
-    assert "This says nothing of the share of “merit” given “fail”" in west
+    assert "This says nothing of the share given “fail” among “merit”" in west
 
 
 def test_the_figures_of_each_class_are_those_of_the_results():

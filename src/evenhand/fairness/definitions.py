@@ -119,7 +119,7 @@ def definitions_for(classes: tuple[str, ...], favourable: int | None) -> dict[st
         return Rate(name, frozenset(numerator), frozenset(denominator), len(classes))
 
     def cell(label: int, decided: int) -> Rate:
-        name = f"share of {classes[label]} given {classes[decided]}"
+        name = f"share given {classes[decided]} among {classes[label]}"
         return given(decided, [label], f"recall of {classes[label]}" if label == decided else name)
 
     rates = (
