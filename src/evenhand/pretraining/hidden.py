@@ -1,6 +1,5 @@
 """`mlp`'s shared hidden layer in pretraining: its messages, and both sides' use of them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from evenhand.pretraining import messages
 from evenhand.pretraining.shared_fit import SharedFit
 from evenhand.pretraining.site import Summer
 from evenhand.protocol.messages import Message, SumRequest
-from evenhand.protocol.sites import Reply, Sites
+from evenhand.protocol.sites import AmendingSites, Sites
 
 _LEAST_GAIN = 3.0  # The layer must make the validating labels about 20 times as likely.
 
@@ -43,28 +42,15 @@ def shared_layer(sites: Sites, fit: SharedFit, units: int) -> np.ndarray | None:
 
 
 @dataclass(frozen=True)
-class SitesWithLayer:
+class SitesWithLayer(AmendingSites):
     """`Sites`, where every request about the direct weights has the hidden layer beside them."""
 
-    sites: Sites
     layer: np.ndarray
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.sites.names
-
-    def total(self, request: SumRequest, reply: type[Reply]) -> Reply:
+    def amended(self, request: SumRequest) -> SumRequest:
         if isinstance(request, messages.AboutWeights):
             request = replace(request, weights=np.column_stack([request.weights, self.layer]))
-        return self.sites.total(request, reply)
-
-    def broadcast(self, request: Message, reply: type[Reply]) -> Sequence[Reply]:
-        return self.sites.broadcast(request, reply)
-
-    def exchange(
-        self, request: Message, reply: type[Reply], to: np.ndarray
-    ) -> tuple[np.ndarray, Reply]:
-        return self.sites.exchange(request, reply, to)
+        return request
 
 
 class HiddenSummer(Summer):

@@ -8,36 +8,23 @@ import numpy as np
 from evenhand.encoding.features import Encoding
 from evenhand.pretraining import messages
 from evenhand.pretraining.shared_fit import SharedFit
-from evenhand.protocol.messages import Message, SumRequest
-from evenhand.protocol.sites import Reply, Sites
+from evenhand.protocol.messages import SumRequest
+from evenhand.protocol.sites import AmendingSites, Sites
 
 
 @dataclass(frozen=True)
-class SitesForClass:
+class SitesForClass(AmendingSites):
     """`Sites`, where every request is about one class, with the others' weights beside it."""
 
-    sites: Sites
     place: int
     held: Callable[[], np.ndarray]
 
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.sites.names
-
-    def total(self, request: SumRequest, reply: type[Reply]) -> Reply:
+    def amended(self, request: SumRequest) -> SumRequest:
         if isinstance(request, messages.AboutModel):
             request = replace(request, of_class=self.place)
         if isinstance(request, messages.AboutWeights):
             request = replace(request, held=self.held())
-        return self.sites.total(request, reply)
-
-    def broadcast(self, request: Message, reply: type[Reply]) -> Sequence[Reply]:
-        return self.sites.broadcast(request, reply)
-
-    def exchange(
-        self, request: Message, reply: type[Reply], to: np.ndarray
-    ) -> tuple[np.ndarray, Reply]:
-        return self.sites.exchange(request, reply, to)
+        return request
 
 
 class SharedFits:

@@ -1,6 +1,8 @@
 """The coordinator's only view of the sites."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -37,3 +39,28 @@ class Sites(Protocol):
         Returns the positions that answered, in order, and their replies stacked likewise.
         """
         ...
+
+
+@dataclass(frozen=True)
+class AmendingSites(ABC):
+    """`Sites` that add something to each request for a sum, and pass on the rest as it is."""
+
+    sites: Sites
+
+    @abstractmethod
+    def amended(self, request: SumRequest) -> SumRequest: ...
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.sites.names
+
+    def total(self, request: SumRequest, reply: type[Reply]) -> Reply:
+        return self.sites.total(self.amended(request), reply)
+
+    def broadcast(self, request: Message, reply: type[Reply]) -> Sequence[Reply]:
+        return self.sites.broadcast(request, reply)
+
+    def exchange(
+        self, request: Message, reply: type[Reply], to: np.ndarray
+    ) -> tuple[np.ndarray, Reply]:
+        return self.sites.exchange(request, reply, to)
