@@ -19,6 +19,8 @@ from evenhand.across_sites.outcome import SharedBound
 from evenhand.across_sites.rates import SharedRates
 from evenhand.across_sites.tally import Counts, Tally
 from evenhand.config.plan import Plan
+from evenhand.constraints.repair_line import budget_of
+from evenhand.constraints.strata import SIZEABLE
 from evenhand.encoding.union import union
 from evenhand.fairness import aim
 from evenhand.fairness.counts import divide
@@ -37,9 +39,6 @@ _GENTLE_PRICE = 0.1
 _FIRST_PRICE_OF_A_HIT, _GENTLE_PRICE_OF_A_HIT, _RISE = 6.0, 1.0, 4.0
 _AT_A_LIMIT = 0.99
 _NEAR = aim.ERRORS_INSIDE / 2  # standard errors; hard decisions this near keep half the margin
-# As in a site's repair: a useful federation loses at most this share of its lead over the best
-# constant, or this share of its rows if that is more.
-_SPARE_LEAD, _SPARE_ROWS = 2 / 3, 0.03
 
 
 class _Draft(NamedTuple):
@@ -76,14 +75,14 @@ class _Steering:
         sums = sites.total(messages.AskGroupSizes(rates.groups), messages.GroupSizes)
         self.sizes, self._rows = sums.sizes, float(sums.rows[0])
         effective_rows = np.nan_to_num(divide(sums.sizes**2, sums.squares))
-        self._sizeable = np.where(effective_rows >= dual.SIZEABLE, sums.sizes, 0)
+        self._sizeable = np.where(effective_rows >= SIZEABLE, sums.sizes, 0)
         self._pairs = dual.Pairs(rates, effective_rows)
 
         first = sites.total(messages.AskHits(), messages.Hits)
         self._own_only = _Draft(messages.OWN_ONLY, first.hits, first.cost[0], np.zeros(len(rates)))
         all_positive, all_wrong = sums.costs
         lead = min(0, all_positive) - self._own_only.cost
-        self._highest_cost = self._own_only.cost + max(_SPARE_LEAD * lead, _SPARE_ROWS * all_wrong)
+        self._highest_cost = self._own_only.cost + budget_of(lead, all_wrong)
         self._was_too_dear = False
 
     def conclusion(self) -> tuple[_Draft, tuple[SharedBound, ...]]:

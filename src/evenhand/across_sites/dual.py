@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand.across_sites.rates import SharedRates
+from evenhand.constraints.strata import SIZEABLE
 from evenhand.fairness import aim
 
-SIZEABLE = 10  # rows; a smaller rate has no price, and only single decisions can mend it
 _MOST_PRICED = 128  # the largest rates. A reply grows with their square.
 _STIFFNESS = 0.03
 _MOST_STEPS = 10
@@ -30,6 +30,7 @@ class Pairs:
 
     def __init__(self, rates: SharedRates, effective_rows: np.ndarray) -> None:
         largest = np.argsort(-effective_rows, kind="stable")[:_MOST_PRICED]
+        # A smaller rate has no price, and only single decisions can mend it.
         self.priced = np.sort(largest[effective_rows[largest] >= SIZEABLE])
         self._rows = effective_rows[self.priced]
         pairs = []

@@ -119,13 +119,7 @@ def with_part(
     # In this unit a changed decision weighs about as much as in the site's own constraints.
     unit = max(order.sizes.max() / len(stratum), 1)
 
-    constraints = own and replace(
-        own,
-        stratum=stratum,
-        strata=len(example),
-        numerator=_restratified(own.numerator, own.stratum[example]),
-        denominator=_restratified(own.denominator, own.stratum[example]),
-    )
+    constraints = own and own.in_finer_strata(stratum, example)
     for family, slack in zip(shared.families, order.slacks, strict=True):
         members = family.members[order.sizes[family.members] > 0]
         if len(members) < 2 or slack >= NO_BOUND:
@@ -146,37 +140,10 @@ def with_part(
             slack=np.array([slack * unit]),
             is_error_rate=np.array([family.bound.rate.needs_label]),
         )
-        constraints = _beside(constraints, one) if constraints else one
+        constraints = constraints.beside(one) if constraints else one
     assert constraints is not None, "an order bounds some family"
     # With weights, the repair does not take a denominator for a number of the site's own rows.
     return replace(constraints, weight=rates.weight)
-
-
-def _restratified(counts: LinearCounts, strata: np.ndarray) -> LinearCounts:
-    return LinearCounts(counts.rate[strata], counts.slope[strata], counts.intercept)
-
-
-def _beside(first: Constraints, second: Constraints) -> Constraints:
-    """They have the same strata."""
-    rates = len(first.family)
-
-    def both(ours: LinearCounts, theirs: LinearCounts) -> LinearCounts:
-        return LinearCounts(
-            np.hstack([ours.rate, rates + theirs.rate]),
-            np.hstack([ours.slope, theirs.slope]),
-            np.append(ours.intercept, theirs.intercept),
-        )
-
-    return replace(
-        first,
-        numerator=both(first.numerator, second.numerator),
-        denominator=both(first.denominator, second.denominator),
-        family=np.append(first.family, len(first.first_rate) + second.family),
-        first_rate=np.append(first.first_rate, rates + second.first_rate),
-        scale=np.append(first.scale, second.scale),
-        slack=np.append(first.slack, second.slack),
-        is_error_rate=np.append(first.is_error_rate, second.is_error_rate),
-    )
 
 
 def _running(offers: np.ndarray) -> np.ndarray:

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from evenhand.across_sites.dual import SIZEABLE
 from evenhand.constraints.excess import Constraints
 from evenhand.constraints.operating_point import error_costs, share_excess
 from evenhand.constraints.repair import RepairProblem, repair
-from evenhand.constraints.strata import constraints_of
+from evenhand.constraints.strata import SIZEABLE, constraints_of
 from evenhand.learning.learner import Learner
 from evenhand.models.fitted import FittedModel
 from evenhand.models.parameters import pack

@@ -11,7 +11,7 @@ import numpy as np
 
 from evenhand.across_sites.groups import grouping_of, labels_of
 from evenhand.across_sites.outcome import SharedBound
-from evenhand.constraints.bounds import Bound, counted_in
+from evenhand.constraints.bounds import Bound, bounds_of, counted_in
 from evenhand.dataset.holdings import Rows, SiteData
 from evenhand.fairness.counts import divide, spread
 from evenhand.fairness.definitions import DEFINITIONS, Rate
@@ -38,15 +38,12 @@ class SharedRates:
             np.array(list(places))
             for _, places in groupby(range(len(groups)), lambda at: grouping_of(groups[at]))
         ]
-        self.families = []
-        for name in names:
-            definition, tolerance = DEFINITIONS[name], tolerances[name]
-            scale, slack = (tolerance, 0.0) if definition.is_ratio else (1.0, tolerance)
-            self.families += [
-                Family(name, Bound(rate, scale, slack), self.first_of(rate) + places)
-                for rate in definition.rates
-                for places in groupings
-            ]
+        self.families = [
+            Family(name, bound, self.first_of(bound.rate) + places)
+            for name in names
+            for bound in bounds_of({name: tolerances[name]})
+            for places in groupings
+        ]
 
     def __len__(self) -> int:
         return len(self.kinds) * len(self.groups)

@@ -96,6 +96,39 @@ class Constraints:
         )
         return replace(self, stratum=self.stratum + otherwise, numerator=numerator, classes=0)
 
+    def in_finer_strata(self, stratum: np.ndarray, example: np.ndarray) -> "Constraints":
+        """`stratum` is each row's new one, and `example` a row of each."""
+        earlier = self.stratum[example]
+        numerator, denominator = (
+            LinearCounts(each.rate[earlier], each.slope[earlier], each.intercept)
+            for each in (self.numerator, self.denominator)
+        )
+        return replace(
+            self, stratum=stratum, strata=len(example), numerator=numerator, denominator=denominator
+        )
+
+    def beside(self, other: "Constraints") -> "Constraints":
+        """These families and then the other's. The two have the same strata."""
+        rates = len(self.family)
+
+        def both(ours: LinearCounts, theirs: LinearCounts) -> LinearCounts:
+            return LinearCounts(
+                np.hstack([ours.rate, rates + theirs.rate]),
+                np.hstack([ours.slope, theirs.slope]),
+                np.append(ours.intercept, theirs.intercept),
+            )
+
+        return replace(
+            self,
+            numerator=both(self.numerator, other.numerator),
+            denominator=both(self.denominator, other.denominator),
+            family=np.append(self.family, len(self.first_rate) + other.family),
+            first_rate=np.append(self.first_rate, rates + other.first_rate),
+            scale=np.append(self.scale, other.scale),
+            slack=np.append(self.slack, other.slack),
+            is_error_rate=np.append(self.is_error_rate, other.is_error_rate),
+        )
+
     def weighed(self, values: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """`values` are those of `rows`."""
         return values if self.weight is None else values * self.weight[rows]

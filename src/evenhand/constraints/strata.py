@@ -9,6 +9,8 @@ from evenhand.constraints.excess import Constraints, LinearCounts
 from evenhand.dataset.holdings import Grouping, Rows, SiteData
 from evenhand.fairness.definitions import ConfusionEntry
 
+SIZEABLE = 10  # rows; a rate of fewer moves by more than a tenth with each decision
+
 
 class _Family(NamedTuple):
     bound: Bound

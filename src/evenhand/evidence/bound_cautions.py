@@ -45,9 +45,7 @@ def _about_training(subject: str, bound: BoundResults) -> Iterator[str]:
 
 
 def _about_noise(subject: str, bound: BoundResults) -> Iterator[str]:
-    if bound.allowance >= 1 and bound.is_after_join:
-        yield f"{subject} is not promised after a join, since the noisy sums lack the newcomer."
-    elif bound.allowance >= 1:
+    if bound.allowance >= 1:
         yield (
             f"{subject} is not promised: the privacy noise hid a group. Raise `epsilon`, or merge "
             "small groups with `groups`."

@@ -15,7 +15,7 @@ import numpy as np
 
 from evenhand.constraints.pairwise import PairwiseConstraints
 from evenhand.constraints.repair import RepairProblem, repair
-from evenhand.constraints.strata import constraints_of
+from evenhand.constraints.strata import SIZEABLE, constraints_of
 from evenhand.mitigations.base import Mitigation, Repaired
 from evenhand.mitigations.problem import Decisions, Samples
 from evenhand.models.fitted import FittedModel
@@ -32,7 +32,6 @@ _SELECTION_MARGIN = 0.25  # in standard errors of the gap
 _SOFTNESS = 0.25  # the gap in error rates that a tiny site allows for each unit of price
 _SMALL_SITE = 450  # the rows at which that is halved
 
-_SIZEABLE = 10  # rows; a rate of fewer moves by more than a tenth with each decision
 _REPAIR_STREAM = 2**32  # keeps the repair's random numbers apart from the site's others
 
 
@@ -109,7 +108,7 @@ class Lagrangian(Mitigation[State]):
         if eased := self._without_tiny_groups(position, aimed):
             repaired = repair(fitted, eased, random)
             if eased.holds(repaired):
-                how = f"this one meets them only among the rates of {_SIZEABLE} rows or more"
+                how = f"this one meets them only among the rates of {SIZEABLE} rows or more"
                 return Repaired.falling_short(repaired, how)
         if within_a_row := judged.constraints.give_or_take_a_row():
             eased = judged.under(within_a_row)
@@ -153,7 +152,7 @@ class Lagrangian(Mitigation[State]):
     def _without_tiny_groups(self, position: int, problem: RepairProblem) -> RepairProblem | None:
         """None if the site has no tiny group, or nothing else to compare."""
         sites = self.problem.steered.sites
-        sizeable = constraints_of(sites.sites[position], sites.rows[position], least_rows=_SIZEABLE)
+        sizeable = constraints_of(sites.sites[position], sites.rows[position], least_rows=SIZEABLE)
         if sizeable is None or len(sizeable.family) == len(problem.constraints.family):
             return None
         return problem.under(sizeable)

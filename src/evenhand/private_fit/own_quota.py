@@ -8,7 +8,6 @@ So the same prices and the same repair meet it, beside the site's own constraint
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -141,26 +140,4 @@ def with_quotas(own: Constraints | None, pairs: Sequence[Pair], rows: Rows) -> C
         weight=rows.weight,
         has_quotas=True,
     )
-    return quotas if own is None else _beside(quotas, own, own_stratum[example])
-
-
-def _beside(first: Constraints, second: Constraints, second_stratum: np.ndarray) -> Constraints:
-    """Each of the first's strata lies within `second_stratum` of the second's."""
-
-    def both(ours: LinearCounts, theirs: LinearCounts) -> LinearCounts:
-        return LinearCounts(
-            np.hstack([ours.rate, theirs.rate[second_stratum] + len(first.family)]),
-            np.hstack([ours.slope, theirs.slope[second_stratum]]),
-            np.concatenate([ours.intercept, theirs.intercept]),
-        )
-
-    return replace(
-        first,
-        numerator=both(first.numerator, second.numerator),
-        denominator=both(first.denominator, second.denominator),
-        family=np.concatenate([first.family, second.family + len(first.first_rate)]),
-        first_rate=np.concatenate([first.first_rate, second.first_rate + len(first.family)]),
-        scale=np.concatenate([first.scale, second.scale]),
-        slack=np.concatenate([first.slack, second.slack]),
-        is_error_rate=np.concatenate([first.is_error_rate, second.is_error_rate]),
-    )
+    return quotas if own is None else quotas.beside(own.in_finer_strata(stratum, example))

@@ -46,11 +46,11 @@ class SiteStanding(NamedTuple):
 
     def hidden(self, definition: str, quotas: Sequence[Quota]) -> list[str]:
         """Its groups that have one of the definition's rates, and no quota of their own for it."""
-        found = []
+        found, by_grouping = [], self.tables
         for grouping in self.site.train.groupings:
             tags, tables = (
                 hashes(grouping, group_tag),
-                self.tables[name_key(grouping.name)].values(),
+                by_grouping[name_key(grouping.name)].values(),
             )
             for tag, shown, table in zip(tags, grouping.shown, tables, strict=True):
                 needed = {
