@@ -75,7 +75,8 @@ class Subject:
         """As a label or a decision. With classes, a site may favour none."""
         if self.results.favourable is None:
             return None
-        return self.codes[cells.value_keys([self.results.favourable])[0]]
+        (key,) = cells.value_keys([self.results.favourable])
+        return self.codes[key] if self.classes else int(key in self.positive_keys)
 
     @cached_property
     def codes(self) -> dict[str, int]:
