@@ -30,9 +30,9 @@ _HEADER = (
 )
 
 
-def run(names: Sequence[str] = (*STUDIES,)) -> None:
+def run(names: Sequence[str] = ("Adult by sex", "ACS by race")) -> None:
     for name in names:
-        study, seeds = STUDIES[name]
+        study, seeds, _ = STUDIES[name]
         print_table(f"{name}, {len(seeds)} seeds", _HEADER, _rows(study, seeds))
 
 
